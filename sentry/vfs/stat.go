@@ -1,0 +1,79 @@
+package vfs
+
+import (
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+)
+
+// Mode is a file's type and permissions, as in st_mode.
+type Mode uint32
+
+// Type returns the unix.S_IF* bits.
+func (m Mode) Type() Mode { return m & unix.S_IFMT }
+
+// Permissions returns the rest.
+func (m Mode) Permissions() Mode { return m & 0o7777 }
+
+// IsDir reports whether m is a directory's.
+func (m Mode) IsDir() bool { return m.Type() == unix.S_IFDIR }
+
+// IsRegular reports whether m is a regular file's.
+func (m Mode) IsRegular() bool { return m.Type() == unix.S_IFREG }
+
+func (m Mode) String() string { return fmt.Sprintf("%#o", uint32(m)) }
+
+// Device is a device number, as unix.Mkdev encodes it.
+type Device uint64
+
+// Time is a file's timestamp.
+type Time = unix.Timespec
+
+// Now is the timestamp for a change made now.
+func Now() Time { return unix.NsecToTimespec(time.Now().UnixNano()) }
+
+// Stat is an inode's attributes.
+type Stat struct {
+	Dev, Rdev           Device
+	Ino                 uint64
+	Mode                Mode
+	Nlink               uint32
+	UID                 auth.UID
+	GID                 auth.GID
+	Size, Blocks        int64 // Blocks counts 512 bytes
+	Atime, Mtime, Ctime Time
+}
+
+// Access is the part of Stat that a permission check needs.
+type Access struct {
+	Mode Mode
+	UID  auth.UID
+	GID  auth.GID
+}
+
+// ChangeMask says which fields of a Change count.
+type ChangeMask uint8
+
+// The attributes that can be changed.
+const (
+	ChangeMode ChangeMask = 1 << iota
+	ChangeUID
+	ChangeGID
+	ChangeSize
+	ChangeAtime
+	ChangeMtime
+)
+
+// A Change sets some of an inode's attributes. The filesystem updates Ctime,
+// and with ChangeSize also Mtime. A Time's Nsec may be unix.UTIME_NOW.
+type Change struct {
+	Mask         ChangeMask
+	Mode         Mode // permissions only
+	UID          auth.UID
+	GID          auth.GID
+	Size         int64
+	Atime, Mtime Time
+}

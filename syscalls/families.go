@@ -1,0 +1,22 @@
+package syscalls
+
+// families lists every file's entries, by subject.
+func families() [][]entry {
+	return [][]entry{
+		// Processes and signals.
+
+		// Memory, programs and futexes.
+
+		// Paths and descriptors.
+
+		// Reading, writing and waiting.
+
+		// In-memory files.
+
+		// Identity, limits and the system.
+
+		// Clocks and timers.
+
+		// Sockets.
+	}
+}

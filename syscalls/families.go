@@ -1,7 +1,7 @@
 package syscalls
 
 // families lists every file's entries, by subject.
-func families() [][]entry {
+func families(s Services) [][]entry {
 	return [][]entry{
 		// Processes and signals.
 

@@ -1,0 +1,11 @@
+package syscalls
+
+// Services is what handlers need of a sandbox that lies above the kernel, so
+// that a task cannot lead them to it. A family that needs one takes Services as
+// a parameter, and uses it only when a handler runs: the listing passes the
+// zero value.
+type Services struct {
+	// In-memory files.
+
+	// Sockets.
+}

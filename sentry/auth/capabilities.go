@@ -1,0 +1,102 @@
+package auth
+
+import "golang.org/x/sys/unix"
+
+// LastCapability is the highest capability that exists.
+const LastCapability Capability = unix.CAP_CHECKPOINT_RESTORE
+
+// AllCapabilities has every capability that exists.
+const AllCapabilities CapSet = 1<<(LastCapability+1) - 1
+
+// fileCapabilities come and go with a filesystem user of root.
+const fileCapabilities CapSet = 1<<unix.CAP_CHOWN | 1<<unix.CAP_MKNOD | 1<<unix.CAP_DAC_OVERRIDE |
+	1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
+	1<<unix.CAP_MAC_OVERRIDE | 1<<unix.CAP_LINUX_IMMUTABLE
+
+// The bits of Credentials.SecureBits. The next bit above each one locks it.
+const (
+	SecureNoRoot         = 1 << 0
+	SecureNoSetuidFixup  = 1 << 2
+	SecureKeepCaps       = 1 << 4
+	SecureNoAmbientRaise = 1 << 6
+
+	secureSettings = SecureNoRoot | SecureNoSetuidFixup | SecureKeepCaps | SecureNoAmbientRaise
+	secureLocks    = secureSettings << 1
+)
+
+// Within reports whether every capability of s is in other.
+func (s CapSet) Within(other CapSet) bool { return s&^other == 0 }
+
+// SetCapabilities returns the credentials after capset.
+func (c *Credentials) SetCapabilities(effective, permitted, inheritable CapSet) (*Credentials, error) {
+	next := *c
+	next.Effective = effective & AllCapabilities
+	next.Permitted = permitted & AllCapabilities
+	next.Inheritable = inheritable & AllCapabilities
+	next.Ambient &= next.Permitted & next.Inheritable
+	if !c.Can(unix.CAP_SETPCAP) && !next.Inheritable.Within(c.Inheritable|c.Permitted) ||
+		!next.Inheritable.Within(c.Inheritable|c.Bounding) ||
+		!next.Permitted.Within(c.Permitted) ||
+		!next.Effective.Within(next.Permitted) {
+		return nil, unix.EPERM
+	}
+	return &next, nil
+}
+
+// DropBounding returns the credentials after PR_CAPBSET_DROP.
+func (c *Credentials) DropBounding(capability Capability) (*Credentials, error) {
+	if !c.Can(unix.CAP_SETPCAP) {
+		return nil, unix.EPERM
+	}
+	if capability > LastCapability {
+		return nil, unix.EINVAL
+	}
+	next := *c
+	next.Bounding &^= 1 << capability
+	return &next, nil
+}
+
+// SetSecureBits returns the credentials after PR_SET_SECUREBITS.
+func (c *Credentials) SetSecureBits(bits uint64) (*Credentials, error) {
+	old := uint64(c.SecureBits)
+	locks := old & secureLocks
+	if (old^bits)&(locks|locks>>1) != 0 || bits&^(secureSettings|secureLocks) != 0 || !c.Can(unix.CAP_SETPCAP) {
+		return nil, unix.EPERM
+	}
+	next := *c
+	next.SecureBits = uint32(bits)
+	return &next, nil
+}
+
+// SetKeepCaps returns the credentials after PR_SET_KEEPCAPS.
+func (c *Credentials) SetKeepCaps(keep bool) (*Credentials, error) {
+	if c.SecureBits&(SecureKeepCaps<<1) != 0 {
+		return nil, unix.EPERM
+	}
+	next := *c
+	next.SecureBits &^= SecureKeepCaps
+	if keep {
+		next.SecureBits |= SecureKeepCaps
+	}
+	return &next, nil
+}
+
+// RaiseAmbient returns the credentials after PR_CAP_AMBIENT_RAISE.
+func (c *Credentials) RaiseAmbient(capability Capability) (*Credentials, error) {
+	if capability > LastCapability {
+		return nil, unix.EINVAL
+	}
+	if !(c.Permitted & c.Inheritable).Has(capability) || c.SecureBits&SecureNoAmbientRaise != 0 {
+		return nil, unix.EPERM
+	}
+	next := *c
+	next.Ambient |= 1 << capability
+	return &next, nil
+}
+
+// LowerAmbient returns the credentials without some ambient capabilities.
+func (c *Credentials) LowerAmbient(capabilities CapSet) *Credentials {
+	next := *c
+	next.Ambient &^= capabilities
+	return &next
+}

@@ -1,0 +1,99 @@
+package confine
+
+import (
+	"errors"
+	"fmt"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// dropSignal is one that Linux never sends and that Go's threads never block.
+const dropSignal = unix.SIGSTKFLT
+
+// patience bounds the wait for threads to run their handlers.
+const patience = 10 * time.Second
+
+// sigaction is the structure that rt_sigaction takes.
+type sigaction struct {
+	handler  uintptr
+	flags    uint64
+	restorer uintptr
+	mask     uint64
+}
+
+const (
+	saRestorer = 0x04000000
+	saOnStack  = 0x08000000
+	saRestart  = 0x10000000
+)
+
+// dropHandler returns the addresses of a signal handler that empties its
+// thread's capability sets, and of the code that returns from it.
+func dropHandler() (handler, restorer uintptr)
+
+func swapHandler(action *sigaction) error {
+	var old sigaction
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_SIGACTION, uintptr(dropSignal),
+		uintptr(unsafe.Pointer(action)), uintptr(unsafe.Pointer(&old)), 8, 0, 0)
+	if errno != 0 {
+		return fmt.Errorf("rt_sigaction: %w", errno)
+	}
+	*action = old
+	return nil
+}
+
+// DropCapabilities empties the capability sets of every thread of a process
+// that is PID 1 of a new PID namespace, and has just started.
+//
+// Capabilities belong to a thread, and Go can make a syscall on all threads only
+// without cgo. So each thread is sent a signal whose handler makes the call.
+func DropCapabilities() error {
+	if unix.Getpid() != 1 {
+		return errors.New("drop capabilities: not the first process of a PID namespace")
+	}
+	action := sigaction{flags: saRestorer | saOnStack | saRestart, mask: ^uint64(0)}
+	action.handler, action.restorer = dropHandler()
+	if err := swapHandler(&action); err != nil {
+		return err
+	}
+	deadline := time.Now().Add(patience)
+	signalled := map[int]bool{}
+	for {
+		// A thread's clone has finished by the time it runs its handler, and the
+		// new thread has a higher ID. So none is missed by a pass that finds nothing.
+		privileged := privilegedThreads()
+		if len(privileged) == 0 {
+			return swapHandler(&action)
+		}
+		if time.Now().After(deadline) {
+			return fmt.Errorf("threads %v did not drop their capabilities", privileged)
+		}
+		for _, tid := range privileged {
+			if !signalled[tid] {
+				signalled[tid] = unix.Tgkill(1, tid, dropSignal) == nil
+			}
+		}
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+	}
+}
+
+// privilegedThreads lists this process's threads that have a capability. A new
+// namespace numbers its tasks from 1, leaving gaps only where one has ended.
+func privilegedThreads() []int {
+	const widestGap = 64
+	var tids []int
+	for tid, last := 1, 1; tid <= last+widestGap; tid++ {
+		if unix.Tgkill(1, tid, 0) != nil {
+			continue
+		}
+		last = tid
+		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}
+		var sets [2]unix.CapUserData
+		if unix.Capget(&header, &sets[0]) != nil || sets != [2]unix.CapUserData{} {
+			tids = append(tids, tid)
+		}
+	}
+	return tids
+}

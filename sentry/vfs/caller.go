@@ -4,6 +4,10 @@
 // The VFS owns the walk and every check that Linux makes above a filesystem. A
 // filesystem answers for one name at a time. A file never sleeps: it reports
 // EAGAIN, and its readiness through Pollable.
+//
+// Locks are taken in this order: File.position; tree.moving; node.changing, a
+// directory before anything under it; a filesystem's own locks; nameCache.mu;
+// node.mu. Nothing is called under any other lock of this package but Wake.
 package vfs
 
 import (

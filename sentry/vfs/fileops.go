@@ -60,6 +60,21 @@ type Ioctler interface {
 	Ioctl(c Caller, request IoctlRequest, arg guest.Addr) (int, error)
 }
 
+// A PipeSizer is a pipe, for F_GETPIPE_SZ and F_SETPIPE_SZ.
+type PipeSizer interface {
+	PipeSize() int
+
+	// SetPipeSize returns the size after rounding.
+	SetPipeSize(c Caller, size uint32) (int, error)
+}
+
+// A Sealer is a FileOps or an Inode that supports F_GET_SEALS and F_ADD_SEALS.
+// The VFS has checked that a file to seal is open for writing.
+type Sealer interface {
+	Seals() (uint32, error)
+	AddSeals(seals uint32) error
+}
+
 // Mappable is a file that can be mapped and executed.
 type Mappable interface {
 	// Backing returns a host descriptor of the file's contents, which stays
@@ -108,6 +123,32 @@ func (e *Events) Notify(events waiter.EventMask) { e.queue.Notify(events) }
 
 // OpenFlags is a set of unix.O_*.
 type OpenFlags uint32
+
+func (f OpenFlags) String() string {
+	mode := [...]string{"O_RDONLY", "O_WRONLY", "O_RDWR", "O_ACCMODE"}[f&unix.O_ACCMODE]
+	if f &^= unix.O_ACCMODE; f == 0 {
+		return mode
+	}
+	return mode + "|" + guest.FormatFlags(uint64(f), []guest.Flag{
+		{Bits: unix.O_CREAT, Name: "O_CREAT"},
+		{Bits: unix.O_EXCL, Name: "O_EXCL"},
+		{Bits: unix.O_NOCTTY, Name: "O_NOCTTY"},
+		{Bits: unix.O_TRUNC, Name: "O_TRUNC"},
+		{Bits: unix.O_APPEND, Name: "O_APPEND"},
+		{Bits: unix.O_NONBLOCK, Name: "O_NONBLOCK"},
+		{Bits: unix.O_SYNC, Name: "O_SYNC"},
+		{Bits: unix.O_DSYNC, Name: "O_DSYNC"},
+		{Bits: unix.O_ASYNC, Name: "O_ASYNC"},
+		{Bits: unix.O_DIRECT, Name: "O_DIRECT"},
+		{Bits: unix.O_TMPFILE, Name: "O_TMPFILE"},
+		{Bits: unix.O_DIRECTORY, Name: "O_DIRECTORY"},
+		{Bits: unix.O_NOFOLLOW, Name: "O_NOFOLLOW"},
+		{Bits: unix.O_NOATIME, Name: "O_NOATIME"},
+		{Bits: unix.O_CLOEXEC, Name: "O_CLOEXEC"},
+		{Bits: unix.O_PATH, Name: "O_PATH"},
+		{Bits: uint64(LargeFile), Name: "O_LARGEFILE"},
+	})
+}
 
 // Has reports whether all of bits are set.
 func (f OpenFlags) Has(bits OpenFlags) bool { return f&bits == bits }

@@ -145,3 +145,9 @@ type Syncer interface {
 
 // A Driver opens a character device, or a FIFO.
 type Driver func(c Caller, at Location, flags OpenFlags) (FileOps, error)
+
+// An OwnDriver is a device or a FIFO that opens itself, in place of the Driver
+// for its number.
+type OwnDriver interface {
+	OpenDevice(c Caller, at Location, flags OpenFlags) (FileOps, error)
+}

@@ -77,3 +77,35 @@ type Change struct {
 	Size         int64
 	Atime, Mtime Time
 }
+
+// Access returns the part of s that a permission check needs.
+func (s Stat) Access() Access { return Access{s.Mode, s.UID, s.GID} }
+
+// Apply makes a change to attributes that are kept in memory.
+func (s *Stat) Apply(change Change) {
+	s.Ctime = Now()
+	at := func(t Time) Time {
+		if t.Nsec == unix.UTIME_NOW {
+			return s.Ctime
+		}
+		return t
+	}
+	if change.Mask&ChangeMode != 0 {
+		s.Mode = s.Mode.Type() | change.Mode
+	}
+	if change.Mask&ChangeUID != 0 {
+		s.UID = change.UID
+	}
+	if change.Mask&ChangeGID != 0 {
+		s.GID = change.GID
+	}
+	if change.Mask&ChangeSize != 0 {
+		s.Size, s.Mtime = change.Size, s.Ctime
+	}
+	if change.Mask&ChangeAtime != 0 {
+		s.Atime = at(change.Atime)
+	}
+	if change.Mask&ChangeMtime != 0 {
+		s.Mtime = at(change.Mtime)
+	}
+}

@@ -1,0 +1,259 @@
+package vfs
+
+import (
+	"maps"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"golang.org/x/sys/unix"
+)
+
+// defaultCacheSize is how many names the cache keeps, at about 300 bytes each
+// besides their inodes.
+const defaultCacheSize = 32 << 10
+
+// A node is one name in a filesystem, present or absent. While anything holds a
+// node, looking its name up gives that same node, so that mounts stay in place
+// and renames reach every holder.
+type node struct {
+	inode       Inode // nil for an absent name
+	kind        Mode
+	dir         Directory   // inode, if it is a directory
+	revalidator Revalidator // dir, if it is one
+
+	place  atomic.Pointer[place]
+	fate   atomic.Int32
+	mounts atomic.Int32 // how many mounts are on it
+	used   atomic.Bool  // since the cache last considered evicting it
+
+	// changing is held to change the directory's names, and shared to ask the
+	// filesystem about one, so that no stale answer is cached.
+	changing sync.RWMutex
+
+	// These are written under both nameCache.mu and mu, and read under either.
+	mu       sync.RWMutex
+	children map[string]*node
+	evicted  map[string]weak.Pointer[node] // children that a Location may still hold
+	pruneAt  int
+
+	// Under nameCache.mu, and nil unless the node is among its parent's children.
+	older, newer *node
+}
+
+// A place is where a node hangs. The root of a filesystem has no parent.
+type place struct {
+	parent *node
+	name   string
+}
+
+// What has become of a node's name.
+const (
+	named   int32 = iota
+	stale         // changed outside the VFS; the file may live on elsewhere
+	removed       // unlinked through the VFS
+)
+
+func newNode(parent *node, name string, inode Inode) *node {
+	n := &node{inode: inode}
+	n.place.Store(&place{parent, name})
+	if inode == nil {
+		return n
+	}
+	if n.kind = inode.Access().Mode.Type(); n.kind.IsDir() {
+		n.dir, _ = inode.(Directory)
+		n.revalidator, _ = inode.(Revalidator)
+	}
+	return n
+}
+
+func (n *node) parent() *node { return n.place.Load().parent }
+
+// within reports whether n is ancestor or lies under it.
+func (n *node) within(ancestor *node) bool {
+	for n != nil && n != ancestor {
+		n = n.parent()
+	}
+	return n != nil
+}
+
+// cached returns the child if it is in the cache and still true, or else nil.
+func (n *node) cached(c Caller, name string) *node {
+	n.mu.RLock()
+	child := n.children[name]
+	n.mu.RUnlock()
+	if child == nil || !n.stillHas(c, name, child) {
+		return nil
+	}
+	if !child.used.Load() {
+		child.used.Store(true)
+	}
+	return child
+}
+
+// stillHas trusts a mount point whatever happened to it outside, so that what a
+// mount hides stays hidden.
+func (n *node) stillHas(c Caller, name string, child *node) bool {
+	return n.revalidator == nil || child.mounts.Load() > 0 || n.revalidator.StillValid(c, name, child.inode)
+}
+
+// The nameCache bounds the nodes that nobody holds. It evicts by the clock
+// algorithm, so a hit takes no lock of the cache's. An evicted node stays known
+// to its parent by a weak pointer, which is why a Location needs no release.
+type nameCache struct {
+	mu          sync.Mutex
+	ring        node // ring.newer is the oldest node
+	size, limit int
+}
+
+func newNameCache(limit int) *nameCache {
+	nc := &nameCache{limit: limit}
+	nc.ring.older, nc.ring.newer = &nc.ring, &nc.ring
+	return nc
+}
+
+// lookup returns dir's child, present or absent. The caller holds dir.changing.
+func (nc *nameCache) lookup(c Caller, dir *node, name string) (*node, error) {
+	if len(name) > unix.NAME_MAX {
+		return nil, unix.ENAMETOOLONG
+	}
+	if child := dir.cached(c, name); child != nil {
+		return child, nil
+	}
+	return nc.fetch(c, dir, name)
+}
+
+// fetch is lookup after a miss.
+func (nc *nameCache) fetch(c Caller, dir *node, name string) (*node, error) {
+	if dir.fate.Load() == removed {
+		return nil, unix.ENOENT
+	}
+	name = strings.Clone(name) // or the cache would keep the whole path
+	inode, err := dir.dir.Lookup(c, name)
+	switch {
+	case err == unix.ENOENT:
+		inode = nil
+	case err != nil:
+		return nil, err
+	}
+	return nc.record(dir, name, inode), nil
+}
+
+// record notes that name in dir is inode, or is absent if that is nil.
+func (nc *nameCache) record(dir *node, name string, inode Inode) *node {
+	fresh := newNode(dir, name, inode)
+	nc.mu.Lock()
+	defer nc.mu.Unlock()
+	child := dir.children[name]
+	if child == nil {
+		child = dir.evicted[name].Value()
+	}
+	if child == nil || child.inode != inode && child.mounts.Load() == 0 {
+		if child != nil {
+			child.fate.Store(stale)
+		}
+		child = fresh
+	}
+	nc.set(dir, name, child)
+	nc.trim()
+	return child
+}
+
+// remove notes that the VFS has unlinked child.
+func (nc *nameCache) remove(child *node) {
+	at := child.place.Load()
+	nc.mu.Lock()
+	defer nc.mu.Unlock()
+	child.fate.Store(removed)
+	nc.set(at.parent, at.name, nil)
+	for name := range child.children {
+		nc.set(child, name, nil)
+	}
+}
+
+// move puts moved in the place of other, which may be an absent name, and with
+// exchange the other way round too.
+func (nc *nameCache) move(moved, other *node, exchange bool) {
+	nc.mu.Lock()
+	defer nc.mu.Unlock()
+	from, to := moved.place.Load(), other.place.Load()
+	// A walk that finds neither name waits for the rename's lock on the directory.
+	nc.set(from.parent, from.name, nil)
+	nc.set(to.parent, to.name, nil)
+	moved.place.Store(to)
+	if exchange {
+		other.place.Store(from)
+		nc.set(from.parent, from.name, other)
+	} else {
+		other.fate.Store(removed)
+		for name := range other.children {
+			nc.set(other, name, nil)
+		}
+	}
+	nc.set(to.parent, to.name, moved)
+	nc.trim()
+}
+
+// set makes child the cached answer for name, or forgets the name if it is nil.
+func (nc *nameCache) set(dir *node, name string, child *node) {
+	dir.mu.Lock()
+	defer dir.mu.Unlock()
+	if old := dir.children[name]; old != nil {
+		nc.unlist(old)
+		delete(dir.children, name)
+	}
+	delete(dir.evicted, name)
+	if child == nil {
+		return
+	}
+	if dir.children == nil {
+		dir.children = map[string]*node{}
+	}
+	dir.children[child.place.Load().name] = child
+	nc.list(child)
+}
+
+func (nc *nameCache) list(n *node) {
+	n.older, n.newer = nc.ring.older, &nc.ring
+	n.older.newer, nc.ring.older = n, n
+	nc.size++
+}
+
+func (nc *nameCache) unlist(n *node) {
+	n.older.newer, n.newer.older = n.newer, n.older
+	n.older, n.newer = nil, nil
+	nc.size--
+}
+
+func (nc *nameCache) trim() {
+	// Walks set used all the time, so second chances have to run out.
+	for chances := nc.size; nc.size > nc.limit; chances-- {
+		oldest := nc.ring.newer
+		if oldest.used.Swap(false) && chances > 0 {
+			nc.unlist(oldest)
+			nc.list(oldest)
+		} else {
+			nc.evict(oldest)
+		}
+	}
+}
+
+func (nc *nameCache) evict(n *node) {
+	at := n.place.Load()
+	dir := at.parent
+	nc.set(dir, at.name, nil)
+	if n.inode == nil {
+		return
+	}
+	dir.mu.Lock()
+	defer dir.mu.Unlock()
+	if len(dir.evicted) >= dir.pruneAt {
+		// A new map, because one never shrinks.
+		held := map[string]weak.Pointer[node]{}
+		maps.DeleteFunc(dir.evicted, func(_ string, p weak.Pointer[node]) bool { return p.Value() == nil })
+		maps.Copy(held, dir.evicted)
+		dir.evicted, dir.pruneAt = held, 2*len(held)+16
+	}
+	dir.evicted[at.name] = weak.Make(n)
+}

@@ -1,0 +1,258 @@
+package vfs
+
+import (
+	"cmp"
+	"math"
+	"slices"
+	"sync"
+	"time"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxLocks bounds the locked ranges of one file.
+const maxLocks = 1 << 16
+
+// LockType is unix.F_RDLCK, unix.F_WRLCK or unix.F_UNLCK.
+type LockType int16
+
+// EndOfFile ends a lock that covers the file however it grows.
+const EndOfFile = math.MaxInt64
+
+// A Lock covers the bytes from First to Last, inclusive.
+type Lock struct {
+	Type        LockType
+	First, Last int64
+	PID         int32 // what F_GETLK reports
+}
+
+// A lockOwner is a descriptor table for a POSIX lock, and an open file for an OFD
+// lock or flock.
+type lockOwner struct {
+	table *FDTable
+	file  *File
+}
+
+func ownerOf(f *File, table *FDTable) lockOwner {
+	if table != nil {
+		return lockOwner{table: table}
+	}
+	return lockOwner{file: f}
+}
+
+type heldLock struct {
+	Lock
+	owner lockOwner
+}
+
+// A lockList is sorted by First. One owner's locks never overlap, and those of
+// one type never touch.
+type lockList []heldLock
+
+// conflict returns the first lock that stands in want's way.
+func (list lockList) conflict(want heldLock) (heldLock, bool) {
+	for _, l := range list {
+		if l.First > want.Last || want.Type == unix.F_UNLCK {
+			break
+		}
+		if l.owner != want.owner && l.Last >= want.First && (l.Type == unix.F_WRLCK || want.Type == unix.F_WRLCK) {
+			return l, true
+		}
+	}
+	return heldLock{}, false
+}
+
+// with returns the list after want has replaced its owner's locks in its range.
+func (list lockList) with(want heldLock) lockList {
+	first, last := want.First, want.Last
+	var pieces []heldLock
+	list = slices.DeleteFunc(list, func(l heldLock) bool {
+		if l.owner != want.owner || l.Last < first-1 || l.First-1 > last {
+			return false
+		}
+		if l.Type == want.Type {
+			want.First, want.Last = min(want.First, l.First), max(want.Last, l.Last)
+			return true
+		}
+		if before := l; l.First < first {
+			before.Last = min(l.Last, first-1)
+			pieces = append(pieces, before)
+		}
+		if after := l; l.Last > last {
+			after.First = max(l.First, last+1)
+			pieces = append(pieces, after)
+		}
+		return true
+	})
+	if want.Type != unix.F_UNLCK {
+		pieces = append(pieces, want)
+	}
+	for _, p := range pieces {
+		i, _ := slices.BinarySearchFunc(list, p, func(l, p heldLock) int { return cmp.Or(cmp.Compare(l.First, p.First), -1) })
+		list = slices.Insert(list, i, p)
+	}
+	return list
+}
+
+// A lockSet is an inode's locks. They bind only guests: the host does not see them.
+type lockSet struct {
+	mu      sync.Mutex
+	records lockList // POSIX and OFD locks
+	flocks  lockList
+	waiters map[*lockWaiter]struct{}
+}
+
+// A lockWaiter is a caller that sleeps until some lock changes.
+type lockWaiter struct{ c Caller }
+
+func (s *InodeState) lockSet() *lockSet {
+	if s.locks.Load() == nil {
+		s.locks.CompareAndSwap(nil, &lockSet{waiters: map[*lockWaiter]struct{}{}})
+	}
+	return s.locks.Load()
+}
+
+// changed has every waiter try again.
+func (s *lockSet) changed(waits *lockWaits) {
+	for w := range s.waiters {
+		waits.remove(w)
+		w.c.Wake()
+	}
+	clear(s.waiters)
+}
+
+// acquire puts want in list, which is one of s's.
+func (s *lockSet) acquire(c Caller, waits *lockWaits, list *lockList, want heldLock, wait bool) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	for {
+		blocker, blocked := list.conflict(want)
+		switch {
+		case !blocked && len(*list) >= maxLocks && (want.Type != unix.F_UNLCK || list.splits(want)):
+			return unix.ENOLCK
+		case !blocked:
+			*list = list.with(want)
+			s.changed(waits)
+			return nil
+		case !wait:
+			return unix.EAGAIN
+		}
+		w := &lockWaiter{c}
+		if err := waits.add(w, want.owner.table, blocker.owner.table); err != nil {
+			return err
+		}
+		s.waiters[w] = struct{}{}
+		s.mu.Unlock()
+		err := c.Block(time.Time{})
+		s.mu.Lock()
+		delete(s.waiters, w)
+		waits.remove(w)
+		if err != nil {
+			return err
+		}
+	}
+}
+
+// splits reports whether want lies strictly inside a lock of its owner's.
+func (list lockList) splits(want heldLock) bool {
+	return slices.ContainsFunc(list, func(l heldLock) bool {
+		return l.owner == want.owner && l.First < want.First && l.Last > want.Last
+	})
+}
+
+// SetLock takes or drops a record lock: a POSIX lock that table owns or, if that
+// is nil, an OFD lock. Unless it is to wait, a conflict gives unix.EAGAIN.
+func (f *File) SetLock(c Caller, table *FDTable, lock Lock, wait bool) error {
+	if flags := f.Flags(); lock.Type == unix.F_RDLCK && !flags.Readable() || lock.Type == unix.F_WRLCK && !flags.Writable() {
+		return unix.EBADF
+	}
+	s := f.Inode().State().lockSet()
+	return s.acquire(c, &f.at.mount.vfs.waits, &s.records, heldLock{lock, ownerOf(f, table)}, wait)
+}
+
+// TestLock returns a lock that would make SetLock wait. If lock's type is
+// F_UNLCK, it returns one of the owner's own in that range instead.
+func (f *File) TestLock(table *FDTable, lock Lock) (Lock, bool) {
+	s, owner := f.Inode().State().lockSet(), ownerOf(f, table)
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if lock.Type != unix.F_UNLCK {
+		blocker, blocked := s.records.conflict(heldLock{lock, owner})
+		return blocker.Lock, blocked
+	}
+	for _, l := range s.records {
+		if l.owner == owner && l.First <= lock.Last && l.Last >= lock.First {
+			return l.Lock, true
+		}
+	}
+	return Lock{}, false
+}
+
+// Flock is flock(2). As on Linux, changing a lock's type drops it first.
+func (f *File) Flock(c Caller, kind LockType, wait bool) error {
+	s, waits := f.Inode().State().lockSet(), &f.at.mount.vfs.waits
+	want := heldLock{Lock{Type: kind, Last: EndOfFile}, lockOwner{file: f}}
+	s.drop(waits, &s.flocks, func(l heldLock) bool { return l.owner == want.owner && l.Type != kind })
+	return s.acquire(c, waits, &s.flocks, want, wait)
+}
+
+func (s *lockSet) drop(waits *lockWaits, list *lockList, match func(heldLock) bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	before := len(*list)
+	if *list = slices.DeleteFunc(*list, match); len(*list) < before {
+		s.changed(waits)
+	}
+}
+
+// unlockAll drops owner's locks on f's inode.
+func (f *File) unlockAll(owner lockOwner) {
+	if s := f.Inode().State().locks.Load(); s != nil {
+		owned := func(l heldLock) bool { return l.owner == owner }
+		s.drop(&f.at.mount.vfs.waits, &s.records, owned)
+		s.drop(&f.at.mount.vfs.waits, &s.flocks, owned)
+	}
+}
+
+// lockWaits is who waits for whose POSIX lock, to find deadlocks. Its lock is
+// taken under a lockSet's.
+type lockWaits struct {
+	mu    sync.Mutex
+	edges map[*lockWaiter][2]*FDTable // the waiter's table, and the holder's
+}
+
+// add fails with EDEADLK if holder is itself waiting for waiter. Like Linux, it
+// follows one chain of waits, and gives up on a long one.
+func (lw *lockWaits) add(w *lockWaiter, waiter, holder *FDTable) error {
+	const longestChain = 12
+	if waiter == nil || holder == nil {
+		return nil
+	}
+	lw.mu.Lock()
+	defer lw.mu.Unlock()
+	for at, steps := holder, 0; at != nil && steps < longestChain; steps++ {
+		if at = lw.awaitedBy(at); at == waiter {
+			return unix.EDEADLK
+		}
+	}
+	if lw.edges == nil {
+		lw.edges = map[*lockWaiter][2]*FDTable{}
+	}
+	lw.edges[w] = [2]*FDTable{waiter, holder}
+	return nil
+}
+
+func (lw *lockWaits) awaitedBy(waiter *FDTable) *FDTable {
+	for _, edge := range lw.edges {
+		if edge[0] == waiter {
+			return edge[1]
+		}
+	}
+	return nil
+}
+
+func (lw *lockWaits) remove(w *lockWaiter) {
+	lw.mu.Lock()
+	defer lw.mu.Unlock()
+	delete(lw.edges, w)
+}

@@ -24,13 +24,14 @@ type sigaction struct {
 }
 
 const (
+	saSigInfo  = 0x00000004
 	saRestorer = 0x04000000
 	saOnStack  = 0x08000000
 	saRestart  = 0x10000000
 )
 
-// dropHandler returns the addresses of a signal handler that empties its
-// thread's capability sets, and of the code that returns from it.
+// dropHandler returns the addresses of a signal handler that cuts its thread's
+// capabilities to the signal's value, and of the code that returns from it.
 func dropHandler() (handler, restorer uintptr)
 
 func swapHandler(action *sigaction) error {
@@ -49,11 +50,18 @@ func swapHandler(action *sigaction) error {
 //
 // Capabilities belong to a thread, and Go can make a syscall on all threads only
 // without cgo. So each thread is sent a signal whose handler makes the call.
-func DropCapabilities() error {
+func DropCapabilities() error { return KeepCapabilities() }
+
+// KeepCapabilities is DropCapabilities with exceptions, each of them below 32.
+func KeepCapabilities(capabilities ...uintptr) error {
+	var keep uint32
+	for _, c := range capabilities {
+		keep |= 1 << c
+	}
 	if unix.Getpid() != 1 {
 		return errors.New("drop capabilities: not the first process of a PID namespace")
 	}
-	action := sigaction{flags: saRestorer | saOnStack | saRestart, mask: ^uint64(0)}
+	action := sigaction{flags: saSigInfo | saRestorer | saOnStack | saRestart, mask: ^uint64(0)}
 	action.handler, action.restorer = dropHandler()
 	if err := swapHandler(&action); err != nil {
 		return err
@@ -63,7 +71,7 @@ func DropCapabilities() error {
 	for {
 		// A thread's clone has finished by the time it runs its handler, and the
 		// new thread has a higher ID. So none is missed by a pass that finds nothing.
-		privileged := privilegedThreads()
+		privileged := privilegedThreads(keep)
 		if len(privileged) == 0 {
 			return swapHandler(&action)
 		}
@@ -72,16 +80,24 @@ func DropCapabilities() error {
 		}
 		for _, tid := range privileged {
 			if !signalled[tid] {
-				signalled[tid] = unix.Tgkill(1, tid, dropSignal) == nil
+				signalled[tid] = signalThread(tid, keep)
 			}
 		}
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }
 
-// privilegedThreads lists this process's threads that have a capability. A new
-// namespace numbers its tasks from 1, leaving gaps only where one has ended.
-func privilegedThreads() []int {
+// signalThread reports whether it sent dropSignal to a thread, with keep as its value.
+func signalThread(tid int, keep uint32) bool {
+	const siQueue = -1
+	info := [32]int32{0: int32(dropSignal), 2: siQueue, 6: int32(keep)}
+	_, _, errno := unix.RawSyscall6(unix.SYS_RT_TGSIGQUEUEINFO, 1, uintptr(tid), uintptr(dropSignal), uintptr(unsafe.Pointer(&info)), 0, 0)
+	return errno == 0
+}
+
+// privilegedThreads lists this process's threads whose capabilities are not keep.
+// A new namespace numbers its tasks from 1, leaving gaps only where one has ended.
+func privilegedThreads(keep uint32) []int {
 	const widestGap = 64
 	var tids []int
 	for tid, last := 1, 1; tid <= last+widestGap; tid++ {
@@ -91,7 +107,7 @@ func privilegedThreads() []int {
 		last = tid
 		header := unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3, Pid: int32(tid)}
 		var sets [2]unix.CapUserData
-		if unix.Capget(&header, &sets[0]) != nil || sets != [2]unix.CapUserData{} {
+		if unix.Capget(&header, &sets[0]) != nil || sets != [2]unix.CapUserData{{Effective: keep, Permitted: keep}} {
 			tids = append(tids, tid)
 		}
 	}

@@ -5,12 +5,15 @@
 #define CAPABILITY_VERSION_3 0x20080522
 
 // The host calls this as a signal handler. capset's arguments are built in the
-// red zone: a header for this thread, then six zero words.
+// red zone: a header for this thread, then six words. The first two, the low
+// effective and permitted sets, are the signal's value. The rest are zero.
 TEXT drop<>(SB), NOSPLIT|NOFRAME, $0
 	MOVQ SP, DI
 	SUBQ $32, DI
 	MOVQ $CAPABILITY_VERSION_3, 0(DI)
-	MOVQ $0, 8(DI)
+	MOVL 24(SI), AX
+	MOVL AX, 8(DI)
+	MOVL AX, 12(DI)
 	MOVQ $0, 16(DI)
 	MOVQ $0, 24(DI)
 	LEAQ 8(DI), SI

@@ -1,0 +1,104 @@
+package gofer
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/filter"
+)
+
+// installFilter confines the process to its rules. It returns the doorbell's
+// listener, or NoFD if none is wanted or the host cannot give a useful one.
+func installFilter(wantDoorbell bool) (FD, error) {
+	program := func(ring filter.Action) filter.Program {
+		doorbell := filter.Rule{Syscall: ringCall, Action: ring, Why: "wait at the doorbell"}
+		return filter.Compile(append(append([]filter.Rule{doorbell}, fileRules()...), runtimeRules()...), filter.Kill)
+	}
+	if wantDoorbell {
+		// This fails under a container manager that has a listener of its own.
+		if listener, err := program(filter.Notify).InstallWithListener(); err == nil {
+			// Before Linux 6.6 a ring wakes no faster than a socket.
+			if unix.IoctlSetInt(listener, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP) != nil {
+				unix.Close(listener)
+				return NoFD, nil
+			}
+			return FD(listener), nil
+		}
+	}
+	return NoFD, program(filter.Kill).Install()
+}
+
+func fileRules() []filter.Rule {
+	ofType := func(fileType uint64) []filter.Condition {
+		return filter.When(filter.Masked(2, unix.S_IFMT, fileType))
+	}
+	return []filter.Rule{
+		{Syscall: unix.SYS_RECVMSG, Why: "read a request"},
+		{Syscall: unix.SYS_SENDMSG, Why: "send a reply"},
+		{Syscall: unix.SYS_OPENAT2, Why: "resolve a path beneath an export"},
+		{Syscall: unix.SYS_OPENAT, Why: "create a file, or open one that has been resolved and checked"},
+		{Syscall: unix.SYS_CLOSE, Why: "release what a request used"},
+		{Syscall: unix.SYS_STATX, Why: "read attributes"},
+		{Syscall: unix.SYS_FSTATFS, Why: "answer statfs, and learn whether a filesystem can be watched"},
+		{Syscall: unix.SYS_READLINKAT, Why: "read a symlink"},
+		{Syscall: unix.SYS_GETDENTS64, Why: "list a directory"},
+		{Syscall: unix.SYS_LSEEK, Why: "resume a listing"},
+		{Syscall: unix.SYS_MKDIRAT, Why: "create a directory"},
+		{Syscall: unix.SYS_SYMLINKAT, Why: "create a symlink"},
+		{Syscall: unix.SYS_MKNODAT, When: ofType(unix.S_IFIFO), Why: "create a FIFO's name"},
+		{Syscall: unix.SYS_MKNODAT, When: ofType(unix.S_IFSOCK), Why: "create a socket's name"},
+		{Syscall: unix.SYS_LINKAT, Why: "create a hard link"},
+		{Syscall: unix.SYS_UNLINKAT, Why: "remove a name"},
+		{Syscall: unix.SYS_RENAMEAT2, When: filter.When(filter.Within(4, renameFlags)), Why: "rename, but leave no whiteout, which is a device"},
+		{Syscall: unix.SYS_FCHMODAT, Why: "change a mode"},
+		{Syscall: unix.SYS_FCHOWNAT, Why: "change an owner"},
+		{Syscall: unix.SYS_UTIMENSAT, Why: "change timestamps"},
+		{Syscall: unix.SYS_TRUNCATE, Why: "change a size"},
+		{Syscall: unix.SYS_FSYNC, Why: "flush a directory"},
+		{Syscall: unix.SYS_GETXATTR, Why: "read an extended attribute"},
+		{Syscall: unix.SYS_SETXATTR, Why: "write an extended attribute"},
+		{Syscall: unix.SYS_LISTXATTR, Why: "list extended attributes"},
+		{Syscall: unix.SYS_REMOVEXATTR, Why: "remove an extended attribute"},
+		{Syscall: unix.SYS_INOTIFY_ADD_WATCH, Why: "report a directory's changes to the Sentry"},
+		{Syscall: unix.SYS_INOTIFY_RM_WATCH, Why: "keep within the budget of watches"},
+		{Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_GETFL)), Why: "see what a descriptor from the Sentry allows"},
+		{Syscall: unix.SYS_IOCTL, When: filter.When(filter.IsInt(1, unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS)), Why: "make the doorbell wake on the same core"},
+	}
+}
+
+// runtimeRules are for Go's runtime, and for libc where it is linked in.
+func runtimeRules() []filter.Rule {
+	noExec := filter.When(filter.Masked(2, unix.PROT_EXEC, 0))
+	return []filter.Rule{
+		{Syscall: unix.SYS_FUTEX, Why: "locks and idle threads"},
+		{Syscall: unix.SYS_NANOSLEEP, Why: "the runtime's monitor thread"},
+		{Syscall: unix.SYS_RESTART_SYSCALL, Why: "resume a sleep after a stop"},
+		{Syscall: unix.SYS_CLOCK_GETTIME, Why: "a clock that the vDSO cannot read"},
+		{Syscall: unix.SYS_SCHED_YIELD, Why: "spinning locks"},
+		{Syscall: unix.SYS_SCHED_GETAFFINITY, Why: "a new libc thread asks for its attributes"},
+		{Syscall: unix.SYS_EPOLL_CREATE1, Why: "the runtime's timers"},
+		{Syscall: unix.SYS_EPOLL_CTL, Why: "the runtime's timers"},
+		{Syscall: unix.SYS_EPOLL_PWAIT, Why: "the runtime's timers"},
+		{Syscall: unix.SYS_EVENTFD2, Why: "the runtime's timers"},
+		{Syscall: unix.SYS_READ, Why: "the runtime's timers, and libc's count of processors"},
+		{Syscall: unix.SYS_WRITE, Why: "the runtime's timers, and a last message"},
+		{Syscall: unix.SYS_MMAP, When: noExec, Why: "the heap and stacks"},
+		{Syscall: unix.SYS_MPROTECT, When: noExec, Why: "libc's heap and stacks"},
+		{Syscall: unix.SYS_MUNMAP, Why: "the heap"},
+		{Syscall: unix.SYS_MADVISE, Why: "give memory back"},
+		{Syscall: unix.SYS_BRK, Why: "libc's heap"},
+		{Syscall: unix.SYS_PRCTL, Action: filter.Fail(unix.EINVAL), Why: "the runtime does without names for its mappings"},
+		{Syscall: unix.SYS_CLONE, When: filter.When(filter.Masked(0, unix.CLONE_THREAD|unix.CLONE_NEWNS|unix.CLONE_NEWNET, unix.CLONE_THREAD)), Why: "threads, but no processes"},
+		{Syscall: unix.SYS_CLONE3, Action: filter.Fail(unix.ENOSYS), Why: "libc falls back on clone, whose flags can be checked"},
+		{Syscall: unix.SYS_SET_ROBUST_LIST, Why: "a new libc thread"},
+		{Syscall: unix.SYS_RSEQ, Why: "a new libc thread"},
+		{Syscall: unix.SYS_GETTID, Why: "a new thread"},
+		{Syscall: unix.SYS_SIGALTSTACK, Why: "a new thread"},
+		{Syscall: unix.SYS_RT_SIGPROCMASK, Why: "a new thread"},
+		{Syscall: unix.SYS_RT_SIGACTION, Why: "libc's first thread, and dying of a signal"},
+		{Syscall: unix.SYS_RT_SIGRETURN, Why: "preemption"},
+		{Syscall: unix.SYS_GETPID, Why: "preemption"},
+		{Syscall: unix.SYS_TGKILL, Why: "preemption; the PID namespace holds nobody else"},
+		{Syscall: unix.SYS_EXIT, Why: "end a thread"},
+		{Syscall: unix.SYS_EXIT_GROUP, Why: "end"},
+	}
+}

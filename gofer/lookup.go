@@ -1,0 +1,234 @@
+package gofer
+
+import (
+	"encoding/binary"
+	"io"
+	"strings"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxNode is the most that one entry with its Node adds to a reply.
+const maxNode = unix.PathMax + 1024
+
+func (f *file) attr(traits Traits) Attr {
+	st := &f.stat
+	timespec := func(t unix.StatxTimestamp) unix.Timespec { return unix.Timespec{Sec: t.Sec, Nsec: int64(t.Nsec)} }
+	return Attr{
+		Identity: f.identity(),
+		Rdev:     unix.Mkdev(st.Rdev_major, st.Rdev_minor),
+		Size:     int64(st.Size), Blocks: int64(st.Blocks),
+		Atime: timespec(st.Atime), Mtime: timespec(st.Mtime), Ctime: timespec(st.Ctime),
+		Mode: uint32(st.Mode), Nlink: st.Nlink, UID: st.Uid, GID: st.Gid,
+		Traits: traits,
+	}
+}
+
+func readlink(dir FD, name string) (string, error) {
+	var target [unix.PathMax]byte
+	n, err := unix.Readlinkat(int(dir), name, target[:])
+	return string(target[:max(n, 0)]), err
+}
+
+// describe adds a file's Node to the reply. It watches a directory if it can.
+func (c *call) describe(f *file) error {
+	traits, err := c.traits(f)
+	if err != nil {
+		return err
+	}
+	var node Node
+	var watch Watch
+	switch {
+	case f.is(unix.S_IFLNK):
+		node.Target, err = readlink(f.fd, "")
+	case f.is(unix.S_IFDIR) && traits&Local != 0:
+		// Attributes from before the watch could miss a change.
+		watch = c.watches.add(f)
+		err = f.restat()
+	}
+	if err != nil {
+		return err
+	}
+	node.Attr = f.attr(traits)
+	node.Watch = watch
+	c.reply = appendNode(c.reply, &node)
+	return nil
+}
+
+// describeChanged is describe for a file that the request has changed.
+func (c *call) describeChanged(f *file) error {
+	if err := f.restat(); err != nil {
+		return err
+	}
+	return c.describe(f)
+}
+
+// walk replies with a status for each name in turn, and a Node if that is zero.
+// It stops after a failure or a file that is not a directory.
+func (c *call) walk() error {
+	if !c.file.is(unix.S_IFDIR) {
+		return unix.ENOTDIR
+	}
+	if !validPath(c.Name) {
+		return unix.EINVAL
+	}
+	at := c.file
+	for name := range strings.SplitSeq(c.Name, "/") {
+		start := len(c.reply)
+		c.reply = appendFixed(c.reply, new(status))
+		next, err := at.descend(name)
+		if err == nil {
+			if at.fd != c.file.fd {
+				at.close()
+			}
+			at = next
+			err = c.describe(&at)
+		}
+		if errno, failed := err.(unix.Errno); failed {
+			c.reply = appendFixed(c.reply[:start], &errno)
+		}
+		if err != nil || !at.is(unix.S_IFDIR) || len(c.reply) > maxMessage-maxNode {
+			break
+		}
+	}
+	if at.fd != c.file.fd {
+		at.close()
+	}
+	return nil
+}
+
+func (f *file) openDirectory() (FD, error) {
+	if !f.is(unix.S_IFDIR) {
+		return NoFD, unix.ENOTDIR
+	}
+	fd, err := unix.Openat(unix.AT_FDCWD, f.link(), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
+	return FD(fd), err
+}
+
+// list replies with entries until the message is full. A nameless entry marks
+// the directory's end.
+func (c *call) list() error {
+	fd, err := c.file.openDirectory()
+	if err != nil {
+		return err
+	}
+	defer fd.Close()
+	if c.Cursor != 0 {
+		if _, err := unix.Seek(int(fd), int64(c.Cursor), io.SeekStart); err != nil {
+			return err
+		}
+	}
+	for {
+		n, err := unix.Getdents(int(fd), c.scratch[:16<<10])
+		if err != nil {
+			return err
+		}
+		if n == 0 {
+			c.reply = appendString(appendFixed(c.reply, &listed{}), "")
+			return nil
+		}
+		// Each record is a struct linux_dirent64.
+		for records := c.scratch[:n]; len(records) != 0; records = records[binary.LittleEndian.Uint16(records[16:]):] {
+			if len(c.reply) > maxMessage-maxNode {
+				return nil
+			}
+			c.addEntry(unix.ByteSliceToString(records[19:]), listed{
+				Ino:  binary.LittleEndian.Uint64(records),
+				Next: Cursor(binary.LittleEndian.Uint64(records[8:])),
+				Type: uint32(records[18]) << 12,
+			})
+		}
+	}
+}
+
+// addEntry adds a name in the request's directory to the reply, unless it is
+// hidden. It watches no directory, since a listing may hold thousands.
+func (c *call) addEntry(name string, entry listed) {
+	dir, e := &c.file, c.file.export
+	if name == "." || name == ".." || e.hidesName(dir.path, name) {
+		return
+	}
+	var node Node
+	wantNode := c.Flags != 0
+	if wantNode || entry.Type == 0 || len(e.hiddenFiles) != 0 {
+		var child file
+		err := unix.Statx(int(dir.fd), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, statxMask, &child.stat)
+		if err == unix.ENOENT || err == nil && e.hidesFile(&child.stat) {
+			return
+		}
+		if err == nil {
+			entry.Type = uint32(child.stat.Mode & unix.S_IFMT)
+		}
+		if err == nil && wantNode && child.stat.Mnt_id == dir.stat.Mnt_id {
+			var traits Traits
+			if traits, err = c.traits(dir); err == nil && child.is(unix.S_IFLNK) {
+				node.Target, err = readlink(dir.fd, name)
+			}
+			if err == nil {
+				node.Attr, entry.HasNode = child.attr(traits), 1
+			}
+		}
+	}
+	c.reply = appendString(appendFixed(c.reply, &entry), name)
+	if entry.HasNode != 0 {
+		c.reply = appendNode(c.reply, &node)
+	}
+}
+
+// open has seen the file's type through a descriptor that did not open it, so no
+// driver and no FIFO's other end learns of the attempt.
+func (c *call) open() error {
+	if c.Flags != unix.O_RDONLY && c.Flags != unix.O_WRONLY && c.Flags != unix.O_RDWR {
+		return unix.EINVAL
+	}
+	traits, err := c.traits(&c.file)
+	if err != nil {
+		return err
+	}
+	if !c.file.is(unix.S_IFREG) || traits&procfs != 0 {
+		return unix.EACCES
+	}
+	fd, err := unix.Openat(unix.AT_FDCWD, c.file.link(), int(c.Flags)|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	c.replyFD = FD(fd)
+	if c.Flags == unix.O_RDONLY {
+		return c.describe(&c.file)
+	}
+	return c.describeChanged(&c.file)
+}
+
+// reopenReadOnly gives the Sentry nothing that fd does not already give it.
+func (c *call) reopenReadOnly(fd FD) error {
+	flags, err := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
+	if err != nil {
+		return err
+	}
+	f := file{fd: fd}
+	if err := f.restat(); err != nil {
+		return err
+	}
+	if !f.is(unix.S_IFREG) || f.stat.Nlink != 0 || flags&(unix.O_ACCMODE|unix.O_PATH) != unix.O_RDWR {
+		return unix.EPERM
+	}
+	reopened, err := unix.Openat(unix.AT_FDCWD, f.link(), unix.O_RDONLY|unix.O_CLOEXEC, 0)
+	c.replyFD = FD(reopened)
+	return err
+}
+
+func (c *call) statFS() error {
+	var fs unix.Statfs_t
+	err := unix.Fstatfs(int(c.file.fd), &fs)
+	c.reply = appendFixed(c.reply, &fs)
+	return err
+}
+
+func (c *call) sync() error {
+	fd, err := c.file.openDirectory()
+	if err != nil {
+		return err
+	}
+	defer fd.Close()
+	return unix.Fsync(int(fd))
+}

@@ -1,0 +1,179 @@
+package gofer
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"runtime"
+	"syscall"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
+	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
+)
+
+// Config is what one gofer serves. It can travel as JSON.
+type Config struct {
+	Exports []Export
+
+	// NoDoorbell makes every request wait on a socket.
+	NoDoorbell bool `json:",omitempty"`
+}
+
+// An Export is a host directory, with the mounts beneath it, or a single file.
+type Export struct {
+	// HostPath is absolute. Symlinks in it are followed, once, at start-up.
+	HostPath string
+	ReadOnly bool
+
+	// Hide lists paths relative to HostPath, which need not exist. Each seems
+	// absent and cannot be created, and the directories above it cannot be
+	// renamed. What it leads to at start-up stays hidden under any other name.
+	Hide []string `json:",omitempty"`
+}
+
+// fileCapabilities let the gofer act for any guest user, whose rights the Sentry
+// checks. In a user namespace they reach only the invoking user's own files.
+func fileCapabilities() []uintptr {
+	return []uintptr{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID}
+}
+
+// ProcessAttributes says how to start the process that will call Serve.
+//
+// If the caller has root's powers the gofer stays in its user namespace, so the
+// guest sees real owners and can change them. Otherwise it gets a namespace in
+// which the invoking user is uid and gid, and any other owner is nobody.
+func ProcessAttributes(uid, gid uint32) *syscall.SysProcAttr {
+	// A session of its own keeps the terminal's signals away.
+	attr := &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWNS | unix.CLONE_NEWPID}
+	needed := append(fileCapabilities(), unix.CAP_SYS_ADMIN)
+	if os.Geteuid() != 0 || !hasCapabilities(needed) {
+		attr.Cloneflags |= unix.CLONE_NEWUSER
+		attr.UidMappings = []syscall.SysProcIDMap{{ContainerID: int(uid), HostID: os.Geteuid(), Size: 1}}
+		attr.GidMappings = []syscall.SysProcIDMap{{ContainerID: int(gid), HostID: os.Getegid(), Size: 1}}
+		attr.AmbientCaps = needed
+	}
+	return attr
+}
+
+func hasCapabilities(capabilities []uintptr) bool {
+	var sets [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
+		return false
+	}
+	for _, c := range capabilities {
+		if sets[c/32].Effective&(1<<(c%32)) == 0 {
+			return false
+		}
+	}
+	return true
+}
+
+// Socketpair returns two connected sockets, close-on-exec: one for Serve and one
+// for NewClient.
+func Socketpair() ([2]int, error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return pair, fmt.Errorf("make a socket for the gofer: %w", err)
+	}
+	return pair, nil
+}
+
+// Serve is the whole life of a process started with ProcessAttributes. It
+// confines the process, answers on socket until the other end closes, and
+// returns; the process should then exit. An error in starting also reaches the
+// Sentry, as NewClient's error.
+//
+// That exit closes an inotify instance, which takes 10 ms or more. So nobody
+// should wait for it, and the gofer should not hold the user's standard streams.
+func Serve(socket int, config Config) error {
+	s, greeting, fds, err := start(config)
+	if err != nil {
+		return errors.Join(err, fdpass.Send(socket, appendString(appendFixed(nil, &hello{}), err.Error())))
+	}
+	if err := fdpass.Send(socket, appendString(appendFixed(nil, &greeting), ""), fds...); err != nil {
+		return fmt.Errorf("greet the Sentry: %w", err)
+	}
+	for _, fd := range fds {
+		if FD(fd) != s.watches.fd {
+			unix.Close(fd)
+		}
+	}
+	if err := s.serve(socket, false); !errors.Is(err, io.EOF) {
+		return fmt.Errorf("serve the Sentry: %w", err)
+	}
+	return nil
+}
+
+// start confines the process and starts all lanes but the first. It returns what
+// to tell the Sentry.
+func start(config Config) (s *server, greeting hello, fds []int, err error) {
+	if s, err = isolate(config.Exports); err != nil {
+		return nil, greeting, nil, err
+	}
+	if err := confine.KeepCapabilities(fileCapabilities()...); err != nil {
+		return nil, greeting, nil, err
+	}
+	var sockets []int
+	for range laneCount - 1 {
+		pair, err := Socketpair()
+		if err != nil {
+			return nil, greeting, nil, err
+		}
+		sockets, fds = append(sockets, pair[0]), append(fds, pair[1])
+	}
+	if s.watches.open(); s.watches.fd != NoFD {
+		greeting.HasEvents, fds = 1, append(fds, int(s.watches.fd))
+	}
+	// Setting this stops the runtime from rereading the cgroup's limits.
+	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	listener, err := installFilter(!config.NoDoorbell)
+	if err != nil {
+		return nil, greeting, nil, err
+	}
+	if listener != NoFD {
+		greeting.HasDoorbell, fds = 1, append(fds, int(listener))
+	}
+	for i, socket := range sockets {
+		go func() {
+			// Closing the socket tells the Sentry that this lane has failed.
+			defer unix.Close(socket)
+			_ = s.serve(socket, listener != NoFD && i == len(sockets)-1)
+		}()
+	}
+	return s, greeting, fds, nil
+}
+
+// isolate leaves the process with nothing of the host's files but the exports.
+// Each is a tree of mounts that is attached nowhere, so that even ".." cannot
+// leave it. The current directory is likewise /proc/self/fd alone.
+func isolate(exports []Export) (*server, error) {
+	if os.Getpid() != 1 {
+		return nil, errors.New("the gofer was not started in namespaces of its own")
+	}
+	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
+		return nil, fmt.Errorf("make the gofer's mounts private (is a security module forbidding mounts in user namespaces?): %w", err)
+	}
+	s := &server{mounts: map[uint64]Traits{}}
+	for _, e := range exports {
+		opened, err := openExport(e)
+		if err != nil {
+			return nil, fmt.Errorf("export %s: %w", e.HostPath, err)
+		}
+		s.exports = append(s.exports, opened)
+	}
+	descriptors, err := unix.OpenTree(unix.AT_FDCWD, "/proc/self/fd", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("bind /proc/self/fd (is /proc mounted?): %w", err)
+	}
+	if err := confine.EmptyRoot(); err != nil {
+		return nil, err
+	}
+	if err := unix.Fchdir(descriptors); err != nil {
+		return nil, fmt.Errorf("enter /proc/self/fd: %w", err)
+	}
+	unix.Umask(0)
+	return s, nil
+}

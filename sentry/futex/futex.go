@@ -1,0 +1,260 @@
+// Package futex is the queues behind the futex syscall. It is not an API.
+//
+// A waiter checks the guest's word and joins its queue under one lock, which a
+// waker takes too, so no wake-up is lost. Two buckets are locked in order of
+// index. An address space's lock, and whatever an Owners takes, come after.
+package futex
+
+import (
+	"hash/maphash"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+)
+
+// A Task is the guest thread that makes a call. Block and Wake are as for a
+// vfs.Caller.
+type Task interface {
+	Memory() *mm.AddressSpace
+	Thread() platform.Thread
+	Block(deadline time.Time) error
+	Wake()
+}
+
+// A Word is a futex as a task names it.
+type Word struct {
+	Addr guest.Addr
+
+	// Private says that only this address space uses it.
+	Private bool
+}
+
+func (w Word) id(t Task) (mm.WordID, error) {
+	switch {
+	case w.Addr%4 != 0:
+		return mm.WordID{}, unix.EINVAL
+	case w.Addr >= platform.MaxSegmentBase:
+		return mm.WordID{}, unix.EFAULT
+	case w.Private:
+		return t.Memory().PrivateWord(w.Addr), nil
+	}
+	return t.Memory().SharedWord(w.Addr)
+}
+
+func (w Word) load(t Task) (uint32, error) { return guest.Ptr[uint32](w.Addr).Load(t.Memory()) }
+
+// expect returns EAGAIN unless the word holds value.
+func (w Word) expect(t Task, value uint32) error {
+	found, err := w.load(t)
+	if err == nil && found != value {
+		return unix.EAGAIN
+	}
+	return err
+}
+
+// update atomically replaces the word with what change makes of it, and
+// returns the old value. An error from change leaves the word alone.
+func (w Word) update(t Task, change func(old uint32) (uint32, error)) (uint32, error) {
+	// Another thread can make the swap fail for ever, and the caller holds a
+	// bucket that other processes need.
+	const maxAttempts = 1000
+	old, err := w.load(t)
+	for attempt := 0; err == nil; attempt++ {
+		var next, found uint32
+		if next, err = change(old); err != nil {
+			break
+		}
+		if attempt == maxAttempts {
+			return 0, unix.EAGAIN
+		}
+		if found, err = t.Memory().CompareAndSwap(t.Thread(), w.Addr, old, next); found == old {
+			break
+		}
+		old = found
+	}
+	return old, err
+}
+
+// A Bitset selects waiters: a wake reaches those that share a bit with it.
+type Bitset uint32
+
+// AnyBit matches every waiter.
+const AnyBit = ^Bitset(0)
+
+const bucketCount = 256
+
+// A Table holds all the waiters of a sandbox.
+type Table struct {
+	seed    maphash.Seed
+	buckets [bucketCount]bucket
+
+	// lockers counts the tasks in LockPI, so that an exit seldom has to search.
+	lockers atomic.Int32
+}
+
+// NewTable returns a table with no waiters.
+func NewTable() *Table {
+	tb := &Table{seed: maphash.MakeSeed()}
+	for i := range tb.buckets {
+		tb.buckets[i].index = i
+	}
+	return tb
+}
+
+// A bucket is the waiters on some words, oldest first.
+type bucket struct {
+	index int
+
+	mu          sync.Mutex
+	first, last *waiter
+}
+
+type waiter struct {
+	task Task
+
+	// bucket is nil once the waiter has been woken. Its lock guards the rest.
+	bucket     atomic.Pointer[bucket]
+	prev, next *waiter
+	id         mm.WordID
+	bitset     Bitset
+
+	// These are set for a task that wants a PI lock. owner becomes self when
+	// the lock is handed to it.
+	self, owner *Owner
+
+	// thenLock is set for a task in WaitRequeuePI.
+	thenLock *mm.WordID
+}
+
+func (w *waiter) isPlain() bool { return w.self == nil && w.thenLock == nil }
+
+func (tb *Table) bucketOf(id mm.WordID) *bucket {
+	return &tb.buckets[maphash.Comparable(tb.seed, id)%bucketCount]
+}
+
+func (b *bucket) push(w *waiter) {
+	w.prev, w.next = b.last, nil
+	if b.last != nil {
+		b.last.next = w
+	} else {
+		b.first = w
+	}
+	b.last = w
+	w.bucket.Store(b)
+}
+
+func (b *bucket) unlink(w *waiter) {
+	if w.prev != nil {
+		w.prev.next = w.next
+	} else {
+		b.first = w.next
+	}
+	if w.next != nil {
+		w.next.prev = w.prev
+	} else {
+		b.last = w.prev
+	}
+}
+
+// waitersOn iterates over the waiters on one word. The body may unlink the
+// current one.
+func (b *bucket) waitersOn(id mm.WordID) func(yield func(*waiter) bool) {
+	return func(yield func(*waiter) bool) {
+		for w := b.first; w != nil; {
+			next := w.next
+			if w.id == id && !yield(w) {
+				return
+			}
+			w = next
+		}
+	}
+}
+
+func (b *bucket) release(w *waiter) {
+	b.unlink(w)
+	w.bucket.Store(nil)
+	w.task.Wake()
+}
+
+// wake releases up to count waiters, but like Linux at least one.
+func (b *bucket) wake(id mm.WordID, bitset Bitset, count int) (woken int, err error) {
+	for w := range b.waitersOn(id) {
+		if !w.isPlain() {
+			return 0, unix.EINVAL
+		}
+		if w.bitset&bitset != 0 {
+			b.release(w)
+			if woken++; woken >= count {
+				break
+			}
+		}
+	}
+	return woken, nil
+}
+
+// sleep waits until the queued w is released, or else takes it off its queue.
+func (w *waiter) sleep(deadline time.Time) error {
+	var err error
+	for b := w.bucket.Load(); b != nil; b = w.bucket.Load() {
+		if err == nil {
+			err = w.task.Block(deadline)
+			continue
+		}
+		b.mu.Lock()
+		queued := w.bucket.Load() == b
+		if queued {
+			b.unlink(w)
+		}
+		b.mu.Unlock()
+		if queued {
+			return err
+		}
+	}
+	return nil
+}
+
+// Wait sleeps until a wake, provided that the word holds value. Its other
+// errors are those of Task.Block.
+func (tb *Table) Wait(t Task, word Word, value uint32, bitset Bitset, deadline time.Time) error {
+	if bitset == 0 {
+		return unix.EINVAL
+	}
+	return tb.wait(&waiter{task: t, bitset: bitset}, word, value, deadline)
+}
+
+func (tb *Table) wait(w *waiter, word Word, value uint32, deadline time.Time) (err error) {
+	if w.id, err = word.id(w.task); err != nil {
+		return err
+	}
+	b := tb.bucketOf(w.id)
+	b.mu.Lock()
+	if err = word.expect(w.task, value); err == nil {
+		b.push(w)
+	}
+	b.mu.Unlock()
+	if err != nil {
+		return err
+	}
+	return w.sleep(deadline)
+}
+
+// Wake wakes up to count waiters, and returns their number.
+func (tb *Table) Wake(t Task, word Word, bitset Bitset, count int) (int, error) {
+	if bitset == 0 {
+		return 0, unix.EINVAL
+	}
+	id, err := word.id(t)
+	if err != nil {
+		return 0, err
+	}
+	b := tb.bucketOf(id)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	return b.wake(id, bitset, count)
+}

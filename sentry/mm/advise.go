@@ -1,0 +1,151 @@
+package mm
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// Advice is one of unix.MADV_*.
+type Advice int32
+
+// Advise is madvise. As in Linux, a hole in the range gives ENOMEM once the
+// rest has been dealt with.
+func (as *AddressSpace) Advise(c vfs.Caller, on platform.Thread, addr Addr, length uint64, advice Advice) error {
+	apply := as.adviser(c, on, advice)
+	if end := addr + Addr(length); apply == nil || !addr.Aligned() || end < addr || end.RoundUp() < end {
+		return unix.EINVAL
+	}
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	parts, covered := as.tree.within(Range{Start: addr, End: (addr + Addr(length)).RoundUp()})
+	for _, m := range parts {
+		if err := apply(m); err != nil {
+			return err
+		}
+	}
+	if !covered {
+		return unix.ENOMEM
+	}
+	return nil
+}
+
+// adviser returns what advice does to part of a mapping, or nil if unknown.
+func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice) func(Mapping) error {
+	switch advice {
+	case unix.MADV_NORMAL, unix.MADV_RANDOM, unix.MADV_SEQUENTIAL, unix.MADV_WILLNEED,
+		unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE, unix.MADV_COLD, unix.MADV_PAGEOUT,
+		unix.MADV_DONTDUMP, unix.MADV_DODUMP:
+		// Hints that a kernel is free to ignore, and choices about core dumps,
+		// of which there are none.
+		return func(Mapping) error { return nil }
+	case unix.MADV_DONTNEED, unix.MADV_DONTNEED_LOCKED, unix.MADV_FREE:
+		return func(m Mapping) error {
+			if m.Flags.Has(Locked) && advice != unix.MADV_DONTNEED_LOCKED || advice == unix.MADV_FREE && m.object != nil {
+				return unix.EINVAL
+			}
+			return as.host.Discard(on, m.Range)
+		}
+	case unix.MADV_REMOVE:
+		return func(m Mapping) error { return as.punchHole(c, m) }
+	case unix.MADV_POPULATE_READ:
+		return func(m Mapping) error {
+			if !m.allows(platform.ProtRead) {
+				return unix.EINVAL
+			}
+			return as.populate(m.Range)
+		}
+	case unix.MADV_DONTFORK:
+		return func(m Mapping) error { return as.setFlags(m, m.Flags|DontFork) }
+	case unix.MADV_DOFORK:
+		return func(m Mapping) error { return as.setFlags(m, m.Flags&^DontFork) }
+	case unix.MADV_WIPEONFORK:
+		return func(m Mapping) error {
+			if m.object != nil {
+				return unix.EINVAL
+			}
+			return as.setFlags(m, m.Flags|WipeOnFork)
+		}
+	case unix.MADV_KEEPONFORK:
+		return func(m Mapping) error { return as.setFlags(m, m.Flags&^WipeOnFork) }
+	}
+	return nil
+}
+
+// setFlags changes the flags of part of a mapping.
+func (as *AddressSpace) setFlags(m Mapping, flags Flags) error {
+	if flags == m.Flags {
+		return nil
+	}
+	if !as.canSplit(m.Range) {
+		return unix.ENOMEM
+	}
+	m.Flags = flags
+	as.tree.put(m)
+	return nil
+}
+
+// punchHole frees the part of a file that m shows.
+func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
+	switch {
+	case m.Flags.Has(Locked) || m.object == nil:
+		return unix.EINVAL
+	case !m.Flags.Has(Shared) || m.maxProt&platform.ProtWrite == 0:
+		return unix.EACCES
+	case m.File == nil:
+		return unix.EOPNOTSUPP
+	}
+	allocator, ok := m.File.Ops().(vfs.Allocator)
+	if !ok {
+		return unix.EOPNOTSUPP
+	}
+	return allocator.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
+}
+
+// populate faults in the pages of r by reading them.
+func (as *AddressSpace) populate(r Range) error {
+	scratch := make([]byte, min(r.Len(), 256<<10))
+	for ; r.Start < r.End; r.Start += Addr(len(scratch)) {
+		if _, err := as.CopyIn(r.Start, scratch[:min(r.Len(), uint64(len(scratch)))]); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+// Sync is msync. The host keeps mappings and files coherent, so there is work
+// only if the caller asks to wait for storage.
+func (as *AddressSpace) Sync(c vfs.Caller, addr Addr, length uint64, wait, invalidate bool) error {
+	r, ok := pages(addr, length)
+	if !ok {
+		return unix.ENOMEM
+	}
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	parts, covered := as.tree.within(r)
+	for _, m := range parts {
+		if invalidate && m.Flags.Has(Locked) {
+			return unix.EBUSY
+		}
+		if wait && m.File != nil && m.Flags.Has(Shared) {
+			if err := syncFile(c, m.File); err != nil {
+				return err
+			}
+		}
+	}
+	if !covered {
+		return unix.ENOMEM
+	}
+	return nil
+}
+
+func syncFile(c vfs.Caller, file *vfs.File) error {
+	if syncer, ok := file.Ops().(vfs.Syncer); ok {
+		return syncer.Sync(c, true)
+	}
+	if syncer, ok := file.Inode().(vfs.Syncer); ok {
+		return syncer.Sync(c, true)
+	}
+	return nil
+}

@@ -1,0 +1,236 @@
+// Package mm is guest address spaces. It records every mapping and chooses
+// every address; the platform does the paging. It is not an API.
+//
+// The record changes only once the platform has carried a change out. Copies
+// take no lock: the platform's own protections decide how far they get.
+//
+// An address space's lock is held across platform calls and while files are
+// released, and is taken after a futex bucket's.
+package mm
+
+import (
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// MaxMappings is vm.max_map_count.
+const MaxMappings = 65530
+
+// An AddressSpace is the memory that some guest threads share.
+type AddressSpace struct {
+	host   platform.AddressSpace
+	layout platform.Layout
+	users  atomic.Int32
+
+	mu         sync.RWMutex
+	tree       tree
+	peak       uint64 // of tree.usage.Total
+	program    Program
+	brk        Addr
+	stackTop   Addr
+	lockFuture bool // mlockall(MCL_FUTURE)
+}
+
+// A Caller is the task that changes an address space, and its resource limits
+// in bytes.
+type Caller struct {
+	Thread platform.Thread
+
+	MaxTotal, MaxData, MaxStack, MaxLocked uint64
+}
+
+// Program says what execve put into an address space, and where.
+type Program struct {
+	Executable *vfs.File
+	Code, Data Range
+	Heap       Addr // where the break starts
+	Stack      Addr // the first stack pointer
+	Args, Env  Range
+	Auxv       []uint64 // pairs of type and value
+}
+
+// New returns an empty address space with one user, and its first thread.
+func New(p platform.Platform) (*AddressSpace, platform.Thread, error) {
+	host, thread, err := p.NewAddressSpace()
+	if err != nil {
+		return nil, nil, err
+	}
+	layout := p.Layout()
+	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max})}
+	as.users.Store(1)
+	return as, thread, nil
+}
+
+// Hold adds a user, on behalf of one that exists.
+func (as *AddressSpace) Hold() { as.users.Add(1) }
+
+// TryHold adds a user, unless the last one has gone.
+func (as *AddressSpace) TryHold() bool {
+	for {
+		users := as.users.Load()
+		if users == 0 {
+			return false
+		}
+		if as.users.CompareAndSwap(users, users+1) {
+			return true
+		}
+	}
+}
+
+// Users is the number of users.
+func (as *AddressSpace) Users() int { return int(as.users.Load()) }
+
+// Release removes a user. The last one frees the memory and remaining threads.
+func (as *AddressSpace) Release() {
+	if as.users.Add(-1) != 0 {
+		return
+	}
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	as.host.Release()
+	as.tree.clear()
+	if as.program.Executable != nil {
+		as.program.Executable.Release()
+	}
+	as.program = Program{}
+}
+
+// NewThread adds a thread. It does not add a user.
+func (as *AddressSpace) NewThread(on platform.Thread) (platform.Thread, error) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	return as.host.NewThread(on)
+}
+
+// Fork returns a copy with one user, and its first thread. Its cost in the
+// Sentry does not depend on the number of mappings.
+func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread, error) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	host, thread, err := as.host.Fork(on)
+	if err != nil {
+		return nil, nil, err
+	}
+	child := &AddressSpace{
+		host: host, layout: as.layout, tree: as.tree.clone(), peak: as.tree.usage.Total,
+		program: as.program, brk: as.brk, stackTop: as.stackTop,
+	}
+	child.users.Store(1)
+	if as.program.Executable != nil {
+		as.program.Executable.Hold()
+	}
+	if err := child.dropUninherited(thread); err != nil {
+		child.Release()
+		return nil, nil, err
+	}
+	return child, thread, nil
+}
+
+// dropUninherited removes from a fresh copy what fork does not pass on.
+func (as *AddressSpace) dropUninherited(on platform.Thread) error {
+	if as.tree.usage.forkSensitive == 0 && as.tree.usage.Locked == 0 {
+		return nil
+	}
+	for _, m := range as.tree.overlapping(as.bounds()) {
+		if m.Flags.Has(DontFork) {
+			if err := as.unmap(on, m.Range); err != nil {
+				return err
+			}
+			continue
+		}
+		if m.Flags.Has(WipeOnFork) {
+			if err := as.host.Discard(on, m.Range); err != nil {
+				return err
+			}
+		}
+		if m.Flags.Has(Locked) {
+			m.Flags &^= Locked
+			as.tree.put(m)
+		}
+	}
+	return nil
+}
+
+func (as *AddressSpace) bounds() Range { return Range{Start: as.layout.Min, End: as.layout.Max} }
+
+// Layout says where mappings may go.
+func (as *AddressSpace) Layout() platform.Layout { return as.layout }
+
+// CopyIn implements guest.Memory.
+func (as *AddressSpace) CopyIn(addr Addr, dst []byte) (int, error) {
+	n, err := as.host.Read(addr, dst)
+	return n, asFault(err)
+}
+
+// CopyOut implements guest.Memory.
+func (as *AddressSpace) CopyOut(addr Addr, src []byte) (int, error) {
+	n, err := as.host.Write(addr, src)
+	return n, asFault(err)
+}
+
+// asFault makes a copy to a dead address space fail like any other.
+func asFault(err error) error {
+	if err != nil {
+		return unix.EFAULT
+	}
+	return nil
+}
+
+// Accessible returns how many of the length bytes at addr are mapped with
+// prot, counting from the first.
+func (as *AddressSpace) Accessible(addr Addr, length uint64, prot platform.Prot) uint64 {
+	if as.layout.VDSO.Contains(addr) && prot&platform.ProtWrite == 0 {
+		return min(length, uint64(as.layout.VDSO.End-addr))
+	}
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	end := addr
+	for uint64(end-addr) < length {
+		m, ok := as.tree.at(end)
+		if !ok || !m.allows(prot) {
+			return uint64(end - addr)
+		}
+		end = m.End
+	}
+	return length
+}
+
+// SetProgram records what has been loaded, once, and holds its executable.
+func (as *AddressSpace) SetProgram(p Program) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	p.Executable.Hold()
+	as.program, as.brk = p, p.Heap
+}
+
+// Program returns what SetProgram recorded. Its Executable stays open as long
+// as the address space has a user.
+func (as *AddressSpace) Program() Program {
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	return as.program
+}
+
+// Usage returns the present sizes, and the largest Total so far.
+func (as *AddressSpace) Usage() (now Usage, peak uint64) {
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	return as.tree.usage, as.peak
+}
+
+// Mappings returns a snapshot in order of address. Its files are not held:
+// ask them only for their names and inodes.
+func (as *AddressSpace) Mappings() []Mapping {
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	all := as.tree.overlapping(as.bounds())
+	if vdso := as.layout.VDSO; vdso.Len() > 0 {
+		all = append(all, Mapping{Range: vdso, Prot: platform.ProtRead | platform.ProtExec, Flags: VDSO})
+	}
+	return all
+}

@@ -1,0 +1,133 @@
+// Package overlay makes a read-only filesystem writable, keeping the changes in
+// memory. It is not an API.
+//
+// One node stands for a file from its first lookup to its end, whatever is
+// copied up meanwhile, so inode numbers, hard links, locks and open files are
+// undisturbed. Attributes, extended attributes and data are each copied when
+// they first change. A directory keeps its lower directory wherever it is
+// moved, so a rename copies nothing.
+//
+// A changed node is named in its parent, and so up to the root: that keeps it
+// alive, and in place if the lower file goes. Other nodes last only while
+// something holds them, and show the lower filesystem's changes.
+//
+// Lock order: a node's mu, its lower parent's mu, then any one of the others.
+package overlay
+
+import (
+	"runtime"
+	"strings"
+	"sync"
+	"sync/atomic"
+	"weak"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// A Filesystem is one overlay.
+type Filesystem struct {
+	lower   vfs.Filesystem
+	upper   *tmpfs.Filesystem
+	root    inode
+	changed atomic.Bool
+
+	mu     sync.Mutex
+	nodes  map[origin]weak.Pointer[node]
+	linked map[*node]struct{} // changed files that other lower names still lead to
+}
+
+// An origin identifies a node that came from the lower filesystem. A directory
+// has one name, so if it turns up under another, it is another node.
+type origin struct {
+	lower  vfs.Inode
+	parent *directory
+	name   string
+}
+
+// New returns an overlay that never writes to lower. upper supplies the memory
+// and its limits, and may serve many overlays. Its own tree is not used.
+func New(lower vfs.Filesystem, upper *tmpfs.Filesystem) *Filesystem {
+	fs := &Filesystem{lower: lower, upper: upper, nodes: map[origin]weak.Pointer[node]{}, linked: map[*node]struct{}{}}
+	root := lower.Root()
+	fs.root = fs.newInode(root.Access().Mode, root)
+	return fs
+}
+
+// Changed reports whether anything was written, made, removed or altered, or
+// was mapped so that it could be.
+func (fs *Filesystem) Changed() bool { return fs.changed.Load() }
+
+func (fs *Filesystem) noteChange() {
+	if !fs.changed.Load() {
+		fs.changed.Store(true)
+	}
+}
+
+// Type implements vfs.Filesystem.
+func (fs *Filesystem) Type() string { return "overlay" }
+
+// Root implements vfs.Filesystem.
+func (fs *Filesystem) Root() vfs.Directory { return fs.root.(vfs.Directory) }
+
+// StatFS implements vfs.Filesystem. The space is the upper filesystem's.
+func (fs *Filesystem) StatFS(c vfs.Caller) (unix.Statfs_t, error) {
+	stat, err := fs.upper.StatFS(c)
+	stat.Type = unix.OVERLAYFS_SUPER_MAGIC
+	return stat, err
+}
+
+// Refresh implements vfs.Refresher.
+func (fs *Filesystem) Refresh() {
+	if lower, ok := fs.lower.(vfs.Refresher); ok {
+		lower.Refresh()
+	}
+}
+
+// newInode returns a node of the Go type that the VFS expects for mode.
+func (fs *Filesystem) newInode(mode vfs.Mode, lower vfs.Inode) inode {
+	var i inode
+	switch mode.Type() {
+	case unix.S_IFDIR:
+		d := &directory{}
+		d.lowerDir, _ = lower.(vfs.Directory)
+		i = d
+	case unix.S_IFLNK:
+		i = &symlink{}
+	default:
+		i = &node{}
+	}
+	n := i.base()
+	n.fs, n.self, n.lower = fs, i, lower
+	return i
+}
+
+// wrap returns the node for a lower inode that was found in parent.
+func (fs *Filesystem) wrap(parent *directory, name string, lower vfs.Inode) inode {
+	name = strings.Clone(name) // it may be a slice of a long path
+	mode, key := lower.Access().Mode, origin{lower: lower}
+	if mode.IsDir() {
+		key.parent, key.name = parent, name
+	}
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	n := fs.nodes[key].Value()
+	if n == nil || n.gone.Load() {
+		n = fs.newInode(mode, lower).base()
+		pointer := weak.Make(n)
+		fs.nodes[key] = pointer
+		runtime.AddCleanup(n, func(key origin) { fs.forget(key, pointer) }, key)
+	}
+	n.parent, n.name = parent, name
+	return n.self
+}
+
+func (fs *Filesystem) forget(key origin, pointer weak.Pointer[node]) {
+	fs.mu.Lock()
+	defer fs.mu.Unlock()
+	if fs.nodes[key] == pointer {
+		delete(fs.nodes, key)
+	}
+}

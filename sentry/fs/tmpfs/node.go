@@ -1,0 +1,226 @@
+package tmpfs
+
+import (
+	"math"
+	"sync"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// A Node is everything about a file but its names: attributes, extended
+// attributes and data.
+type Node struct {
+	vfs.InodeState
+	fs     *Filesystem
+	access atomic.Pointer[vfs.Access]
+
+	mu         sync.RWMutex
+	stat       vfs.Stat // data has a regular file's Size, and Blocks
+	data       contents
+	xattrs     map[string][]byte
+	seals      Seals
+	users      int
+	extraLinks int64 // how many links are charged to the inode quota
+	freed      bool
+}
+
+func (n *Node) init(fs *Filesystem, stat vfs.Stat) {
+	n.fs, n.stat, n.seals = fs, stat, unix.F_SEAL_SEAL
+	n.data.fs = fs
+	n.publishAccess()
+}
+
+func (n *Node) publishAccess() {
+	n.access.Store(&vfs.Access{Mode: n.stat.Mode, UID: n.stat.UID, GID: n.stat.GID})
+}
+
+// Access implements vfs.Inode.
+func (n *Node) Access() vfs.Access { return *n.access.Load() }
+
+// Stat implements vfs.Inode.
+func (n *Node) Stat(vfs.Caller) (vfs.Stat, error) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	stat := n.stat
+	if stat.Mode.IsRegular() {
+		if n.data.mapped {
+			n.data.settle()
+		}
+		stat.Size = n.data.size
+	}
+	stat.Blocks = n.data.charged * (pageSize / 512)
+	return stat, nil
+}
+
+// SetStat implements vfs.Inode.
+func (n *Node) SetStat(_ vfs.Caller, change vfs.Change) error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if change.Mask&vfs.ChangeMode != 0 && n.seals&unix.F_SEAL_EXEC != 0 && (change.Mode^n.stat.Mode)&0o111 != 0 {
+		return unix.EPERM
+	}
+	now := vfs.Now()
+	if change.Mask&vfs.ChangeSize != 0 {
+		if n.freed {
+			return unix.ESTALE
+		}
+		if err := n.data.truncate(change.Size); err != nil {
+			return err
+		}
+		n.stat.Mtime = now
+	}
+	if change.Mask&vfs.ChangeMode != 0 {
+		n.stat.Mode = n.stat.Mode.Type() | change.Mode.Permissions()
+	}
+	if change.Mask&vfs.ChangeUID != 0 {
+		n.stat.UID = change.UID
+	}
+	if change.Mask&vfs.ChangeGID != 0 {
+		n.stat.GID = change.GID
+	}
+	if change.Mask&vfs.ChangeAtime != 0 {
+		n.stat.Atime = orNow(change.Atime, now)
+	}
+	if change.Mask&vfs.ChangeMtime != 0 {
+		n.stat.Mtime = orNow(change.Mtime, now)
+	}
+	if change.Mask&(vfs.ChangeMode|vfs.ChangeUID|vfs.ChangeGID) != 0 {
+		n.publishAccess()
+	}
+	n.stat.Ctime = now
+	return nil
+}
+
+func orNow(t, now vfs.Time) vfs.Time {
+	if t.Nsec == unix.UTIME_NOW {
+		return now
+	}
+	return t
+}
+
+// modified records a change of contents. The caller holds mu.
+func (n *Node) modified() {
+	n.stat.Mtime = vfs.Now()
+	n.stat.Ctime = n.stat.Mtime
+}
+
+// accessed records a read, by the rule of Linux's relatime.
+func (n *Node) accessed() {
+	const day = 24 * 60 * 60
+	now := vfs.Now()
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if s := &n.stat; !after(s.Atime, s.Mtime) || !after(s.Atime, s.Ctime) || s.Atime.Sec <= now.Sec-day {
+		s.Atime = now
+	}
+}
+
+func after(a, b vfs.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }
+
+// Pin keeps the file's data until Unpin, even if its last link goes.
+func (n *Node) Pin() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.freed {
+		return unix.ESTALE
+	}
+	n.users++
+	return nil
+}
+
+// Unpin undoes Pin.
+func (n *Node) Unpin() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.users--
+	n.freeIfUnused()
+	if n.users == 0 && n.seals&hostSeals == 0 {
+		n.data.idle()
+	}
+}
+
+func (n *Node) freeIfUnused() {
+	if n.users > 0 || n.stat.Nlink > 0 {
+		return
+	}
+	n.freed = true
+	n.data.free()
+	cost := inodeCost * (1 + n.extraLinks)
+	for name, value := range n.xattrs {
+		cost += xattrCost(name, value)
+	}
+	n.xattrs = nil
+	n.fs.inodes.give(cost)
+}
+
+// AddLink counts a new name of a file that is not a directory.
+func (n *Node) AddLink() error {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	switch {
+	case n.freed:
+		return unix.ENOENT
+	case n.stat.Nlink == math.MaxUint32:
+		return unix.EMLINK
+	case n.stat.Nlink > 0:
+		if !n.fs.inodes.take(inodeCost) {
+			return unix.ENOSPC
+		}
+		n.extraLinks++
+	}
+	n.stat.Nlink++
+	n.stat.Ctime = vfs.Now()
+	return nil
+}
+
+// DropLink counts the loss of a name, and reports whether it was the last.
+func (n *Node) DropLink() bool {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	if n.freed {
+		return true
+	}
+	if n.stat.Mode.IsDir() || n.stat.Nlink <= 1 {
+		n.stat.Nlink = 0
+	} else {
+		n.stat.Nlink--
+	}
+	if n.extraLinks > 0 {
+		n.extraLinks--
+		n.fs.inodes.give(inodeCost)
+	}
+	n.stat.Ctime = vfs.Now()
+	n.freeIfUnused()
+	return n.stat.Nlink == 0
+}
+
+// Moved records that the file was renamed.
+func (n *Node) Moved() {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	n.stat.Ctime = vfs.Now()
+}
+
+// Relisted records that a directory's entry for a file of type gone became one
+// for a file of type come. Either is zero for no entry.
+func (n *Node) Relisted(gone, come vfs.Mode) {
+	n.mu.Lock()
+	defer n.mu.Unlock()
+	// An adopted directory with one link is from a filesystem that does not count them.
+	if come.IsDir() && n.stat.Nlink >= 2 {
+		n.stat.Nlink++
+	}
+	if gone.IsDir() && n.stat.Nlink > 2 {
+		n.stat.Nlink--
+	}
+	switch {
+	case gone == 0:
+		n.stat.Size += entrySize
+	case come == 0:
+		n.stat.Size = max(n.stat.Size-entrySize, 2*entrySize)
+	}
+	n.modified()
+}

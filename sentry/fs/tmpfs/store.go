@@ -1,0 +1,62 @@
+package tmpfs
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// A Store hands out host memfds, within a budget of descriptors.
+//
+// A file that is merely large gets one only while less than half of the budget
+// is in use, and otherwise stays on the heap. The rest is for mappings, which
+// cannot do without.
+type Store struct {
+	descriptors quota
+	hostPages   int64
+	reopen      func(platform.HostFD) (platform.HostFD, error)
+}
+
+// NewStore returns a Store that holds at most that many host descriptors.
+// reopenReadOnly returns a new, read-only descriptor of a memfd.
+func NewStore(descriptors int, reopenReadOnly func(platform.HostFD) (platform.HostFD, error)) (*Store, error) {
+	var info unix.Sysinfo_t
+	if err := unix.Sysinfo(&info); err != nil {
+		return nil, err
+	}
+	s := &Store{hostPages: int64(info.Totalram * uint64(info.Unit) / pageSize), reopen: reopenReadOnly}
+	s.descriptors.limit = int64(descriptors)
+	return s, nil
+}
+
+// scarce reports whether descriptors should go only to files that need them.
+func (s *Store) scarce() bool { return s.descriptors.used.Load() >= s.descriptors.limit/2 }
+
+func (s *Store) create() (int, error) {
+	if !s.descriptors.take(1) {
+		return -1, unix.ENOMEM
+	}
+	fd, err := unix.MemfdCreate("guest-file", unix.MFD_CLOEXEC|unix.MFD_ALLOW_SEALING)
+	if err != nil {
+		s.descriptors.give(1)
+		return -1, unix.ENOMEM
+	}
+	return fd, nil
+}
+
+func (s *Store) readOnly(fd int) (int, error) {
+	if !s.descriptors.take(1) {
+		return -1, unix.ENOMEM
+	}
+	reopened, err := s.reopen(platform.HostFD(fd))
+	if err != nil {
+		s.descriptors.give(1)
+		return -1, err
+	}
+	return int(reopened), nil
+}
+
+func (s *Store) close(fd int) {
+	unix.Close(fd)
+	s.descriptors.give(1)
+}

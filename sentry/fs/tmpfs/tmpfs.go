@@ -1,0 +1,174 @@
+// Package tmpfs keeps files in memory: tmpfs mounts, memfd_create, and the
+// upper half of an overlay. It is not an API.
+//
+// A file's contents start on the Go heap, and move to a host memfd when the
+// file is mapped or sealed or grows large. A memfd serves one file and is then
+// closed, never reused, because a hostile guest can keep a mapping of it.
+//
+// A file is freed when it has neither links nor users. Opening it after that
+// gives unix.ESTALE, which tells the VFS to walk the path again.
+//
+// No code here holds two locks at once.
+package tmpfs
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+const (
+	pageSize = platform.PageSize
+
+	// inodeCost is what a file or an extra link takes of the inode quota, which
+	// extended attributes share byte for byte, as on Linux.
+	inodeCost = 1024
+)
+
+// Options are a filesystem's mount options.
+type Options struct {
+	// Mode, UID and GID are the root's.
+	Mode vfs.Mode
+	UID  auth.UID
+	GID  auth.GID
+
+	// Size limits the bytes of data, and Inodes the number of files. Zero means
+	// Linux's default: half of the host's memory, and a file for each page of that.
+	Size, Inodes int64
+
+	// Store supplies host memory. All filesystems of a Sentry share one.
+	Store *Store
+}
+
+// A Filesystem is one tmpfs.
+type Filesystem struct {
+	device  vfs.Device
+	store   *Store
+	root    *directory
+	lastIno atomic.Uint64
+	pages   quota
+	inodes  quota
+}
+
+// New returns an empty filesystem.
+func New(v *vfs.VFS, options Options) *Filesystem {
+	fs := &Filesystem{device: v.NewDevice(), store: options.Store}
+	fs.pages.limit, fs.inodes.limit = fs.store.hostPages/2, fs.store.hostPages/2*inodeCost
+	if options.Size > 0 {
+		fs.pages.limit = pagesIn(options.Size)
+	}
+	if options.Inodes > 0 {
+		fs.inodes.limit = min(options.Inodes, 1<<40) * inodeCost
+	}
+	fs.root = &directory{}
+	fs.inodes.force(inodeCost)
+	fs.root.init(fs, fs.newStat(vfs.NewNode{Mode: unix.S_IFDIR | options.Mode.Permissions(), UID: options.UID, GID: options.GID}))
+	return fs
+}
+
+// Type implements vfs.Filesystem.
+func (fs *Filesystem) Type() string { return "tmpfs" }
+
+// Root implements vfs.Filesystem.
+func (fs *Filesystem) Root() vfs.Directory { return fs.root }
+
+// StatFS implements vfs.Filesystem.
+func (fs *Filesystem) StatFS(vfs.Caller) (unix.Statfs_t, error) {
+	free := uint64(fs.pages.free())
+	return unix.Statfs_t{
+		Type: unix.TMPFS_MAGIC, Bsize: pageSize, Frsize: pageSize, Namelen: unix.NAME_MAX,
+		Blocks: uint64(fs.pages.limit), Bfree: free, Bavail: free,
+		Files: uint64(fs.inodes.limit / inodeCost), Ffree: uint64(fs.inodes.free() / inodeCost),
+	}, nil
+}
+
+// newStat returns the attributes of a file that is about to get its first name.
+func (fs *Filesystem) newStat(spec vfs.NewNode) vfs.Stat {
+	now := vfs.Now()
+	stat := vfs.Stat{
+		Dev: fs.device, Ino: fs.lastIno.Add(1), Rdev: spec.Rdev, Nlink: 1, Size: int64(len(spec.Target)),
+		Mode: spec.Mode, UID: spec.UID, GID: spec.GID, Atime: now, Mtime: now, Ctime: now,
+	}
+	if spec.Mode.IsDir() {
+		stat.Nlink, stat.Size = 2, 2*entrySize
+	}
+	return stat
+}
+
+// NewNode returns a file with one link, for a caller that keeps the names itself.
+func (fs *Filesystem) NewNode(spec vfs.NewNode) (*Node, error) {
+	n := &Node{}
+	return n, fs.create(n, spec)
+}
+
+func (fs *Filesystem) create(n *Node, spec vfs.NewNode) error {
+	// A long symlink takes a page, as on Linux.
+	var pages int64
+	if len(spec.Target) >= 128 {
+		pages = 1
+	}
+	if !fs.inodes.take(inodeCost) {
+		return unix.ENOSPC
+	}
+	if !fs.pages.take(pages) {
+		fs.inodes.give(inodeCost)
+		return unix.ENOSPC
+	}
+	n.init(fs, fs.newStat(spec))
+	n.data.charged = pages
+	return nil
+}
+
+// NewTemp returns a regular file that has no link yet. It must be opened next.
+func (fs *Filesystem) NewTemp(spec vfs.NewNode) (*Node, error) {
+	n, err := fs.NewNode(spec)
+	if err != nil {
+		return nil, err
+	}
+	n.stat.Nlink = 0
+	return n, nil
+}
+
+// Adopt returns a file with the attributes of one that exists elsewhere, and
+// no data. It ignores the inode limit, so that removing a file from a full
+// overlay works.
+func (fs *Filesystem) Adopt(stat vfs.Stat) *Node {
+	fs.inodes.force(inodeCost)
+	n := &Node{}
+	n.init(fs, stat)
+	return n
+}
+
+// A quota is a limited amount of something.
+type quota struct {
+	limit int64
+	used  atomic.Int64
+}
+
+// take claims n units if they are free.
+func (q *quota) take(n int64) bool {
+	for n > 0 {
+		used := q.used.Load()
+		if n > q.limit-used {
+			return false
+		}
+		if q.used.CompareAndSwap(used, used+n) {
+			break
+		}
+	}
+	return true
+}
+
+// force records the use of n units, which may be negative or beyond the limit.
+func (q *quota) force(n int64) { q.used.Add(n) }
+
+func (q *quota) give(n int64) { q.used.Add(-n) }
+
+func (q *quota) free() int64 { return max(q.limit-q.used.Load(), 0) }
+
+// pagesIn returns how many pages hold size bytes.
+func pagesIn(size int64) int64 { return int64((uint64(size) + pageSize - 1) / pageSize) }

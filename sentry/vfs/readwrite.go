@@ -50,7 +50,10 @@ func (f *File) readAt(c Caller, dst []byte, offset int64) (int, error) {
 
 // Write writes at the file's offset, if it has one, and moves that on. It applies
 // O_APPEND, O_SYNC and RLIMIT_FSIZE.
-func (f *File) Write(c Caller, src []byte) (int, error) {
+func (f *File) Write(c Caller, src []byte) (int, error) { return f.WriteAs(c, src, f.Flags()) }
+
+// WriteAs is Write as if the file had other status flags, for pwritev2.
+func (f *File) WriteAs(c Caller, src []byte, flags OpenFlags) (int, error) {
 	switch {
 	case !f.Flags().Writable():
 		return 0, unix.EBADF
@@ -59,7 +62,7 @@ func (f *File) Write(c Caller, src []byte) (int, error) {
 	}
 	f.position.Lock()
 	defer f.position.Unlock()
-	n, end, err := f.writeAt(c, src, f.offset)
+	n, end, err := f.writeAt(c, src, f.offset, flags)
 	if n > 0 {
 		f.offset = end
 	}
@@ -68,6 +71,11 @@ func (f *File) Write(c Caller, src []byte) (int, error) {
 
 // WriteAt is pwrite. As on Linux, O_APPEND overrides the offset.
 func (f *File) WriteAt(c Caller, src []byte, offset int64) (int, error) {
+	return f.WriteAtAs(c, src, offset, f.Flags())
+}
+
+// WriteAtAs is WriteAt as if the file had other status flags.
+func (f *File) WriteAtAs(c Caller, src []byte, offset int64, flags OpenFlags) (int, error) {
 	switch {
 	case offset < 0:
 		return 0, unix.EINVAL
@@ -76,15 +84,15 @@ func (f *File) WriteAt(c Caller, src []byte, offset int64) (int, error) {
 	case !f.Flags().Writable():
 		return 0, unix.EBADF
 	}
-	n, _, err := f.writeAt(c, src, offset)
+	n, _, err := f.writeAt(c, src, offset, flags)
 	return n, err
 }
 
-func (f *File) writeAt(c Caller, src []byte, offset int64) (n int, end int64, err error) {
+func (f *File) writeAt(c Caller, src []byte, offset int64, flags OpenFlags) (n int, end int64, err error) {
 	if f.random == nil || offset+int64(len(src)) < 0 {
 		return 0, 0, unix.EINVAL
 	}
-	flags, regular := f.Flags(), f.at.Type().IsRegular()
+	regular := f.at.Type().IsRegular()
 	var appender Appender
 	if flags.Has(unix.O_APPEND) {
 		appender, _ = f.ops.(Appender)

@@ -13,7 +13,7 @@ type Timeouts interface {
 // Messages is a Stream that may keep the boundaries between writes.
 type Messages interface {
 	// KeepsBoundaries reports whether each Read or Write is one whole message.
-	// Then a syscall makes exactly one such call, even for no bytes, and a
-	// write too long for any buffer fails with EMSGSIZE.
+	// Then a syscall makes just one such call, a write too long for any buffer
+	// fails with EMSGSIZE, and EPIPE raises no signal.
 	KeepsBoundaries() bool
 }

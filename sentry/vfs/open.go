@@ -34,6 +34,10 @@ func (f OpenFlags) permission() Permission {
 
 // Open is open(2). mode counts only if a file is created. Opening a FIFO may block.
 func (ctx *Context) Open(c Caller, path Path, flags OpenFlags, mode Mode) (*File, error) {
+	return untilFresh(func() (*File, error) { return ctx.open(c, path, flags, mode) })
+}
+
+func (ctx *Context) open(c Caller, path Path, flags OpenFlags, mode Mode) (*File, error) {
 	if flags = flags&KnownOpenFlags | LargeFile; flags.Has(unix.O_PATH) {
 		flags &= PathFlags
 	}
@@ -53,7 +57,7 @@ func (ctx *Context) Open(c Caller, path Path, flags OpenFlags, mode Mode) (*File
 	case flags.Has(unix.O_DIRECTORY) && !at.Type().IsDir():
 		return nil, unix.ENOTDIR
 	case flags.Has(unix.O_PATH):
-		return newFile(at, flags, pathOnly{}), nil
+		return at.openPath(flags)
 	case flags.Has(TempFile):
 		return ctx.openTemp(c, at, flags, mode)
 	}
@@ -184,7 +188,7 @@ func (l Location) openRegular(c Caller, flags OpenFlags) (*File, error) {
 	ops, err := l.Inode().Open(c, flags)
 	if err != nil {
 		l.Inode().State().unclaim(held)
-		return nil, err
+		return nil, l.settle(err)
 	}
 	f := newFile(l, flags, ops)
 	f.claim.Store(held)
@@ -229,6 +233,10 @@ func (l Location) openOther(c Caller, flags OpenFlags) (FileOps, error) {
 // it and none to read it. Until the file's last release, or AllowWrite, nobody
 // can open the program for writing.
 func (ctx *Context) OpenExecutable(c Caller, path Path) (*File, error) {
+	return untilFresh(func() (*File, error) { return ctx.openExecutable(c, path) })
+}
+
+func (ctx *Context) openExecutable(c Caller, path Path) (*File, error) {
 	at, err := ctx.Resolve(c, path)
 	switch {
 	case err != nil:
@@ -261,7 +269,15 @@ func (f *File) AllowWrite() {
 	}
 }
 
-// pathOnly is the FileOps of O_PATH.
-type pathOnly struct{ AlwaysReady }
-
-func (pathOnly) Close() {}
+// OpenSibling opens another name in l's directory, with no check of permissions.
+func (l Location) OpenSibling(c Caller, name string, flags OpenFlags) (*File, error) {
+	w := walker{c: c, vfs: l.mount.vfs}
+	child, err := w.child(l.node.parent(), name, name)
+	if err != nil {
+		return nil, err
+	}
+	if child.inode == nil {
+		return nil, unix.ENOENT
+	}
+	return Location{l.mount, child}.open(c, flags|LargeFile)
+}

@@ -17,3 +17,10 @@ type Messages interface {
 	// fails with EMSGSIZE, and EPIPE raises no signal.
 	KeepsBoundaries() bool
 }
+
+// A BlockingReader is a Stream that has its own rules for how long a read waits
+// and for how much, as a terminal has. Without O_NONBLOCK, a syscall makes one
+// call of ReadBlocking in place of Read.
+type BlockingReader interface {
+	ReadBlocking(c Caller, dst []byte) (int, error)
+}

@@ -100,7 +100,7 @@ func (fs *Filesystem) changedUnless(err error) error {
 	return err
 }
 
-// Pin keeps the file's data until Unpin, even if its last link goes.
+// Pin implements vfs.Pinner.
 func (n *node) Pin() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -113,7 +113,7 @@ func (n *node) Pin() error {
 	return nil
 }
 
-// Unpin undoes Pin.
+// Unpin implements vfs.Pinner.
 func (n *node) Unpin() {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -312,10 +312,11 @@ func (c *contents) closeHost() {
 	c.host = nil
 }
 
+// free leaves the size, for a stat that found the file just before it went.
 func (c *contents) free() {
 	if c.host != nil {
 		c.closeHost()
 	}
-	c.heap, c.size, c.mapped = nil, 0, false
+	c.heap, c.mapped = nil, false
 	c.settle()
 }

@@ -129,11 +129,12 @@ func (n *Node) Fill(c vfs.Caller, src vfs.RandomAccess, size int64) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	if n.freed {
-		return unix.ESTALE
+		return nil
 	}
 	err := n.data.fill(c, src, size)
 	if err != nil {
 		n.data.free()
+		n.data.size = 0
 	}
 	return err
 }

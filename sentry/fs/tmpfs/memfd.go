@@ -40,21 +40,19 @@ func (fs *Filesystem) NewMemfd(c vfs.Caller, options MemfdOptions) (vfs.Inode, v
 	return n, file, err
 }
 
-// Seals answers F_GET_SEALS.
-func (f *File) Seals() uint32 {
+// Seals implements vfs.Sealer.
+func (f *File) Seals() (uint32, error) {
 	f.node.mu.RLock()
 	defer f.node.mu.RUnlock()
-	return uint32(f.node.seals)
+	return uint32(f.node.seals), nil
 }
 
-// AddSeals answers F_ADD_SEALS.
+// AddSeals implements vfs.Sealer.
 func (f *File) AddSeals(bits uint32) error {
 	n, seals := f.node, Seals(bits)
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {
-	case !f.flags.Writable():
-		return unix.EPERM
 	case seals&^(hostSeals|unix.F_SEAL_SEAL|unix.F_SEAL_EXEC) != 0:
 		return unix.EINVAL
 	case n.seals&unix.F_SEAL_SEAL != 0:

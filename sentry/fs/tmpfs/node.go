@@ -34,7 +34,8 @@ func (n *Node) init(fs *Filesystem, stat vfs.Stat) {
 }
 
 func (n *Node) publishAccess() {
-	n.access.Store(&vfs.Access{Mode: n.stat.Mode, UID: n.stat.UID, GID: n.stat.GID})
+	access := n.stat.Access()
+	n.access.Store(&access)
 }
 
 // Access implements vfs.Inode.
@@ -62,43 +63,17 @@ func (n *Node) SetStat(_ vfs.Caller, change vfs.Change) error {
 	if change.Mask&vfs.ChangeMode != 0 && n.seals&unix.F_SEAL_EXEC != 0 && (change.Mode^n.stat.Mode)&0o111 != 0 {
 		return unix.EPERM
 	}
-	now := vfs.Now()
-	if change.Mask&vfs.ChangeSize != 0 {
-		if n.freed {
-			return unix.ESTALE
-		}
+	// A truncation that lost a race with the file's end is as if it had won.
+	if change.Mask&vfs.ChangeSize != 0 && !n.freed {
 		if err := n.data.truncate(change.Size); err != nil {
 			return err
 		}
-		n.stat.Mtime = now
 	}
-	if change.Mask&vfs.ChangeMode != 0 {
-		n.stat.Mode = n.stat.Mode.Type() | change.Mode.Permissions()
-	}
-	if change.Mask&vfs.ChangeUID != 0 {
-		n.stat.UID = change.UID
-	}
-	if change.Mask&vfs.ChangeGID != 0 {
-		n.stat.GID = change.GID
-	}
-	if change.Mask&vfs.ChangeAtime != 0 {
-		n.stat.Atime = orNow(change.Atime, now)
-	}
-	if change.Mask&vfs.ChangeMtime != 0 {
-		n.stat.Mtime = orNow(change.Mtime, now)
-	}
+	n.stat.Apply(change)
 	if change.Mask&(vfs.ChangeMode|vfs.ChangeUID|vfs.ChangeGID) != 0 {
 		n.publishAccess()
 	}
-	n.stat.Ctime = now
 	return nil
-}
-
-func orNow(t, now vfs.Time) vfs.Time {
-	if t.Nsec == unix.UTIME_NOW {
-		return now
-	}
-	return t
 }
 
 // modified records a change of contents. The caller holds mu.
@@ -120,7 +95,7 @@ func (n *Node) accessed() {
 
 func after(a, b vfs.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }
 
-// Pin keeps the file's data until Unpin, even if its last link goes.
+// Pin implements vfs.Pinner.
 func (n *Node) Pin() error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
@@ -131,7 +106,7 @@ func (n *Node) Pin() error {
 	return nil
 }
 
-// Unpin undoes Pin.
+// Unpin implements vfs.Pinner.
 func (n *Node) Unpin() {
 	n.mu.Lock()
 	defer n.mu.Unlock()

@@ -5,8 +5,7 @@
 // file is mapped or sealed or grows large. A memfd serves one file and is then
 // closed, never reused, because a hostile guest can keep a mapping of it.
 //
-// A file is freed when it has neither links nor users. Opening it after that
-// gives unix.ESTALE, which tells the VFS to walk the path again.
+// A file is freed as soon as it has neither links nor users: see vfs.Pinner.
 //
 // No code here holds two locks at once.
 package tmpfs

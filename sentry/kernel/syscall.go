@@ -1,5 +1,10 @@
-// Package kernel is tasks, processes and signals. It is not an API.
 package kernel
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
 
 // SyscallNumber is an x86-64 syscall's number.
 type SyscallNumber uint64
@@ -12,5 +17,72 @@ type Dispatcher interface {
 	Dispatch(t *Task, number SyscallNumber, args SyscallArgs) (uint64, error)
 }
 
-// A Task is a guest thread.
-type Task struct{}
+const (
+	x32SyscallBit     = 1 << 30
+	syscallInsnLength = 2
+)
+
+func errnoResult(errno unix.Errno) uint64 { return -uint64(errno) }
+
+// syscall runs the syscall that the registers ask for.
+func (t *Task) syscall() {
+	r := t.thread.Registers()
+	number := SyscallNumber(uint32(r.Orig_rax)) // Linux ignores the upper half
+	if number&x32SyscallBit != 0 {
+		r.Rax = errnoResult(unix.ENOSYS)
+		return
+	}
+	result, err := t.kernel.syscalls.Dispatch(t, number, SyscallArgs{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9})
+	t.releaseBuffer()
+	if err != nil {
+		errno, ok := err.(unix.Errno)
+		if !ok {
+			errno = unix.EIO
+		}
+		if errno >= vfs.ErrRestartSys && errno <= vfs.ErrRestartBlock {
+			t.interruption, errno = errno, unix.EINTR
+		}
+		result = errnoResult(errno)
+	}
+	// After execve this is another thread.
+	t.thread.Registers().Rax = result
+}
+
+// settleInterruption decides whether an interrupted syscall starts again or
+// keeps its EINTR. handler is the action about to run, or nil.
+func (t *Task) settleInterruption(handler *SignalAction) {
+	code := t.interruption
+	t.interruption = 0
+	switch {
+	case code == 0:
+		return
+	case handler == nil, code == vfs.ErrRestartAlways:
+	case code == vfs.ErrRestartSys && handler.Flags&saRestart != 0:
+	default:
+		t.restart = nil
+		return
+	}
+	r := t.thread.Registers()
+	r.Rip -= syscallInsnLength
+	r.Rax = r.Orig_rax
+	if code == vfs.ErrRestartBlock {
+		r.Rax = unix.SYS_RESTART_SYSCALL
+	}
+}
+
+// RestartWith returns the error with which an interrupted syscall asks to be
+// continued by resume, unless a signal handler runs first.
+func (t *Task) RestartWith(resume func(t *Task) (int, error)) error {
+	t.restart = resume
+	return vfs.ErrRestartBlock
+}
+
+// Restart is restart_syscall.
+func (t *Task) Restart() (int, error) {
+	resume := t.restart
+	if resume == nil {
+		return 0, unix.EINTR
+	}
+	t.restart = nil
+	return resume(t)
+}

@@ -1,0 +1,277 @@
+package kernel
+
+import (
+	"errors"
+	"slices"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// CloneFlags is a set of unix.CLONE_*, without the exit signal.
+type CloneFlags uint64
+
+// Any reports whether one of bits is set.
+func (f CloneFlags) Any(bits CloneFlags) bool { return f&bits != 0 }
+
+// CloneOptions describes a new task.
+type CloneOptions struct {
+	Flags      CloneFlags
+	ExitSignal unix.Signal
+	// Stack is the child's stack pointer, or 0 for the parent's.
+	Stack               guest.Addr
+	TLS                 guest.Addr
+	ParentTID, ChildTID guest.Ptr[PID]
+
+	// Created, if set, is called once the child is sure to exist, before it runs.
+	Created func(child *Process)
+}
+
+// A vforkWait holds a parent until its child execs or exits.
+type vforkWait struct {
+	parent platform.Runner
+	done   atomic.Bool
+}
+
+// Clone makes a thread or a process, and returns its id. With CLONE_VFORK it
+// returns only when the child has left the address space.
+func (t *Task) Clone(o CloneOptions) (PID, error) {
+	if err := t.checkClone(o); err != nil {
+		return 0, err
+	}
+	tid, err := t.beginClone(o.Flags)
+	if err != nil {
+		return 0, err
+	}
+	child, err := t.newChild(tid, o)
+	if err := t.endClone(tid, child, o, err); err != nil {
+		if child != nil {
+			child.releaseResources()
+		}
+		return 0, err
+	}
+
+	child.watchThread()
+	// Linux ignores a fault in either of these stores.
+	if o.Flags.Any(unix.CLONE_PARENT_SETTID) {
+		_ = o.ParentTID.Store(t, tid)
+	}
+	if o.Flags.Any(unix.CLONE_CHILD_SETTID) {
+		_ = o.ChildTID.Store(child, tid)
+	}
+	if o.Created != nil {
+		o.Created(child.process)
+	}
+	wait := child.vfork
+	child.runner.Start(child.run)
+	if wait != nil {
+		t.sleepUntil(wait.done.Load)
+	}
+	return tid, nil
+}
+
+func (t *Task) checkClone(o CloneOptions) error {
+	f := o.Flags
+	switch {
+	case f.Any(unix.CLONE_THREAD) && !f.Any(unix.CLONE_SIGHAND),
+		f.Any(unix.CLONE_SIGHAND) && !f.Any(unix.CLONE_VM),
+		f.Any(unix.CLONE_SIGHAND) && f.Any(unix.CLONE_CLEAR_SIGHAND),
+		// Nobody could wait for a sibling of a spawned process.
+		f.Any(unix.CLONE_PARENT) && t.process.done != nil:
+		return unix.EINVAL
+	case f.Any(unix.CLONE_SETTLS) && o.TLS >= platform.MaxSegmentBase:
+		return unix.EPERM
+	}
+	return nil
+}
+
+// beginClone reserves the child's id. From here to endClone, a signal to the
+// process group is noted for the child too, so that a fork cannot outrun a kill.
+func (t *Task) beginClone(flags CloneFlags) (PID, error) {
+	k, p := t.kernel, t.process
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if t.overTaskLimit() {
+		return 0, unix.EAGAIN
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if t.attention.Load() {
+		return 0, vfs.ErrRestartAlways
+	}
+	tid, err := k.reservePID()
+	if err == nil && !flags.Any(unix.CLONE_THREAD) {
+		t.missed = 0
+		p.forking = append(p.forking, t)
+	}
+	return tid, err
+}
+
+// overTaskLimit applies RLIMIT_NPROC. The caller holds Kernel.mu.
+func (t *Task) overTaskLimit() bool {
+	c, limit := t.Credentials(), t.process.Limit(unix.RLIMIT_NPROC).Cur
+	if uint64(len(t.kernel.tasks)) < limit || c.RealUID == 0 || c.Can(unix.CAP_SYS_RESOURCE) || c.Can(unix.CAP_SYS_ADMIN) {
+		return false
+	}
+	var count uint64
+	for _, other := range t.kernel.tasks {
+		if other != nil && other.Credentials().RealUID == c.RealUID {
+			count++
+		}
+	}
+	return count >= limit
+}
+
+// newChild builds a task that nobody else can see yet.
+func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
+	memory, thread, err := t.cloneMemory(o.Flags)
+	if err != nil {
+		if errors.Is(err, unix.ENOMEM) {
+			return nil, unix.ENOMEM
+		}
+		return nil, unix.EAGAIN
+	}
+
+	p := t.process
+	if !o.Flags.Any(unix.CLONE_THREAD) {
+		p = t.kernel.newProcess(tid, p.limits.Load(), t.cloneActions(o.Flags))
+		p.SetDumpable(t.process.Dumpable())
+	}
+	child := p.newTask(tid, t.Credentials())
+	child.memory, child.thread = memory, thread
+	child.mask = t.mask
+	if child.files = t.files; o.Flags.Any(unix.CLONE_FILES) {
+		child.files.Hold()
+	} else {
+		child.files = t.files.Clone()
+	}
+	if child.fs = t.fs; !o.Flags.Any(unix.CLONE_FS) {
+		child.fs = t.fs.Clone()
+	}
+	// Two tasks that run side by side in one memory cannot share a signal stack.
+	if !o.Flags.Any(unix.CLONE_VM) || o.Flags.Any(unix.CLONE_VFORK) {
+		child.altStack = t.altStack
+	}
+	if o.Flags.Any(unix.CLONE_CHILD_CLEARTID) {
+		child.clearTID = o.ChildTID
+	}
+	if o.Flags.Any(unix.CLONE_VFORK) {
+		child.vfork = &vforkWait{parent: t.runner}
+	}
+	return child, t.copyContext(thread, o)
+}
+
+func (t *Task) cloneMemory(flags CloneFlags) (*mm.AddressSpace, platform.Thread, error) {
+	if !flags.Any(unix.CLONE_VM) {
+		return t.memory.Fork(t.thread)
+	}
+	thread, err := t.memory.NewThread(t.thread)
+	if err != nil {
+		return nil, nil, err
+	}
+	t.memory.Hold()
+	return t.memory, thread, nil
+}
+
+func (t *Task) cloneActions(flags CloneFlags) *actionTable {
+	// Only execve replaces the table, and it waits for this thread to exit first.
+	actions := t.process.actions
+	if flags.Any(unix.CLONE_SIGHAND) {
+		return actions
+	}
+	return actions.clone(flags.Any(unix.CLONE_CLEAR_SIGHAND))
+}
+
+// copyContext makes to return from the syscall that t is in.
+func (t *Task) copyContext(to platform.Thread, o CloneOptions) error {
+	r := to.Registers()
+	*r = *t.Registers()
+	r.Rax = 0
+	if o.Stack != 0 {
+		r.Rsp = uint64(o.Stack)
+	}
+	if o.Flags.Any(unix.CLONE_SETTLS) {
+		r.Fs_base = uint64(o.TLS)
+	}
+	state := t.Buffer(platform.FPStateSize())
+	if t.thread.FPState(state) != nil || to.SetFPState(state) != nil {
+		return unix.EAGAIN
+	}
+	return nil
+}
+
+// endClone makes the child known, or gives its id back if err is set or the
+// parent has been killed meanwhile.
+func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
+	k, p := t.kernel, t.process
+	k.mu.Lock()
+	defer k.mu.Unlock()
+
+	p.mu.Lock()
+	p.forking = slices.DeleteFunc(p.forking, func(other *Task) bool { return other == t })
+	if err == nil && t.killed.Load() {
+		err = unix.EINTR
+	}
+	if err != nil {
+		p.mu.Unlock()
+		delete(k.tasks, tid)
+		return err
+	}
+	child.name, child.attributes = t.name, t.attributes.inherited()
+	if child.process == p {
+		p.addTask(child)
+		child.updateAttention()
+		p.mu.Unlock()
+		return nil
+	}
+	missed := t.missed
+	p.mu.Unlock()
+
+	c := child.process
+	c.leader = child
+	c.addTask(child)
+	k.processes[tid] = c
+	c.execs, c.hasTerminal = p.execs, p.hasTerminal
+	c.join(p.group)
+	if o.Flags.Any(unix.CLONE_PARENT) && p.parent != nil {
+		c.exitSignal, c.parentExecs = p.exitSignal, p.parentExecs
+		p.parent.adopt(c, p.creator)
+	} else {
+		c.exitSignal, c.parentExecs = o.ExitSignal, p.execs
+		p.adopt(c, t)
+	}
+	for sig := range missed.All() {
+		_ = c.SendSignal(SignalInfo{Signo: int32(sig)}) // a code of SI_USER never fails
+	}
+	return nil
+}
+
+// inherited applies SCHED_RESET_ON_FORK.
+func (a Attributes) inherited() Attributes {
+	if a.Policy&unix.SCHED_RESET_ON_FORK == 0 {
+		return a
+	}
+	a.Policy &^= unix.SCHED_RESET_ON_FORK
+	if a.Policy == unix.SCHED_FIFO || a.Policy == unix.SCHED_RR {
+		a.Policy, a.Priority, a.Nice = unix.SCHED_NORMAL, 0, 0
+	}
+	a.Nice = max(a.Nice, 0)
+	return a
+}
+
+// watchThread makes the process die when the host kills the task's thread.
+func (t *Task) watchThread() { t.thread.OnDeath(t.process.Kill) }
+
+// releaseVforkParent lets the task that vforked this one go on.
+func (t *Task) releaseVforkParent() {
+	if wait := t.vfork; wait != nil {
+		t.vfork = nil
+		wait.done.Store(true)
+		wait.parent.Wake()
+	}
+}

@@ -1,0 +1,102 @@
+package kernel
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+)
+
+// An Image is a loaded program that has not run yet.
+type Image struct {
+	Memory *mm.AddressSpace
+	// Thread has its registers set.
+	Thread      platform.Thread
+	Name        string
+	Credentials *auth.Credentials
+}
+
+// Exec makes the task the only thread of its process, running image. It takes
+// over image, and fails only if the task is being killed.
+func (t *Task) Exec(image *Image) error {
+	if !t.outliveSiblings() {
+		image.Thread.Release()
+		image.Memory.Release()
+		return unix.EINTR
+	}
+	p := t.process
+	t.leaveMemory()
+	t.takeOverProcess()
+	t.UnshareFiles()
+	t.files.CloseOnExec()
+
+	next := image.Credentials
+	p.SetDumpable(next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID)
+	t.SetCredentials(next)
+	t.SetName(image.Name)
+	t.altStack = SignalStack{Flags: stackDisabled}
+	t.restart, t.lastFault = nil, faultRecord{}
+
+	p.mu.Lock()
+	thread, memory := t.thread, t.memory
+	t.earlierCPU = t.cpuTime()
+	t.thread, t.memory = image.Thread, image.Memory
+	p.actions = p.actions.clone(true)
+	p.mu.Unlock()
+
+	if thread != nil {
+		thread.Release()
+		memory.Release()
+	}
+	t.watchThread()
+	t.releaseVforkParent()
+	return nil
+}
+
+// outliveSiblings kills the other threads and waits for them. It returns false
+// if this task must die instead.
+func (t *Task) outliveSiblings() bool {
+	p := t.process
+	p.mu.Lock()
+	if t.killed.Load() {
+		p.mu.Unlock()
+		return false
+	}
+	p.execer = t
+	for _, other := range p.tasks {
+		if other != t {
+			other.kill()
+		}
+	}
+	p.mu.Unlock()
+
+	return t.sleepUntil(func() bool {
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		return len(p.tasks) == 1
+	})
+}
+
+// takeOverProcess makes the last thread the leader, under the leader's id.
+func (t *Task) takeOverProcess() {
+	k, p := t.kernel, t.process
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	p.hasExeced = true
+	p.execs++
+	if p.exitSignal != unix.SIGCHLD {
+		p.exitSignal = unix.SIGCHLD
+		if p.parent != nil {
+			p.parent.wakeWaiters()
+		}
+	}
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.execer = nil
+	if p.leader != t {
+		delete(k.tasks, t.TID())
+		t.tid.Store(int32(p.pid))
+		k.tasks[p.pid], p.leader = t, t
+	}
+}

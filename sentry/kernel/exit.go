@@ -1,0 +1,267 @@
+package kernel
+
+import (
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/waiter"
+)
+
+// ExitedWith is the wait status of a process that called exit(code).
+func ExitedWith(code int32) unix.WaitStatus { return unix.WaitStatus(code&0xff) << 8 }
+
+// killedBy is the wait status of a process that a signal ended. No core is
+// ever dumped.
+func killedBy(sig unix.Signal) unix.WaitStatus { return unix.WaitStatus(sig) }
+
+// Exit ends the task when its syscall returns.
+func (t *Task) Exit(status unix.WaitStatus) { t.exiting, t.exitStatus = true, status }
+
+// ExitGroup ends every thread of the process, this one when its syscall returns.
+func (t *Task) ExitGroup(status unix.WaitStatus) {
+	t.exiting = true
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	// A thread that loses a race with execve just goes.
+	if !t.killed.Load() {
+		t.process.die(status)
+	}
+}
+
+// Kill ends the process as SIGKILL does, even if it is a protected init.
+func (p *Process) Kill() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.die(killedBy(unix.SIGKILL))
+}
+
+// die tells every thread to exit. The first status stands. The caller holds p.mu.
+func (p *Process) die(status unix.WaitStatus) {
+	if p.dying {
+		return
+	}
+	p.dying, p.status, p.stop = true, status, stopState{}
+	for _, t := range p.tasks {
+		t.stopped = false
+		t.kill()
+	}
+}
+
+// kill makes the task exit. The caller holds Process.mu.
+func (t *Task) kill() {
+	t.killed.Store(true)
+	t.alert()
+}
+
+// exit takes the task apart. All that others can observe of its files and
+// memory is gone before its parent hears of it.
+func (t *Task) exit() {
+	p := t.process
+	p.mu.Lock()
+	t.leaving = true
+	p.redirect(^t.mask)
+	p.mu.Unlock()
+
+	t.leaveMemory()
+	t.releaseResources()
+	t.releaseVforkParent()
+	t.releaseBuffer()
+	if last := t.leaveProcess(); last {
+		p.exit(t)
+	}
+}
+
+// leaveMemory tells the other users of the address space that the task is gone.
+func (t *Task) leaveMemory() {
+	if t.memory == nil {
+		return
+	}
+	t.releaseFutexes()
+	t.clearTID = 0
+	t.SetRobustList(0)
+}
+
+func (t *Task) releaseResources() {
+	t.process.mu.Lock()
+	files, memory := t.files, t.memory
+	t.files, t.memory, t.fs = nil, nil, nil
+	t.process.mu.Unlock()
+
+	files.Release()
+	if memory != nil {
+		t.thread.Release()
+		memory.Release()
+	}
+}
+
+// leaveProcess takes the task off its process, and reports whether it was the
+// last one.
+func (t *Task) leaveProcess() (last bool) {
+	k, p := t.kernel, t.process
+	used := t.CPUTime()
+	k.mu.Lock()
+	defer k.mu.Unlock()
+
+	p.mu.Lock()
+	t.exited, t.thread, t.earlierCPU = true, nil, used
+	p.exitedCPU = p.exitedCPU.Add(used)
+	p.discard(&t.pending, allSignals)
+	p.removeTask(t)
+	if t != p.leader {
+		delete(k.tasks, t.TID())
+	}
+	if len(p.tasks) == 0 {
+		p.die(t.exitStatus)
+		p.discard(&p.pending, allSignals)
+		p.mu.Unlock()
+		return true
+	}
+	if p.execer != nil && len(p.tasks) == 1 {
+		p.execer.runner.Wake()
+	}
+	stopped := p.leaveStop(t)
+	heir := p.tasks[0]
+	p.mu.Unlock()
+
+	if stopped != 0 {
+		p.notifyJobControl(stopped)
+	}
+	if t.hasChildren {
+		for _, child := range p.childList() {
+			if child.creator == t {
+				child.creator, heir.hasChildren = heir, true
+				child.sendDeathSignals(t)
+			}
+		}
+	}
+	return false
+}
+
+// exit makes a zombie of a process whose last thread has gone.
+func (p *Process) exit(last *Task) {
+	k := p.kernel
+	p.hangUpTerminal()
+
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if p == k.init {
+		k.ended = true
+		for _, other := range k.processes {
+			other.Kill()
+		}
+	}
+	p.zombie.Store(true)
+	p.stateEvents.Notify(waiter.ReadableEvents)
+	p.orphanChildren(last)
+	if p.parent != nil && p.anchors(p.parent) {
+		p.group.hangUpIfOrphaned()
+	}
+	p.notifyExit()
+}
+
+// orphanChildren gives the children to a new parent. The caller holds Kernel.mu.
+func (p *Process) orphanChildren(last *Task) {
+	if p.children.Len() == 0 {
+		return
+	}
+	reaper, thread := p.findReaper()
+	for _, child := range p.childList() {
+		p.children.Remove(child.sibling)
+		child.parent, child.creator, child.exitSignal = nil, nil, unix.SIGCHLD
+		child.adopted = true
+		if reaper != nil {
+			reaper.adopt(child, thread)
+		}
+		child.sendDeathSignals(last)
+		if child.zombie.Load() {
+			child.notifyExit()
+		} else if reaper != nil {
+			reaper.wakeWaiters()
+		}
+		if child.anchors(p) {
+			child.group.hangUpIfOrphaned()
+		}
+	}
+}
+
+// findReaper returns the nearest living subreaper above p, or else init, with
+// one of its threads. It returns nil if init has exited.
+func (p *Process) findReaper() (*Process, *Task) {
+	for up := p.parent; up != nil; up = up.parent {
+		if up.subreaper {
+			if t := up.anyTask(); t != nil {
+				return up, t
+			}
+		}
+	}
+	if t := p.kernel.init.anyTask(); t != nil {
+		return p.kernel.init, t
+	}
+	return nil, nil
+}
+
+func (p *Process) anyTask() *Task {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if len(p.tasks) == 0 {
+		return nil
+	}
+	return p.tasks[0]
+}
+
+// sendDeathSignals sends what p's threads asked for with PR_SET_PDEATHSIG.
+func (p *Process) sendDeathSignals(parent *Task) {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for _, t := range p.tasks {
+		if t.deathSignal != 0 {
+			_ = p.send(nil, queuedSignal{info: parent.UserSignal(t.deathSignal, SIUser)}) // SI_USER never fails
+		}
+	}
+}
+
+// notifyExit tells the parent of a zombie, and reaps it if nobody will wait.
+// The caller holds Kernel.mu.
+func (p *Process) notifyExit() {
+	parent := p.parent
+	if parent == nil {
+		p.reap()
+		if p.done != nil {
+			close(p.done)
+		}
+		return
+	}
+	sig := p.exitSignal
+	if sig != 0 && p.parentExecs != parent.execs {
+		// The parent's new program did not ask for an unusual signal.
+		sig = unix.SIGCHLD
+	}
+	p.mu.Lock()
+	info := p.exitReport().info(sig, p.exitedCPU)
+	p.mu.Unlock()
+
+	parent.mu.Lock()
+	action := parent.actions.get(unix.SIGCHLD)
+	ignored := sig == unix.SIGCHLD && action.Handler == handlerIgnore
+	unwanted := ignored || sig == unix.SIGCHLD && action.Flags&saNoChildWait != 0
+	if ValidSignal(sig) && !ignored {
+		_ = parent.send(nil, queuedSignal{info: info}) // the parent can still wait if its queue is full
+	}
+	parent.mu.Unlock()
+
+	parent.wakeWaiters()
+	if unwanted {
+		p.reap()
+	}
+}
+
+// reap removes a zombie. The caller holds Kernel.mu.
+func (p *Process) reap() {
+	if p.parent != nil {
+		p.parent.children.Remove(p.sibling)
+		p.parent, p.creator = nil, nil
+	}
+	p.leaveGroup()
+	delete(p.kernel.tasks, p.pid)
+	delete(p.kernel.processes, p.pid)
+	p.reaped.Store(true)
+	p.stateEvents.Notify(waiter.EventHUp)
+}

@@ -1,0 +1,166 @@
+package kernel
+
+import (
+	"cmp"
+	"container/list"
+	"slices"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// A Process is a group of threads.
+type Process struct {
+	kernel  *Kernel
+	pid     PID
+	started time.Time
+
+	// protected is set for an init that takes only the signals it handles.
+	protected bool
+	// done is closed when a spawned process exits. Others have none.
+	done chan struct{}
+
+	limits      atomic.Pointer[Limits]
+	undumpable  atomic.Bool
+	zombie      atomic.Bool // set under both locks
+	reaped      atomic.Bool
+	signalled   vfs.Events // a signal became pending in some thread
+	stateEvents vfs.Events // the process exited or was reaped
+
+	// Guarded by Kernel.mu.
+	parent     *Process // nil if the parent is outside the sandbox
+	creator    *Task    // the thread of parent that counts as the parent
+	sibling    *list.Element
+	children   list.List // of *Process, oldest first
+	waiters    []*Task   // asleep in wait4
+	group      *ProcessGroup
+	exitSignal unix.Signal
+	execs      uint64 // counts execve, from the parent's count at fork
+	// parentExecs is the parent's execs when exitSignal was chosen.
+	parentExecs uint64
+	hasExeced   bool
+	adopted     bool // the parent that made it has exited
+	subreaper   bool
+	// hasTerminal is whether the session's terminal is this process's too.
+	hasTerminal bool
+
+	mu      sync.Mutex
+	leader  *Task   // changed under Kernel.mu too
+	tasks   []*Task // those that have not exited
+	forking []*Task
+	actions *actionTable
+	pending signalQueue
+	queued  int // signals with details, in all of the process's queues
+	// nextTarget is where the search for a thread to take a signal starts.
+	nextTarget int
+	stop       stopState
+	// execer waits for its sibling threads to exit.
+	execer *Task
+	// dying is set once every thread has been told to exit with status.
+	dying       bool
+	status      unix.WaitStatus
+	exitedCPU   platform.CPUTime
+	childrenCPU platform.CPUTime
+}
+
+// PID is the process's id.
+func (p *Process) PID() PID { return p.pid }
+
+// Kernel is the process's kernel.
+func (p *Process) Kernel() *Kernel { return p.kernel }
+
+// ParentPID is the id of the parent, or 0 if that is outside the sandbox.
+func (p *Process) ParentPID() PID {
+	p.kernel.mu.RLock()
+	defer p.kernel.mu.RUnlock()
+	return p.parentPID()
+}
+
+func (p *Process) parentPID() PID {
+	if p.parent == nil {
+		return 0
+	}
+	return p.parent.pid
+}
+
+// Leader is the task whose id is the process's. It may have exited.
+func (p *Process) Leader() *Task {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.leader
+}
+
+// Tasks lists the leader and the other live threads, in order of id.
+func (p *Process) Tasks() []*Task {
+	p.mu.Lock()
+	tasks := slices.Clone(p.tasks)
+	if p.leader.exited {
+		tasks = append(tasks, p.leader)
+	}
+	p.mu.Unlock()
+	slices.SortFunc(tasks, func(a, b *Task) int { return cmp.Compare(a.TID(), b.TID()) })
+	return tasks
+}
+
+// Children lists the processes that p can wait for, oldest first.
+func (p *Process) Children() []*Process {
+	p.kernel.mu.RLock()
+	defer p.kernel.mu.RUnlock()
+	return p.childList()
+}
+
+func (p *Process) childList() []*Process {
+	children := make([]*Process, 0, p.children.Len())
+	for e := p.children.Front(); e != nil; e = e.Next() {
+		children = append(children, e.Value.(*Process))
+	}
+	return children
+}
+
+// Dumpable reports whether the process's user may look into it.
+func (p *Process) Dumpable() bool { return !p.undumpable.Load() }
+
+// SetDumpable changes Dumpable.
+func (p *Process) SetDumpable(dumpable bool) { p.undumpable.Store(!dumpable) }
+
+// Subreaper reports whether the process adopts its orphaned descendants.
+func (p *Process) Subreaper() bool {
+	p.kernel.mu.RLock()
+	defer p.kernel.mu.RUnlock()
+	return p.subreaper
+}
+
+// SetSubreaper changes Subreaper.
+func (p *Process) SetSubreaper(on bool) {
+	p.kernel.mu.Lock()
+	defer p.kernel.mu.Unlock()
+	p.subreaper = on
+}
+
+// addTask makes t a thread of p. The caller holds both locks.
+func (p *Process) addTask(t *Task) {
+	t.index = len(p.tasks)
+	p.tasks = append(p.tasks, t)
+	p.kernel.tasks[t.TID()] = t
+}
+
+// removeTask takes t off the live threads. The caller holds p.mu.
+func (p *Process) removeTask(t *Task) {
+	last := len(p.tasks) - 1
+	p.tasks[t.index] = p.tasks[last]
+	p.tasks[t.index].index = t.index
+	p.tasks[last] = nil
+	p.tasks = p.tasks[:last]
+}
+
+// adopt makes child a child of the thread creator. The caller holds Kernel.mu.
+func (p *Process) adopt(child *Process, creator *Task) {
+	child.parent, child.creator = p, creator
+	child.sibling = p.children.PushBack(child)
+	creator.hasChildren = true
+}

@@ -1,0 +1,79 @@
+package kernel
+
+import "golang.org/x/sys/unix"
+
+// handleSignals does all that is due before the task runs guest code again.
+func (t *Task) handleSignals() {
+	// A syscall that was not interrupted gives up its temporary mask first, so
+	// a signal that only that mask lets through stays pending.
+	if t.maskIsTemporary && t.interruption == 0 && t.Registers().Rax != errnoResult(unix.EINTR) {
+		t.restoreMask()
+	}
+	for t.attention.Load() {
+		info, action, ok := t.nextHandler()
+		if !ok {
+			break
+		}
+		t.settleInterruption(&action)
+		t.enterHandler(&info, &action)
+	}
+	t.settleInterruption(nil)
+	t.restoreMask()
+}
+
+// nextHandler acts on pending signals until it finds one that has a handler.
+func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
+	p := t.process
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	for {
+		if t.killed.Load() {
+			t.exiting = true
+			return SignalInfo{}, SignalAction{}, false
+		}
+		if p.stop.tellParent != 0 {
+			t.reportContinued()
+			continue
+		}
+		if p.stop.signal != 0 {
+			t.joinStop()
+			continue
+		}
+		info, ok := t.dequeue(^t.mask)
+		if !ok {
+			return SignalInfo{}, SignalAction{}, false
+		}
+		sig := info.Signal()
+		switch action := p.actions.get(sig); {
+		case action.caught():
+			if action.Flags&saResetHandler != 0 {
+				p.actions.resetHandler(sig)
+			}
+			return info, action, true
+		case action.ignores(sig), p.shrugsOff(&info, action):
+		case stopSignals.Has(sig):
+			t.beginStop(sig)
+		default:
+			p.die(killedBy(sig))
+		}
+	}
+}
+
+// enterHandler makes the guest run a handler next.
+func (t *Task) enterHandler(info *SignalInfo, action *SignalAction) {
+	sig := info.Signal()
+	if err := t.pushFrame(info, action); err != nil {
+		if sig == unix.SIGSEGV {
+			t.ExitGroup(killedBy(sig))
+		} else {
+			t.force(KernelSignal(unix.SIGSEGV))
+		}
+		return
+	}
+	t.maskIsTemporary = false // the frame has the mask to go back to
+	mask := t.mask | action.Mask
+	if action.Flags&saNoDefer == 0 {
+		mask |= setOf(sig)
+	}
+	t.SetSignalMask(mask)
+}

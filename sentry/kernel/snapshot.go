@@ -1,0 +1,108 @@
+package kernel
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// TaskState is a task's state, as /proc prints it.
+type TaskState byte
+
+// The states.
+const (
+	Running  TaskState = 'R'
+	Sleeping TaskState = 'S'
+	Stopped  TaskState = 'T'
+	Zombie   TaskState = 'Z'
+)
+
+// A Snapshot is what /proc shows of a task at one moment.
+type Snapshot struct {
+	Name                             string
+	State                            TaskState
+	TID, PID, Parent, Group, Session PID
+	Threads                          int
+	Started                          time.Time
+	ExitSignal                       unix.Signal
+	ExitStatus                       unix.WaitStatus
+
+	Pending, SharedPending, Blocked, Ignored, Caught SignalSet
+	QueuedSignals                                    int
+}
+
+// Snapshot describes the task. Anyone may call it.
+func (t *Task) Snapshot() Snapshot {
+	p := t.process
+	t.kernel.mu.RLock()
+	defer t.kernel.mu.RUnlock()
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	s := Snapshot{
+		Name: t.name, State: Running, Threads: len(p.tasks), Started: t.started,
+		TID: t.TID(), PID: p.pid, Parent: p.parentPID(), Group: p.group.id, Session: p.group.session.id,
+		ExitSignal: p.exitSignal, ExitStatus: p.status,
+		Pending: t.pending.signals(), SharedPending: p.pending.signals(), Blocked: t.mask &^ t.awaited,
+		QueuedSignals: p.queued,
+	}
+	s.Ignored, s.Caught = p.actions.summary()
+	if t == p.leader {
+		s.Started = p.started
+	}
+	if p.leader.exited {
+		s.Threads++
+	}
+	switch {
+	case t.exited && (len(p.tasks) > 0 || p.zombie.Load()):
+		s.State = Zombie
+	case t.stopped:
+		s.State = Stopped
+	case t.asleep.Load():
+		s.State = Sleeping
+	}
+	return s
+}
+
+// HoldMemory returns the task's address space for the caller to Release, or
+// nil if it has none. Anyone may call it.
+func (t *Task) HoldMemory() *mm.AddressSpace {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	if t.memory != nil {
+		t.memory.Hold()
+	}
+	return t.memory
+}
+
+// HoldFiles returns the task's descriptor table for the caller to Release, or
+// nil if it has exited. Anyone may call it.
+func (t *Task) HoldFiles() *vfs.FDTable {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	if t.files != nil {
+		t.files.Hold()
+	}
+	return t.files
+}
+
+// CurrentFS is FS for anyone to call. It is nil if the task has exited.
+func (t *Task) CurrentFS() *vfs.Context {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.fs
+}
+
+// MayInspect reports whether t may look into other, by the rules of ptrace.
+// Anyone may call it.
+func (t *Task) MayInspect(other *Task) bool {
+	c, o := t.Credentials(), other.Credentials()
+	if t.process == other.process || c.Can(unix.CAP_SYS_PTRACE) {
+		return true
+	}
+	return c.FSUID == o.RealUID && c.FSUID == o.EffectiveUID && c.FSUID == o.SavedUID &&
+		c.FSGID == o.RealGID && c.FSGID == o.EffectiveGID && c.FSGID == o.SavedGID &&
+		o.Permitted&^c.Effective == 0 && other.process.Dumpable()
+}

@@ -1,0 +1,107 @@
+package kernel
+
+import (
+	"errors"
+	"fmt"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+const defaultTimerSlack = 50 * time.Microsecond
+
+// A ProcessSpec describes a process whose parent is outside the sandbox. It
+// leads a new session.
+type ProcessSpec struct {
+	Credentials *auth.Credentials
+	FS          *vfs.Context
+	// Files is released when the process exits, or Spawn fails.
+	Files  *vfs.FDTable
+	Limits Limits
+
+	// Unprotected lets the first process die of signals as any other does. By
+	// default it ignores those that it has no handler for, as the init of a PID
+	// namespace does.
+	Unprotected bool
+
+	// Load runs as the new task, which has no memory yet, and returns its program.
+	Load func(t *Task) (*Image, error)
+}
+
+// Spawn starts a process. The first one has PID 1; when it exits, all others
+// are killed.
+func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
+	t, err := k.addSpawned(spec)
+	if err != nil {
+		spec.Files.Release()
+		return nil, err
+	}
+	loaded := make(chan error, 1)
+	t.runner.Start(func() {
+		image, err := spec.Load(t)
+		if err == nil {
+			err = t.Exec(image)
+		}
+		if err != nil {
+			t.ExitGroup(killedBy(unix.SIGKILL))
+		}
+		loaded <- err
+		t.run()
+	})
+	if err := <-loaded; err != nil {
+		t.process.Wait()
+		return nil, err
+	}
+	return t.process, nil
+}
+
+func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
+	k.mu.Lock()
+	defer k.mu.Unlock()
+	if k.ended {
+		return nil, errors.New("the sandbox's first process has exited")
+	}
+	pid, err := k.reservePID()
+	if err != nil {
+		return nil, fmt.Errorf("the sandbox has its limit of %d tasks: %w", MaxTasks, err)
+	}
+	p := k.newProcess(pid, &spec.Limits, &actionTable{})
+	p.done = make(chan struct{})
+	if pid == initPID {
+		k.init, p.protected = p, !spec.Unprotected
+	}
+	t := p.newTask(pid, spec.Credentials)
+	t.files, t.fs = spec.Files, spec.FS
+	t.attributes.TimerSlack = defaultTimerSlack
+	p.leader = t
+	p.addTask(t)
+	k.processes[pid] = p
+	p.leadNewSession()
+	return t, nil
+}
+
+func (k *Kernel) newProcess(pid PID, limits *Limits, actions *actionTable) *Process {
+	p := &Process{kernel: k, pid: pid, started: time.Now(), actions: actions}
+	p.limits.Store(limits)
+	return p
+}
+
+func (p *Process) newTask(tid PID, credentials *auth.Credentials) *Task {
+	t := &Task{kernel: p.kernel, process: p, runner: p.kernel.platform.NewRunner(), started: time.Now()}
+	t.altStack.Flags = stackDisabled
+	t.tid.Store(int32(tid))
+	t.credentials.Store(credentials)
+	return t
+}
+
+// Wait returns the status of a process that Spawn started, once it has exited.
+// No task may call it.
+func (p *Process) Wait() unix.WaitStatus {
+	<-p.done
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.status
+}

@@ -1,0 +1,228 @@
+package kernel
+
+import (
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// MaxNameLength is the longest name that a task can have.
+const MaxNameLength = 15
+
+// A Task is a guest thread.
+type Task struct {
+	kernel  *Kernel
+	process *Process
+	runner  platform.Runner
+	started time.Time
+
+	tid         atomic.Int32 // changes when a thread execs and becomes the leader
+	credentials atomic.Pointer[auth.Credentials]
+	attention   atomic.Bool // there is a signal, a stop or a kill to act on
+	killed      atomic.Bool // the task must exit
+	woken       atomic.Bool
+	inGuest     atomic.Bool
+	asleep      atomic.Bool
+
+	// The task changes these under Process.mu, and reads them without it.
+	thread     platform.Thread
+	memory     *mm.AddressSpace
+	files      *vfs.FDTable
+	fs         *vfs.Context
+	mask       SignalSet
+	robustList guest.Addr
+
+	// Guarded by Process.mu.
+	name        string
+	attributes  Attributes
+	pending     signalQueue
+	awaited     SignalSet // what sigtimedwait waits for
+	missed      SignalSet // sent to the process group while this task forked
+	deathSignal unix.Signal
+	index       int // in Process.tasks
+	stopped     bool
+	leaving     bool // in exit, and so taking no signals
+	exited      bool
+	earlierCPU  platform.CPUTime // of the threads that ran earlier programs
+
+	// Guarded by Kernel.mu.
+	hasChildren bool
+
+	// The rest is the task's own.
+	exiting         bool
+	exitStatus      unix.WaitStatus
+	interruption    unix.Errno // the restart code of the syscall that just ended
+	restart         func(t *Task) (int, error)
+	savedMask       SignalSet
+	maskIsTemporary bool
+	altStack        SignalStack
+	lastFault       faultRecord
+	clearTID        guest.Ptr[PID]
+	vfork           *vforkWait
+	buffer          *[]byte
+	alarm           *time.Timer
+	waiting         waiter.Entry
+}
+
+// Attributes are the settings of a task that its children inherit, and that
+// the kernel only keeps.
+type Attributes struct {
+	Nice        int32
+	Policy      int32 // unix.SCHED_*
+	Priority    int32
+	IOPriority  int32
+	Personality uint32
+	TimerSlack  time.Duration
+
+	// Affinity is nil for all processors.
+	Affinity *unix.CPUSet
+}
+
+// Kernel is the task's kernel. Anyone may call it.
+func (t *Task) Kernel() *Kernel { return t.kernel }
+
+// Process is the task's process. Anyone may call it.
+func (t *Task) Process() *Process { return t.process }
+
+// TID is the task's id. Anyone may call it.
+func (t *Task) TID() PID { return PID(t.tid.Load()) }
+
+// Thread is the task's processor context.
+func (t *Task) Thread() platform.Thread { return t.thread }
+
+// Registers are the task's registers.
+func (t *Task) Registers() *platform.Registers { return t.thread.Registers() }
+
+// Memory is the task's address space. It is nil during ProcessSpec.Load.
+func (t *Task) Memory() *mm.AddressSpace { return t.memory }
+
+// Files is the task's descriptor table.
+func (t *Task) Files() *vfs.FDTable { return t.files }
+
+// FS is the task's root, working directory and umask.
+func (t *Task) FS() *vfs.Context { return t.fs }
+
+// CopyIn implements guest.Memory.
+func (t *Task) CopyIn(addr guest.Addr, dst []byte) (int, error) {
+	if t.memory == nil {
+		return 0, unix.EFAULT
+	}
+	return t.memory.CopyIn(addr, dst)
+}
+
+// CopyOut implements guest.Memory.
+func (t *Task) CopyOut(addr guest.Addr, src []byte) (int, error) {
+	if t.memory == nil {
+		return 0, unix.EFAULT
+	}
+	return t.memory.CopyOut(addr, src)
+}
+
+// Credentials implements vfs.Caller. Anyone may call it.
+func (t *Task) Credentials() *auth.Credentials { return t.credentials.Load() }
+
+// SetCredentials changes who the task is.
+func (t *Task) SetCredentials(next *auth.Credentials) {
+	if changesPrivilege(t.Credentials(), next) {
+		t.process.SetDumpable(false)
+		t.SetDeathSignal(0)
+	}
+	t.credentials.Store(next)
+}
+
+// changesPrivilege reports whether the task's memory may hold, or may come to
+// hold, something that its user must not see.
+func changesPrivilege(old, next *auth.Credentials) bool {
+	return old.EffectiveUID != next.EffectiveUID || old.EffectiveGID != next.EffectiveGID ||
+		old.FSUID != next.FSUID || old.FSGID != next.FSGID || next.Permitted&^old.Permitted != 0
+}
+
+// Name is the task's comm. Anyone may call it.
+func (t *Task) Name() string {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.name
+}
+
+// SetName keeps the start of name as the task's comm. Anyone may call it.
+func (t *Task) SetName(name string) {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	t.name = name[:min(len(name), MaxNameLength)]
+}
+
+// Attributes returns the task's settings. Anyone may call it.
+func (t *Task) Attributes() Attributes {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.attributes
+}
+
+// UpdateAttributes lets change, which takes no lock, edit the task's settings.
+// Anyone may call it.
+func (t *Task) UpdateAttributes(change func(*Attributes)) {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	change(&t.attributes)
+}
+
+// DeathSignal is what the process gets when its parent dies, or 0.
+func (t *Task) DeathSignal() unix.Signal {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.deathSignal
+}
+
+// SetDeathSignal changes DeathSignal.
+func (t *Task) SetDeathSignal(sig unix.Signal) {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	t.deathSignal = sig
+}
+
+// ClearTID is the word that is zeroed and woken when the task exits.
+func (t *Task) ClearTID() guest.Ptr[PID] { return t.clearTID }
+
+// SetClearTID changes ClearTID.
+func (t *Task) SetClearTID(word guest.Ptr[PID]) { t.clearTID = word }
+
+// RobustList is the head of the task's robust futexes. Anyone may call it.
+func (t *Task) RobustList() guest.Addr {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.robustList
+}
+
+// SetRobustList changes RobustList.
+func (t *Task) SetRobustList(head guest.Addr) {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	t.robustList = head
+}
+
+// UnshareFiles gives the task a descriptor table of its own.
+func (t *Task) UnshareFiles() {
+	if old := t.files; old.Shared() {
+		own := old.Clone()
+		t.process.mu.Lock()
+		t.files = own
+		t.process.mu.Unlock()
+		old.Release()
+	}
+}
+
+// UnshareFS gives the task a root, working directory and umask of its own.
+func (t *Task) UnshareFS() {
+	own := t.fs.Clone()
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	t.fs = own
+}

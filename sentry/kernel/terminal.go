@@ -1,0 +1,69 @@
+package kernel
+
+// A Terminal is a controlling terminal. It keeps its own foreground group.
+type Terminal interface {
+	// LeaderExited is called, with no lock held, once the leader of the session
+	// that the terminal controlled has exited and the session has lost it.
+	LeaderExited(s *Session)
+}
+
+// Terminal is the process's controlling terminal, or nil.
+func (p *Process) Terminal() Terminal {
+	p.kernel.mu.RLock()
+	defer p.kernel.mu.RUnlock()
+	if !p.hasTerminal {
+		return nil
+	}
+	return p.group.session.terminal
+}
+
+// AcquireTerminal makes terminal control p's session, and reports whether it
+// did: p must lead a session that has none. Of the session's processes only p,
+// and its children from now on, have the terminal.
+func (p *Process) AcquireTerminal(terminal Terminal) bool {
+	p.kernel.mu.Lock()
+	defer p.kernel.mu.Unlock()
+	s := p.group.session
+	if s.id != p.pid || s.terminal != nil {
+		return false
+	}
+	s.terminal, p.hasTerminal = terminal, true
+	return true
+}
+
+// DropTerminal is TIOCNOTTY for a process that does not lead its session.
+func (p *Process) DropTerminal() {
+	p.kernel.mu.Lock()
+	defer p.kernel.mu.Unlock()
+	p.hasTerminal = false
+}
+
+// ReleaseTerminal takes the terminal from every process of the session, and
+// returns it, or nil.
+func (s *Session) ReleaseTerminal() Terminal {
+	s.kernel.mu.Lock()
+	defer s.kernel.mu.Unlock()
+	terminal := s.terminal
+	if terminal == nil {
+		return nil
+	}
+	s.terminal = nil
+	for _, p := range s.kernel.processes {
+		if p.group.session == s {
+			p.hasTerminal = false
+		}
+	}
+	return terminal
+}
+
+// Leader is the process that made the session, or nil once that is reaped.
+func (s *Session) Leader() *Process { return s.kernel.Process(s.id) }
+
+// hangUpTerminal takes the terminal from the session of an exiting leader.
+func (p *Process) hangUpTerminal() {
+	if s := p.Session(); s.id == p.pid {
+		if terminal := s.ReleaseTerminal(); terminal != nil {
+			terminal.LeaderExited(s)
+		}
+	}
+}

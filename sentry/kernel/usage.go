@@ -1,0 +1,39 @@
+package kernel
+
+import "github.com/redoubt-sandbox/redoubt/platform"
+
+// CPUTime is what the task has used. Anyone may call it.
+func (t *Task) CPUTime() platform.CPUTime {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	return t.cpuTime()
+}
+
+func (t *Task) cpuTime() platform.CPUTime {
+	if t.thread == nil {
+		return t.earlierCPU
+	}
+	return t.earlierCPU.Add(t.thread.CPUTime())
+}
+
+// CPUTime is what all threads of the process have used, past ones included.
+func (p *Process) CPUTime() platform.CPUTime {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.cpuTime()
+}
+
+func (p *Process) cpuTime() platform.CPUTime {
+	total := p.exitedCPU
+	for _, t := range p.tasks {
+		total = total.Add(t.cpuTime())
+	}
+	return total
+}
+
+// ChildrenCPUTime is what the descendants that were waited for have used.
+func (p *Process) ChildrenCPUTime() platform.CPUTime {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.childrenCPU
+}

@@ -4,6 +4,7 @@ package syscalls
 func families(s Services) [][]entry {
 	return [][]entry{
 		// Processes and signals.
+		cloneCalls(), processCalls(), waitCalls(), prctlCalls(), signalCalls(), killCalls(), pidfdCalls(),
 
 		// Memory, programs and futexes.
 

@@ -251,8 +251,9 @@ func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
 	return nil
 }
 
-// inherited applies SCHED_RESET_ON_FORK.
+// inherited returns the attributes of a child.
 func (a Attributes) inherited() Attributes {
+	a.DefaultTimerSlack = a.TimerSlack
 	if a.Policy&unix.SCHED_RESET_ON_FORK == 0 {
 		return a
 	}

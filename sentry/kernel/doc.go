@@ -10,7 +10,8 @@
 //
 // # Lock order
 //
-//  1. Locks of files, terminals and timers, under which signals may be sent
+//  1. Locks of files, terminals, timers and futexes, under which signals may be
+//     sent and tasks looked up
 //  2. Kernel.mu: ids, and the tree of processes, groups and sessions
 //  3. Process.mu: threads, signals and stops; only one process at a time
 //  4. actionTable.mu, or the waiter queue of a signalfd or a pidfd

@@ -5,6 +5,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 )
 
@@ -28,6 +29,7 @@ func (t *Task) Exec(image *Image) error {
 	p := t.process
 	t.leaveMemory()
 	t.takeOverProcess()
+	t.futexOwner.Store(futex.NewOwner(futex.TID(p.pid)))
 	t.UnshareFiles()
 	t.files.CloseOnExec()
 

@@ -3,6 +3,8 @@ package kernel
 import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 )
 
 // ExitedWith is the wait status of a process that called exit(code).
@@ -74,9 +76,11 @@ func (t *Task) leaveMemory() {
 	if t.memory == nil {
 		return
 	}
-	t.releaseFutexes()
+	t.kernel.futexes.Exit(t, t.FutexOwner())
+	if t.clearTID != 0 && t.memory.Users() > 1 {
+		t.kernel.futexes.ClearTID(t, guest.Addr(t.clearTID))
+	}
 	t.clearTID = 0
-	t.SetRobustList(0)
 }
 
 func (t *Task) releaseResources() {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -45,6 +46,7 @@ type Kernel struct {
 	platform platform.Platform
 	syscalls Dispatcher
 	vfs      *vfs.VFS
+	futexes  *futex.Table
 	started  time.Time
 	buffers  bufferPool
 
@@ -66,7 +68,7 @@ type Kernel struct {
 // New returns a kernel that has no tasks yet.
 func New(c Config) *Kernel {
 	k := &Kernel{
-		platform: c.Platform, syscalls: c.Syscalls, vfs: c.VFS, started: time.Now(),
+		platform: c.Platform, syscalls: c.Syscalls, vfs: c.VFS, futexes: futex.NewTable(), started: time.Now(),
 		tasks:     map[PID]*Task{},
 		processes: map[PID]*Process{},
 		groups:    map[PID]*ProcessGroup{},
@@ -82,6 +84,9 @@ func (k *Kernel) Platform() platform.Platform { return k.platform }
 
 // VFS is the guest's files.
 func (k *Kernel) VFS() *vfs.VFS { return k.vfs }
+
+// Futexes is the queues of all futexes.
+func (k *Kernel) Futexes() *futex.Table { return k.futexes }
 
 // Started is when the kernel was made.
 func (k *Kernel) Started() time.Time { return k.started }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -75,7 +76,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	}
 	t := p.newTask(pid, spec.Credentials)
 	t.files, t.fs = spec.Files, spec.FS
-	t.attributes.TimerSlack = defaultTimerSlack
+	t.attributes = Attributes{TimerSlack: defaultTimerSlack, DefaultTimerSlack: defaultTimerSlack}
 	p.leader = t
 	p.addTask(t)
 	k.processes[pid] = p
@@ -93,6 +94,7 @@ func (p *Process) newTask(tid PID, credentials *auth.Credentials) *Task {
 	t := &Task{kernel: p.kernel, process: p, runner: p.kernel.platform.NewRunner(), started: time.Now()}
 	t.altStack.Flags = stackDisabled
 	t.tid.Store(int32(tid))
+	t.futexOwner.Store(futex.NewOwner(futex.TID(tid)))
 	t.credentials.Store(credentials)
 	return t
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -26,6 +27,7 @@ type Task struct {
 
 	tid         atomic.Int32 // changes when a thread execs and becomes the leader
 	credentials atomic.Pointer[auth.Credentials]
+	futexOwner  atomic.Pointer[futex.Owner]
 	attention   atomic.Bool // there is a signal, a stop or a kill to act on
 	killed      atomic.Bool // the task must exit
 	woken       atomic.Bool
@@ -33,12 +35,11 @@ type Task struct {
 	asleep      atomic.Bool
 
 	// The task changes these under Process.mu, and reads them without it.
-	thread     platform.Thread
-	memory     *mm.AddressSpace
-	files      *vfs.FDTable
-	fs         *vfs.Context
-	mask       SignalSet
-	robustList guest.Addr
+	thread platform.Thread
+	memory *mm.AddressSpace
+	files  *vfs.FDTable
+	fs     *vfs.Context
+	mask   SignalSet
 
 	// Guarded by Process.mu.
 	name        string
@@ -80,7 +81,9 @@ type Attributes struct {
 	Priority    int32
 	IOPriority  int32
 	Personality uint32
-	TimerSlack  time.Duration
+
+	// DefaultTimerSlack is the TimerSlack that the task started with.
+	TimerSlack, DefaultTimerSlack time.Duration
 
 	// Affinity is nil for all processors.
 	Affinity *unix.CPUSet
@@ -194,19 +197,8 @@ func (t *Task) ClearTID() guest.Ptr[PID] { return t.clearTID }
 // SetClearTID changes ClearTID.
 func (t *Task) SetClearTID(word guest.Ptr[PID]) { t.clearTID = word }
 
-// RobustList is the head of the task's robust futexes. Anyone may call it.
-func (t *Task) RobustList() guest.Addr {
-	t.process.mu.Lock()
-	defer t.process.mu.Unlock()
-	return t.robustList
-}
-
-// SetRobustList changes RobustList.
-func (t *Task) SetRobustList(head guest.Addr) {
-	t.process.mu.Lock()
-	defer t.process.mu.Unlock()
-	t.robustList = head
-}
+// FutexOwner is the task as a holder of locks. Anyone may call it.
+func (t *Task) FutexOwner() *futex.Owner { return t.futexOwner.Load() }
 
 // UnshareFiles gives the task a descriptor table of its own.
 func (t *Task) UnshareFiles() {

@@ -1,0 +1,159 @@
+package syscalls
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+func cloneCalls() []entry {
+	const noNamespaces = "new namespaces return EPERM, or EINVAL with CAP_SYS_ADMIN"
+	return []entry{
+		call0(unix.SYS_FORK, fork),
+		call0(unix.SYS_VFORK, vfork),
+		call5(unix.SYS_CLONE, clone).partial(noNamespaces + "; CLONE_PIDFD with CLONE_THREAD returns EINVAL"),
+		call2(unix.SYS_CLONE3, clone3).partial("as clone; set_tid and CLONE_INTO_CGROUP return EINVAL"),
+		call1(unix.SYS_UNSHARE, unshare).partial(noNamespaces),
+	}
+}
+
+const namespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
+	unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWTIME
+
+// cloneWord is the first argument of clone: flags, and an exit signal in the low byte.
+type cloneWord uint32
+
+func (w cloneWord) String() string {
+	text := guest.FormatFlags(uint64(w&^unix.CSIGNAL), []guest.Flag{
+		{Bits: unix.CLONE_VM, Name: "CLONE_VM"}, {Bits: unix.CLONE_FS, Name: "CLONE_FS"},
+		{Bits: unix.CLONE_FILES, Name: "CLONE_FILES"}, {Bits: unix.CLONE_SIGHAND, Name: "CLONE_SIGHAND"},
+		{Bits: unix.CLONE_PIDFD, Name: "CLONE_PIDFD"}, {Bits: unix.CLONE_VFORK, Name: "CLONE_VFORK"},
+		{Bits: unix.CLONE_PARENT, Name: "CLONE_PARENT"}, {Bits: unix.CLONE_THREAD, Name: "CLONE_THREAD"},
+		{Bits: unix.CLONE_SYSVSEM, Name: "CLONE_SYSVSEM"}, {Bits: unix.CLONE_SETTLS, Name: "CLONE_SETTLS"},
+		{Bits: unix.CLONE_PARENT_SETTID, Name: "CLONE_PARENT_SETTID"},
+		{Bits: unix.CLONE_CHILD_CLEARTID, Name: "CLONE_CHILD_CLEARTID"},
+		{Bits: unix.CLONE_CHILD_SETTID, Name: "CLONE_CHILD_SETTID"},
+	})
+	if sig := signalArg(w & unix.CSIGNAL); sig != 0 {
+		text += "|" + sig.String()
+	}
+	return text
+}
+
+func fork(t *kernel.Task) (kernel.PID, error) {
+	return t.Clone(kernel.CloneOptions{ExitSignal: unix.SIGCHLD})
+}
+
+func vfork(t *kernel.Task) (kernel.PID, error) {
+	return t.Clone(kernel.CloneOptions{Flags: unix.CLONE_VM | unix.CLONE_VFORK, ExitSignal: unix.SIGCHLD})
+}
+
+func clone(t *kernel.Task, w cloneWord, stack guest.Addr, parentTID, childTID guest.Ptr[kernel.PID], tls guest.Addr) (kernel.PID, error) {
+	return cloneTask(t, guest.Ptr[vfs.FD](parentTID), kernel.CloneOptions{
+		Flags: kernel.CloneFlags(w &^ unix.CSIGNAL), ExitSignal: unix.Signal(w & unix.CSIGNAL),
+		Stack: stack, TLS: tls, ParentTID: parentTID, ChildTID: childTID,
+	})
+}
+
+// cloneArgs is struct clone_args.
+type cloneArgs struct {
+	flags               kernel.CloneFlags
+	pidfd               guest.Ptr[vfs.FD]
+	childTID, parentTID guest.Ptr[kernel.PID]
+	exitSignal          uint64
+	stack, stackSize    guest.Addr
+	tls                 guest.Addr
+	setTID, setTIDCount uint64
+	_                   uint64 // cgroup
+}
+
+func clone3(t *kernel.Task, at guest.Addr, size uint64) (kernel.PID, error) {
+	const (
+		firstVersionSize = 64
+		known            = 0xffffffff&^unix.CSIGNAL&^unix.CLONE_DETACHED | unix.CLONE_NEWTIME | unix.CLONE_CLEAR_SIGHAND
+	)
+	switch {
+	case size > platform.PageSize:
+		return 0, unix.E2BIG
+	case size < firstVersionSize:
+		return 0, unix.EINVAL
+	}
+	raw := t.Buffer(int(size))
+	if _, err := t.CopyIn(at, raw); err != nil {
+		return 0, err
+	}
+	var a cloneArgs
+	newer := raw[copy(guest.Bytes(&a), raw):]
+	top := a.stack + a.stackSize
+	switch {
+	case slices.ContainsFunc(newer, func(b byte) bool { return b != 0 }):
+		return 0, unix.E2BIG
+	case a.flags&^known != 0, a.setTID != 0, a.setTIDCount != 0,
+		a.exitSignal != 0 && !kernel.ValidSignal(unix.Signal(a.exitSignal)),
+		a.exitSignal != 0 && a.flags.Any(unix.CLONE_THREAD|unix.CLONE_PARENT),
+		(a.stack == 0) != (a.stackSize == 0), top < a.stack, top > platform.MaxSegmentBase:
+		return 0, unix.EINVAL
+	}
+	return cloneTask(t, a.pidfd, kernel.CloneOptions{
+		Flags: a.flags, ExitSignal: unix.Signal(a.exitSignal),
+		Stack: top, TLS: a.tls, ParentTID: a.parentTID, ChildTID: a.childTID,
+	})
+}
+
+func cloneTask(t *kernel.Task, pidfd guest.Ptr[vfs.FD], o kernel.CloneOptions) (kernel.PID, error) {
+	switch f := o.Flags; {
+	case f.Any(unix.CLONE_FS) && f.Any(unix.CLONE_NEWNS|unix.CLONE_NEWUSER):
+		return 0, unix.EINVAL
+	case f.Any(namespaceFlags):
+		return 0, namespaceRefusal(t)
+	case !f.Any(unix.CLONE_PIDFD):
+		return t.Clone(o)
+	case f.Any(unix.CLONE_THREAD | unix.CLONE_DETACHED),
+		f.Any(unix.CLONE_PARENT_SETTID) && guest.Addr(pidfd) == guest.Addr(o.ParentTID):
+		return 0, unix.EINVAL
+	}
+	slots, err := t.Files().Reserve(1)
+	if err != nil {
+		return 0, err
+	}
+	defer slots.Release()
+	if err := pidfd.Store(t, slots.FDs()[0]); err != nil {
+		return 0, err
+	}
+	o.Created = func(child *kernel.Process) { slots.Install(unix.O_CLOEXEC, newPIDFD(t, child, 0)) }
+	return t.Clone(o)
+}
+
+// namespaceRefusal is the error of a Linux that was built without namespaces,
+// or that of a container which forbids them.
+func namespaceRefusal(t *kernel.Task) error {
+	if t.Credentials().Can(unix.CAP_SYS_ADMIN) {
+		return unix.EINVAL
+	}
+	return unix.EPERM
+}
+
+func unshare(t *kernel.Task, flags kernel.CloneFlags) (int, error) {
+	// These only ask whether the task is alone already.
+	const checked = unix.CLONE_THREAD | unix.CLONE_SIGHAND | unix.CLONE_VM
+	switch {
+	case flags&^(namespaceFlags|checked|unix.CLONE_FS|unix.CLONE_FILES|unix.CLONE_SYSVSEM) != 0,
+		flags.Any(checked) && len(t.Process().Tasks()) > 1,
+		flags.Any(unix.CLONE_SIGHAND|unix.CLONE_VM) && t.Memory().Users() > 1:
+		return 0, unix.EINVAL
+	case flags.Any(namespaceFlags):
+		return 0, namespaceRefusal(t)
+	}
+	if flags.Any(unix.CLONE_FS) {
+		t.UnshareFS()
+	}
+	if flags.Any(unix.CLONE_FILES) {
+		t.UnshareFiles()
+	}
+	return 0, nil
+}

@@ -1,0 +1,129 @@
+package syscalls
+
+import (
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+)
+
+func processCalls() []entry {
+	return []entry{
+		call1(unix.SYS_EXIT, exit),
+		call1(unix.SYS_EXIT_GROUP, exitGroup),
+		call1(unix.SYS_SET_TID_ADDRESS, setTIDAddress),
+		call0(unix.SYS_GETPID, getpid),
+		call0(unix.SYS_GETTID, gettid),
+		call0(unix.SYS_GETPPID, getppid),
+		call0(unix.SYS_GETPGRP, getpgrp),
+		call1(unix.SYS_GETPGID, getpgid),
+		call2(unix.SYS_SETPGID, setpgid),
+		call1(unix.SYS_GETSID, getsid),
+		call0(unix.SYS_SETSID, setsid),
+		call2(unix.SYS_GETRUSAGE, getrusage).partial(onlyTimes),
+		call1(unix.SYS_TIMES, times),
+	}
+}
+
+const onlyTimes = "of struct rusage, only the two times are filled in"
+
+func exit(t *kernel.Task, code int32) (int, error) {
+	t.Exit(kernel.ExitedWith(code))
+	return 0, nil
+}
+
+func exitGroup(t *kernel.Task, code int32) (int, error) {
+	t.ExitGroup(kernel.ExitedWith(code))
+	return 0, nil
+}
+
+func setTIDAddress(t *kernel.Task, word guest.Ptr[kernel.PID]) (kernel.PID, error) {
+	t.SetClearTID(word)
+	return t.TID(), nil
+}
+
+func getpid(t *kernel.Task) (kernel.PID, error)  { return t.Process().PID(), nil }
+func gettid(t *kernel.Task) (kernel.PID, error)  { return t.TID(), nil }
+func getppid(t *kernel.Task) (kernel.PID, error) { return t.Process().ParentPID(), nil }
+func getpgrp(t *kernel.Task) (kernel.PID, error) { return t.Process().Group().ID(), nil }
+
+// groupOf returns the group of the task with an id, where 0 is the caller.
+func groupOf(t *kernel.Task, pid kernel.PID) (*kernel.ProcessGroup, error) {
+	if pid != 0 {
+		if t = t.Kernel().Task(pid); t == nil {
+			return nil, unix.ESRCH
+		}
+	}
+	return t.Process().Group(), nil
+}
+
+func getpgid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
+	g, err := groupOf(t, pid)
+	if err != nil {
+		return 0, err
+	}
+	return g.ID(), nil
+}
+
+func getsid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
+	g, err := groupOf(t, pid)
+	if err != nil {
+		return 0, err
+	}
+	return g.Session().ID(), nil
+}
+
+func setpgid(t *kernel.Task, pid, group kernel.PID) (int, error) {
+	if pid == 0 {
+		pid = t.Process().PID()
+	}
+	if group == 0 {
+		group = pid
+	}
+	if group < 0 {
+		return 0, unix.EINVAL
+	}
+	return 0, t.Process().SetGroup(pid, group)
+}
+
+func setsid(t *kernel.Task) (kernel.PID, error) {
+	return t.Process().PID(), t.Process().NewSession()
+}
+
+func rusageOf(used platform.CPUTime) unix.Rusage {
+	return unix.Rusage{
+		Utime: unix.NsecToTimeval(int64(used.User.Truncate(time.Microsecond))),
+		Stime: unix.NsecToTimeval(int64(used.System.Truncate(time.Microsecond))),
+	}
+}
+
+func getrusage(t *kernel.Task, who int32, out guest.Ptr[unix.Rusage]) (int, error) {
+	var used platform.CPUTime
+	switch who {
+	case unix.RUSAGE_SELF:
+		used = t.Process().CPUTime()
+	case unix.RUSAGE_CHILDREN:
+		used = t.Process().ChildrenCPUTime()
+	case unix.RUSAGE_THREAD:
+		used = t.CPUTime()
+	default:
+		return 0, unix.EINVAL
+	}
+	return 0, out.Store(t, rusageOf(used))
+}
+
+func times(t *kernel.Task, out guest.Ptr[unix.Tms]) (int64, error) {
+	ticks := func(d time.Duration) int64 { return int64(d / kernel.ClockTick) }
+	var now unix.Timespec
+	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
+		return 0, err
+	}
+	own, children := t.Process().CPUTime(), t.Process().ChildrenCPUTime()
+	return ticks(time.Duration(now.Nano())), out.StoreIfSet(t, unix.Tms{
+		Utime: ticks(own.User), Stime: ticks(own.System),
+		Cutime: ticks(children.User), Cstime: ticks(children.System),
+	})
+}

@@ -14,7 +14,7 @@
 //     sent and tasks looked up
 //  2. Kernel.mu: ids, and the tree of processes, groups and sessions
 //  3. Process.mu: threads, signals and stops; only one process at a time
-//  4. actionTable.mu, or the waiter queue of a signalfd or a pidfd
+//  4. actionTable.mu, a descriptor table's lock, or the waiter queue of a signalfd or a pidfd
 //
 // No lock of this package is held while guest memory is copied, a file or an
 // address space is released, or a Terminal is called.

@@ -42,4 +42,11 @@ func (p *Process) SetLimit(r Resource, limit unix.Rlimit) {
 	next := *p.limits.Load()
 	next[r] = limit
 	p.limits.Store(&next)
+	if r == unix.RLIMIT_NOFILE {
+		for _, t := range p.tasks {
+			if t.files != nil {
+				t.files.SetLimit(limit.Cur)
+			}
+		}
+	}
 }

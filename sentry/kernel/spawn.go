@@ -76,6 +76,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	}
 	t := p.newTask(pid, spec.Credentials)
 	t.files, t.fs = spec.Files, spec.FS
+	t.files.SetLimit(spec.Limits[unix.RLIMIT_NOFILE].Cur)
 	t.attributes = Attributes{TimerSlack: defaultTimerSlack, DefaultTimerSlack: defaultTimerSlack}
 	p.leader = t
 	p.addTask(t)

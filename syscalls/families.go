@@ -7,6 +7,7 @@ func families(s Services) [][]entry {
 		cloneCalls(), processCalls(), waitCalls(), prctlCalls(), signalCalls(), killCalls(), pidfdCalls(),
 
 		// Memory, programs and futexes.
+		memoryCalls(), execCalls(), futexCalls(),
 
 		// Paths and descriptors.
 

@@ -39,7 +39,10 @@ func (t *Task) run() {
 
 // fault turns a processor exception into a signal.
 func (t *Task) fault(trap *platform.Trap) {
-	const pageFault = 14
+	const pageFault, notMapped = 14, 1
+	if trap.Signal == unix.SIGSEGV && trap.Code == notMapped && t.memory.GrowStack(t.MemoryCaller(), trap.Addr) {
+		return
+	}
 	t.lastFault.vector, t.lastFault.errorCode = trap.Vector, trap.ErrorCode
 	if trap.Vector == pageFault {
 		t.lastFault.addr = trap.Addr

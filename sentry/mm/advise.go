@@ -96,11 +96,7 @@ func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
 	case m.File == nil:
 		return unix.EOPNOTSUPP
 	}
-	allocator, ok := m.File.Ops().(vfs.Allocator)
-	if !ok {
-		return unix.EOPNOTSUPP
-	}
-	return allocator.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
+	return m.File.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
 }
 
 // populate faults in the pages of r by reading them.
@@ -129,23 +125,13 @@ func (as *AddressSpace) Sync(c vfs.Caller, addr Addr, length uint64, wait, inval
 			return unix.EBUSY
 		}
 		if wait && m.File != nil && m.Flags.Has(Shared) {
-			if err := syncFile(c, m.File); err != nil {
+			if err := m.File.Sync(c, true); err != nil {
 				return err
 			}
 		}
 	}
 	if !covered {
 		return unix.ENOMEM
-	}
-	return nil
-}
-
-func syncFile(c vfs.Caller, file *vfs.File) error {
-	if syncer, ok := file.Ops().(vfs.Syncer); ok {
-		return syncer.Sync(c, true)
-	}
-	if syncer, ok := file.Inode().(vfs.Syncer); ok {
-		return syncer.Sync(c, true)
 	}
 	return nil
 }

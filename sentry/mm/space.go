@@ -69,19 +69,6 @@ func New(p platform.Platform) (*AddressSpace, platform.Thread, error) {
 // Hold adds a user, on behalf of one that exists.
 func (as *AddressSpace) Hold() { as.users.Add(1) }
 
-// TryHold adds a user, unless the last one has gone.
-func (as *AddressSpace) TryHold() bool {
-	for {
-		users := as.users.Load()
-		if users == 0 {
-			return false
-		}
-		if as.users.CompareAndSwap(users, users+1) {
-			return true
-		}
-	}
-}
-
 // Users is the number of users.
 func (as *AddressSpace) Users() int { return int(as.users.Load()) }
 

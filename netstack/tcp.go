@@ -1,0 +1,410 @@
+package netstack
+
+import (
+	"bytes"
+	"maps"
+	"runtime"
+	"time"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// A tcpSocket outlives its endpoint: Linux lets a socket start afresh after a
+// failed connection, and the library does not.
+type tcpSocket struct {
+	inetSocket
+	queue *waiter.Queue // the endpoint's
+	entry waiter.Entry
+
+	// Guarded by mu.
+	bound      *tcpip.FullAddress // what bind was given
+	connecting bool               // connect has yet to report its outcome
+}
+
+func newTCPSocket(st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
+	s := &tcpSocket{inetSocket: inetSocket{stack: st}}
+	s.Init(kind, nil)
+	s.watch(new(waiter.Queue))
+	ep, err := s.newEndpoint(s.queue)
+	if err != nil {
+		return nil, err
+	}
+	s.current.Store(&ep)
+	return s, nil
+}
+
+func (s *tcpSocket) watch(queue *waiter.Queue) {
+	s.queue = queue
+	s.entry.Init(s, waiter.AllEvents)
+	queue.EventRegister(&s.entry)
+}
+
+// NotifyEvent passes on the endpoint's events, in which a FIN is just input.
+func (s *tcpSocket) NotifyEvent(events waiter.EventMask) {
+	if events&waiter.EventIn != 0 {
+		events |= waiter.EventRdHUp
+	}
+	s.Notify(events)
+}
+
+// deliver lets the library process the segments that were just sent. It does
+// that on goroutines of its own, which otherwise wait for another core to wake.
+func deliver() { runtime.Gosched() }
+
+func (s *tcpSocket) state() tcp.EndpointState { return tcp.EndpointState(s.endpoint().State()) }
+
+// isOver reports whether a state is one that Linux shows as a closed connection.
+func isOver(state tcp.EndpointState) bool {
+	return state == tcp.StateClose || state == tcp.StateError || state == tcp.StateTimeWait
+}
+
+func isUnused(state tcp.EndpointState) bool {
+	return state == tcp.StateInitial || state == tcp.StateBound
+}
+
+func isConnecting(state tcp.EndpointState) bool {
+	return state == tcp.StateConnecting || state == tcp.StateSynSent || state == tcp.StateSynRecv
+}
+
+// collectError moves the endpoint's error, which cannot be seen without
+// clearing it, to the socket.
+func (s *tcpSocket) collectError() {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.endpoint().LastError(); err != nil {
+		s.SetError(errnoOf(err))
+	}
+}
+
+// failure returns the error of a connection that is over, once.
+func (s *tcpSocket) failure() error {
+	if !isOver(s.state()) {
+		return nil
+	}
+	s.collectError()
+	return s.TakeError()
+}
+
+// restart drops the connection, or stops listening, and keeps the address that
+// bind gave. The caller holds mu.
+func (s *tcpSocket) restart() error {
+	ep, err := s.newEndpoint(s.queue)
+	if err != nil {
+		return err
+	}
+	old := s.endpoint()
+	s.connecting = false
+	s.shut.Store(0)
+	s.adopt(ep)
+	old.Abort()
+	old.Close()
+	if s.bound != nil && ep.Bind(*s.bound) != nil {
+		s.bound = nil // another socket took the port meanwhile
+	}
+	s.Notify(waiter.AllEvents)
+	return nil
+}
+
+// Ready implements vfs.Pollable.
+func (s *tcpSocket) Ready(waiter.EventMask) waiter.EventMask {
+	const ended = waiter.ReadableEvents | waiter.EventRdHUp
+	ep := s.endpoint()
+	ready := ep.Readiness(waiter.ReadableEvents | waiter.WritableEvents)
+	switch state := s.state(); {
+	case isUnused(state):
+		return waiter.WritableEvents | waiter.EventHUp
+	case state == tcp.StateListen || isConnecting(state):
+		return ready & waiter.ReadableEvents
+	case isOver(state):
+		ready = ended | waiter.WritableEvents | waiter.EventHUp
+		if s.collectError(); s.HasError() {
+			ready |= waiter.EventErr
+		}
+		return ready
+	case state == tcp.StateCloseWait || state == tcp.StateLastAck || state == tcp.StateClosing ||
+		ready&waiter.EventRdHUp != 0 || s.isShut(socket.Receiving):
+		if s.isShut(socket.Sending) {
+			ready |= waiter.EventHUp
+		}
+		return ready | ended
+	}
+	if least := s.Settings().LowWater; least > 1 {
+		// The mark is capped at what the window is sure to let in.
+		least = min(least, int(ep.SocketOptions().GetReceiveBufferSize()/4))
+		if queued, _ := ep.GetSockOptInt(tcpip.ReceiveQueueSizeOption); queued < least {
+			ready &^= waiter.ReadableEvents
+		}
+	}
+	return ready
+}
+
+// Bind implements socket.Socket.
+func (s *tcpSocket) Bind(c vfs.Caller, local socket.Address) error {
+	full, err := s.parseLocal(c, local)
+	if err != nil {
+		return err
+	}
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if err := s.endpoint().Bind(full); err != nil {
+		return translate(err)
+	}
+	s.bound = &full
+	return nil
+}
+
+// Connect implements socket.Socket.
+func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch state := s.state(); {
+	case peer.Family() == unix.AF_UNSPEC:
+		return s.restart()
+	case isConnecting(state):
+		return unix.EALREADY
+	case s.connecting:
+		return s.finishConnect()
+	case !isUnused(state):
+		return unix.EISCONN
+	}
+	full, err := parseAddress(s.family(), peer)
+	if err != nil {
+		return err
+	}
+	if s.excludes(full.Addr) || toNetIP(full.Addr).Unmap().IsMulticast() {
+		return unix.ENETUNREACH
+	}
+	switch err := translate(s.endpoint().Connect(full)); err {
+	case unix.EINPROGRESS:
+		s.connecting = true
+		deliver()
+		return err
+	case unix.EADDRINUSE:
+		return unix.EADDRNOTAVAIL
+	default:
+		return err
+	}
+}
+
+func (s *tcpSocket) finishConnect() error {
+	s.connecting = false
+	if s.state() != tcp.StateError {
+		return nil
+	}
+	failure := s.TakeError()
+	if err := s.endpoint().LastError(); err != nil {
+		failure = errnoOf(err)
+	}
+	switch failure {
+	case unix.ECONNRESET:
+		// The handshake was done; the next call learns of the reset.
+		s.SetError(unix.ECONNRESET)
+		return nil
+	case nil: // SO_ERROR has reported it
+		failure = unix.ECONNABORTED
+	}
+	if err := s.restart(); err != nil {
+		return err
+	}
+	return failure
+}
+
+// Listen implements socket.Socket.
+func (s *tcpSocket) Listen(_ vfs.Caller, backlog int) error {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	// Linux queues one more than the backlog.
+	return translate(s.endpoint().Listen(backlog + 1))
+}
+
+// Accept implements socket.Socket.
+func (s *tcpSocket) Accept() (socket.Socket, socket.Address, error) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	var peer tcpip.FullAddress
+	ep, queue, err := s.endpoint().Accept(&peer)
+	if err != nil {
+		return nil, nil, translate(err)
+	}
+	child := &tcpSocket{inetSocket: inetSocket{
+		stack: s.stack, options: maps.Clone(s.options),
+		sendBufferSet: s.sendBufferSet, receiveBufferSet: s.receiveBufferSet,
+	}}
+	child.Init(s.Kind(), s.Settings())
+	child.adopt(ep)
+	child.watch(queue)
+	return child, formatAddress(s.family(), peer), nil
+}
+
+// Shutdown implements socket.Socket.
+func (s *tcpSocket) Shutdown(directions socket.Directions) error {
+	defer deliver()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	switch state := s.state(); {
+	case isUnused(state) || isOver(state):
+		return unix.ENOTCONN
+	case state == tcp.StateListen && directions == socket.Sending:
+		return nil
+	case state == tcp.StateListen || isConnecting(state):
+		return s.restart()
+	}
+	// The library is not told of SHUT_RD: it would reset a connection that has
+	// unread data, where Linux goes on receiving.
+	s.shut.Or(uint32(directions))
+	defer s.Notify(waiter.AllEvents)
+	if directions&socket.Sending == 0 {
+		return nil
+	}
+	return translate(s.endpoint().Shutdown(tcpip.ShutdownWrite))
+}
+
+// Close implements vfs.FileOps.
+func (s *tcpSocket) Close() {
+	s.inetSocket.Close()
+	deliver()
+}
+
+// PeerAddress implements socket.Socket.
+func (s *tcpSocket) PeerAddress() (socket.Address, error) {
+	if isOver(s.state()) {
+		return nil, unix.ENOTCONN
+	}
+	return s.inetSocket.PeerAddress()
+}
+
+// Write implements vfs.Stream.
+func (s *tcpSocket) Write(c vfs.Caller, src []byte) (int, error) {
+	return s.Send(c, src, socket.Outgoing{})
+}
+
+// Send implements socket.Socket.
+func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, error) {
+	if m.Flags.Has(unix.MSG_OOB | unix.MSG_FASTOPEN) {
+		return 0, unix.EOPNOTSUPP
+	}
+	if err := s.failure(); err != nil {
+		return 0, err
+	}
+	n, err := s.endpoint().Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
+	if n > 0 {
+		deliver()
+	}
+	return int(n), translate(err)
+}
+
+// Read implements vfs.Stream.
+func (s *tcpSocket) Read(_ vfs.Caller, dst []byte) (int, error) { return socket.Read(s, dst) }
+
+// Receive implements socket.Socket.
+func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incoming, error) {
+	switch {
+	case flags.Has(unix.MSG_ERRQUEUE):
+		return socket.Incoming{}, unix.EAGAIN
+	case flags.Has(unix.MSG_OOB): // there is never urgent data
+		return socket.Incoming{}, unix.EINVAL
+	}
+	ep, writer := s.endpoint(), tcpip.SliceWriter(dst)
+	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: flags.Has(unix.MSG_PEEK)})
+	switch err.(type) {
+	case nil:
+		if flags.Has(unix.MSG_TRUNC) { // discards the data
+			return socket.Incoming{Size: result.Count}, nil
+		}
+		return socket.Incoming{Copied: result.Count, Size: result.Count}, nil
+	case *tcpip.ErrBadBuffer: // dst is empty
+		return socket.Incoming{}, nil
+	case *tcpip.ErrClosedForReceive:
+		if s.state() == tcp.StateError {
+			return socket.Incoming{}, s.failure()
+		}
+		return socket.Incoming{}, nil
+	case *tcpip.ErrWouldBlock:
+		if s.isShut(socket.Receiving) {
+			return socket.Incoming{}, nil
+		}
+	}
+	return socket.Incoming{}, translate(err)
+}
+
+// Ioctl implements vfs.Ioctler.
+func (s *tcpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error) {
+	switch request {
+	case unix.SIOCINQ:
+		queued, err := s.endpoint().GetSockOptInt(tcpip.ReceiveQueueSizeOption)
+		if err != nil {
+			return 0, translate(err)
+		}
+		return socket.StoreCount(c, arg, queued)
+	case unix.SIOCATMARK:
+		return socket.StoreCount(c, arg, 0)
+	}
+	return InterfaceIoctl(c, request, arg)
+}
+
+// congestionNameSize is TCP_CA_NAME_MAX.
+const congestionNameSize = 16
+
+// Option implements socket.Socket.
+func (s *tcpSocket) Option(o socket.Option) ([]byte, error) {
+	ep := s.endpoint()
+	switch o {
+	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ERROR}:
+		if isOver(s.state()) {
+			s.collectError()
+		}
+	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ACCEPTCONN}:
+		return socket.Bool(s.state() == tcp.StateListen), nil
+	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_SNDBUF}:
+		return socket.Int(ep.SocketOptions().GetSendBufferSize()), nil
+	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_RCVBUF}:
+		return socket.Int(ep.SocketOptions().GetReceiveBufferSize()), nil
+	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_INFO}:
+		return s.info()
+	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_CONGESTION}:
+		var name tcpip.CongestionControlOption
+		err := ep.GetSockOpt(&name)
+		value := make([]byte, congestionNameSize)
+		copy(value, name)
+		return value, translate(err)
+	}
+	return s.inetSocket.Option(o)
+}
+
+// SetOption implements socket.Socket.
+func (s *tcpSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) error {
+	if o == (socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_CONGESTION}) {
+		name := tcpip.CongestionControlOption(unix.ByteSliceToString(value))
+		return translate(s.endpoint().SetSockOpt(&name))
+	}
+	return s.inetSocket.SetOption(c, o, value)
+}
+
+// info is TCP_INFO: the state, the times and the congestion window. The library
+// numbers the states that Linux has as Linux does.
+func (s *tcpSocket) info() ([]byte, error) {
+	var info tcpip.TCPInfoOption
+	if err := s.endpoint().GetSockOpt(&info); err != nil {
+		return nil, translate(err)
+	}
+	state := tcp.EndpointState(info.State)
+	if isUnused(state) || isOver(state) {
+		state = tcp.StateClose
+	}
+	return socket.Encode(unix.TCPInfo{
+		State:        uint8(state),
+		Rto:          uint32(info.RTO / time.Microsecond),
+		Rtt:          uint32(info.RTT / time.Microsecond),
+		Rttvar:       uint32(info.RTTVar / time.Microsecond),
+		Snd_cwnd:     info.SndCwnd,
+		Snd_ssthresh: info.SndSsthresh,
+	}), nil
+}

@@ -20,5 +20,8 @@ func families(s Services) [][]entry {
 		// Clocks and timers.
 
 		// Sockets.
+		socketCalls(s),
+		socketSendCalls(),
+		socketReceiveCalls(),
 	}
 }

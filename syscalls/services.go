@@ -1,5 +1,10 @@
 package syscalls
 
+import (
+	"github.com/redoubt-sandbox/redoubt/netstack"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
+)
+
 // Services is what handlers need of a sandbox that lies above the kernel, so
 // that a task cannot lead them to it. A family that needs one takes Services as
 // a parameter, and uses it only when a handler runs: the listing passes the
@@ -8,4 +13,6 @@ type Services struct {
 	// In-memory files.
 
 	// Sockets.
+	Network     *netstack.Network
+	UnixSockets *unixsock.Namespace // unixsock.NewNamespace(netstack.InterfaceIoctl)
 }

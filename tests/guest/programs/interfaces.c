@@ -1,0 +1,62 @@
+// The loopback interface, as ioctls and netlink describe it.
+#include "sockets.h"
+
+#include <ifaddrs.h>
+#include <linux/rtnetlink.h>
+#include <net/if.h>
+
+TEST(names_and_indexes) {
+  char name[IF_NAMESIZE];
+  EQ(if_nametoindex("lo"), 1);
+  STREQ(if_indextoname(1, name), "lo");
+  EQ(if_nametoindex("absent0"), 0);
+  EQ(errno, ENODEV);
+  struct if_nameindex *list = if_nameindex();
+  CHECK(list);
+  STREQ(list[0].if_name, "lo");
+}
+
+TEST(ioctls) {
+  int fd = OK(socket(AF_INET, SOCK_DGRAM, 0));
+  struct ifreq r = {.ifr_name = "lo"}, all[32];
+  OK(ioctl(fd, SIOCGIFFLAGS, &r));
+  EQ(r.ifr_flags, IFF_UP | IFF_LOOPBACK | IFF_RUNNING);
+  OK(ioctl(fd, SIOCGIFMTU, &r));
+  EQ(r.ifr_mtu, 65536);
+  OK(ioctl(fd, SIOCGIFNETMASK, &r));
+  STREQ(ip_text((address){r.ifr_netmask}), "255.0.0.0");
+  struct ifconf list = {sizeof all, {(char *)all}};
+  OK(ioctl(fd, SIOCGIFCONF, &list));
+  CHECK(list.ifc_len >= (int)sizeof r);
+  STREQ(ip_text((address){all[0].ifr_addr}), "127.0.0.1");
+  CHECK(!isatty(fd) && errno == ENOTTY);
+}
+
+TEST(getifaddrs_lists_both_addresses) {
+  struct ifaddrs *list;
+  OK(getifaddrs(&list));
+  int found = 0;
+  for (; list; list = list->ifa_next) {
+    if (strcmp(list->ifa_name, "lo") || list->ifa_addr->sa_family == AF_PACKET) continue;
+    const char *text = ip_text(*(address *)list->ifa_addr);
+    found += !strcmp(text, "127.0.0.1") + !strcmp(text, "::1");
+  }
+  EQ(found, 2);
+}
+
+TEST(netlink_reports_a_missing_link) {
+  int fd = OK(socket(AF_NETLINK, SOCK_RAW, NETLINK_ROUTE));
+  struct {
+    struct nlmsghdr header;
+    struct ifinfomsg link;
+  } request = {{sizeof request, RTM_GETLINK, NLM_F_REQUEST, 7}, {.ifi_index = 1 << 30}};
+  struct {
+    struct nlmsghdr header;
+    struct nlmsgerr outcome;
+  } reply;
+  EQ(write(fd, &request, sizeof request), sizeof request);
+  EQ(read(fd, &reply, sizeof reply), sizeof reply);
+  EQ(reply.header.nlmsg_type, NLMSG_ERROR);
+  EQ(reply.header.nlmsg_seq, 7);
+  EQ(reply.outcome.error, -ENODEV);
+}

@@ -13,7 +13,8 @@ import (
 
 // An export is an Export in the gofer's hands.
 type export struct {
-	root FD
+	root       FD
+	publicOnly bool
 
 	hiddenPaths []string
 	hiddenFiles []lifetime
@@ -46,7 +47,7 @@ func openExport(e Export) (*export, error) {
 	if err := unix.MountSetattr(root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		return nil, fmt.Errorf("restrict its mounts: %w", err)
 	}
-	opened := &export{root: FD(root)}
+	opened := &export{root: FD(root), publicOnly: e.PublicOnly}
 	for _, hide := range e.Hide {
 		clean := path.Clean(hide)
 		if !validPath(clean) {
@@ -117,6 +118,12 @@ func (f *file) restat() error {
 
 func (f *file) is(fileType uint16) bool { return f.stat.Mode&unix.S_IFMT == fileType }
 
+// withholds reports whether the export denies rights, which are unix.S_I*OTH. A
+// file that came as a descriptor has passed this check before.
+func (f *file) withholds(rights uint16) bool {
+	return f.export != nil && f.export.publicOnly && f.stat.Mode&rights != rights
+}
+
 func (f *file) identity() Identity {
 	return Identity{f.stat.Mnt_id, unix.Mkdev(f.stat.Dev_major, f.stat.Dev_minor), f.stat.Ino}
 }
@@ -148,6 +155,9 @@ func (f *file) descend(p string) (file, error) {
 	if f.export.hidesName(f.path, p) {
 		return file{}, unix.ENOENT
 	}
+	if f.is(unix.S_IFDIR) && f.withholds(unix.S_IXOTH) {
+		return file{}, unix.EACCES
+	}
 	fd, err := openBeneath(f.fd, p)
 	if err != nil {
 		return file{}, err
@@ -166,7 +176,7 @@ func (f *file) descend(p string) (file, error) {
 // firstStep splits off as much of a path as descend may take at once.
 func (e *export) firstStep(p string) (step, rest string) {
 	end := len(p)
-	if len(e.hiddenPaths) != 0 {
+	if len(e.hiddenPaths) != 0 || e.publicOnly {
 		end = strings.IndexByte(p, '/')
 	} else if len(p) >= unix.PathMax {
 		end = strings.LastIndexByte(p[:unix.PathMax], '/')
@@ -180,10 +190,11 @@ func (e *export) firstStep(p string) (step, rest string) {
 // resolve finds the file at a path, which must be id unless that is zero.
 func (e *export) resolve(p string, id Identity) (f file, err error) {
 	f = file{fd: e.root, export: e}
-	if p == "" {
-		err = f.restat()
-	} else if !validPath(p) {
+	if p != "" && !validPath(p) {
 		return file{}, unix.EINVAL
+	}
+	if p == "" || e.publicOnly {
+		err = f.restat()
 	}
 	for p != "" && err == nil {
 		var step string

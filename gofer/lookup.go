@@ -41,7 +41,7 @@ func (c *call) describe(f *file) error {
 	switch {
 	case f.is(unix.S_IFLNK):
 		node.Target, err = readlink(f.fd, "")
-	case f.is(unix.S_IFDIR) && traits&Local != 0:
+	case f.is(unix.S_IFDIR) && traits&Local != 0 && !f.withholds(unix.S_IROTH):
 		// Attributes from before the watch could miss a change.
 		watch = c.watches.add(f)
 		err = f.restat()
@@ -100,6 +100,9 @@ func (c *call) walk() error {
 func (f *file) openDirectory() (FD, error) {
 	if !f.is(unix.S_IFDIR) {
 		return NoFD, unix.ENOTDIR
+	}
+	if f.withholds(unix.S_IROTH | unix.S_IXOTH) {
+		return NoFD, unix.EACCES
 	}
 	fd, err := unix.Openat(unix.AT_FDCWD, f.link(), unix.O_RDONLY|unix.O_DIRECTORY|unix.O_CLOEXEC, 0)
 	return FD(fd), err
@@ -185,7 +188,7 @@ func (c *call) open() error {
 	if err != nil {
 		return err
 	}
-	if !c.file.is(unix.S_IFREG) || traits&procfs != 0 {
+	if !c.file.is(unix.S_IFREG) || traits&procfs != 0 || c.file.withholds(unix.S_IROTH) {
 		return unix.EACCES
 	}
 	fd, err := unix.Openat(unix.AT_FDCWD, c.file.link(), int(c.Flags)|unix.O_CLOEXEC, 0)

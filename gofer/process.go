@@ -32,6 +32,10 @@ type Export struct {
 	// absent and cannot be created, and the directories above it cannot be
 	// renamed. What it leads to at start-up stays hidden under any other name.
 	Hide []string `json:",omitempty"`
+
+	// PublicOnly serves no more than any user of the host could read, whoever
+	// started the gofer. It goes with ReadOnly.
+	PublicOnly bool `json:",omitempty"`
 }
 
 // fileCapabilities let the gofer act for any guest user, whose rights the Sentry

@@ -127,6 +127,9 @@ func (c *call) dispatch() error {
 	case opSync:
 		return c.sync()
 	case opGetXattr, opSetXattr, opRemoveXattr:
+		if c.file.withholds(unix.S_IROTH) {
+			return unix.EACCES
+		}
 		return c.xattr()
 	case opListXattrs:
 		return c.listXattrs()

@@ -33,9 +33,8 @@ func (t *Task) Exec(image *Image) error {
 	t.UnshareFiles()
 	t.files.CloseOnExec()
 
-	next := image.Credentials
-	p.SetDumpable(next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID)
-	t.SetCredentials(next)
+	// Nobody may look in while the memory and the credentials do not belong together.
+	p.SetDumpable(false)
 	t.SetName(image.Name)
 	t.altStack = SignalStack{Flags: stackDisabled}
 	t.restart, t.lastFault = nil, faultRecord{}
@@ -46,6 +45,10 @@ func (t *Task) Exec(image *Image) error {
 	t.thread, t.memory = image.Thread, image.Memory
 	p.actions = p.actions.clone(true)
 	p.mu.Unlock()
+
+	old, next := t.Credentials(), image.Credentials
+	t.SetCredentials(next)
+	p.SetDumpable(next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next))
 
 	if thread != nil {
 		thread.Release()

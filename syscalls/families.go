@@ -10,6 +10,8 @@ func families(s Services) [][]entry {
 		memoryCalls(), execCalls(), futexCalls(),
 
 		// Paths and descriptors.
+		openCalls(), descriptorCalls(), fcntlCalls(), fileLockCalls(), ioctlCalls(), storageCalls(),
+		cwdCalls(), directoryCalls(), getdentsCalls(), statCalls(), setattrCalls(), xattrCalls(),
 
 		// Reading, writing and waiting.
 

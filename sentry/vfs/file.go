@@ -94,6 +94,10 @@ type ReleaseWatcher interface {
 func (f *File) OnRelease(w ReleaseWatcher) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
+	f.watch(w)
+}
+
+func (f *File) watch(w ReleaseWatcher) {
 	if f.watchers == nil {
 		f.watchers = map[ReleaseWatcher]struct{}{}
 	}
@@ -106,6 +110,21 @@ func (f *File) CancelOnRelease(w ReleaseWatcher) {
 	f.mu.Lock()
 	defer f.mu.Unlock()
 	delete(f.watchers, w)
+}
+
+// Watcher returns f's one watcher of type W. If there is none, it adds the one
+// that create returns.
+func Watcher[W ReleaseWatcher](f *File, create func() W) W {
+	f.mu.Lock()
+	defer f.mu.Unlock()
+	for w := range f.watchers {
+		if found, ok := w.(W); ok {
+			return found
+		}
+	}
+	w := create()
+	f.watch(w)
+	return w
 }
 
 // Flags returns the access mode and status flags, as F_GETFL does.

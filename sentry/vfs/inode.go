@@ -138,7 +138,8 @@ type Xattrs interface {
 	RemoveXattr(c Caller, name string) error
 }
 
-// A Syncer is an Inode or a FileOps that has something to flush to storage.
+// A Syncer is a Filesystem, an Inode or a FileOps that has something to flush to
+// storage.
 type Syncer interface {
 	Sync(c Caller, dataOnly bool) error
 }

@@ -219,3 +219,23 @@ func (l Location) checkWritable() error {
 	}
 	return nil
 }
+
+// SyncFS flushes the filesystem that holds l. One that is no Syncer has nothing
+// to flush.
+func (l Location) SyncFS(c Caller) error {
+	if s, ok := l.Filesystem().(Syncer); ok {
+		return s.Sync(c, false)
+	}
+	return nil
+}
+
+// Sync flushes every filesystem that has a writable mount.
+func (v *VFS) Sync(c Caller) {
+	done := map[*tree]bool{}
+	for _, m := range v.allMounts() {
+		if top := (Location{m, m.root}); !done[m.tree] && top.checkWritable() == nil {
+			done[m.tree] = true
+			_ = top.SyncFS(c) // sync(2) cannot report a failure
+		}
+	}
+}

@@ -1,0 +1,98 @@
+package vfs
+
+import (
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+)
+
+// xattrs returns l's attributes, if c may do what it wants with the one named.
+// Names in "system.", which are access control lists, are not supported.
+func (l Location) xattrs(c Caller, name string, want Permission) (Xattrs, error) {
+	creds, file := c.Credentials(), l.Inode().Access()
+	refusal := unix.ENODATA
+	if want == MayWrite {
+		if err := l.checkWritable(); err != nil {
+			return nil, err
+		}
+		refusal = unix.EPERM
+	}
+	space, rest, dot := strings.Cut(name, ".")
+	switch {
+	case !dot:
+		return nil, unix.EOPNOTSUPP
+	case space == "security":
+		needed := auth.Capability(unix.CAP_SYS_ADMIN)
+		if rest == "capability" {
+			needed = unix.CAP_SETFCAP
+		}
+		if want == MayWrite && !creds.Can(needed) {
+			return nil, refusal
+		}
+	case space == "trusted":
+		if !creds.Can(unix.CAP_SYS_ADMIN) {
+			return nil, refusal
+		}
+	case space == "user":
+		guarded := file.Mode.IsDir() && file.Mode&unix.S_ISVTX != 0 && want == MayWrite && !actsAsOwner(creds, file)
+		if guarded || !file.Mode.IsRegular() && !file.Mode.IsDir() {
+			return nil, refusal
+		}
+		if err := CheckAccess(creds, file, want); err != nil {
+			return nil, err
+		}
+	default:
+		return nil, unix.EOPNOTSUPP
+	}
+	x, ok := l.Inode().(Xattrs)
+	switch {
+	case !ok:
+		return nil, unix.EOPNOTSUPP
+	case rest == "":
+		return nil, unix.EINVAL
+	}
+	return x, nil
+}
+
+// GetXattr returns an extended attribute.
+func (l Location) GetXattr(c Caller, name string) ([]byte, error) {
+	x, err := l.xattrs(c, name, MayRead)
+	if err != nil {
+		return nil, err
+	}
+	return x.GetXattr(c, name)
+}
+
+// SetXattr sets an extended attribute. flags are unix.XATTR_*.
+func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error {
+	x, err := l.xattrs(c, name, MayWrite)
+	if err != nil {
+		return err
+	}
+	return x.SetXattr(c, name, value, flags)
+}
+
+// RemoveXattr removes an extended attribute.
+func (l Location) RemoveXattr(c Caller, name string) error {
+	x, err := l.xattrs(c, name, MayWrite)
+	if err != nil {
+		return err
+	}
+	return x.RemoveXattr(c, name)
+}
+
+// ListXattrs returns the names of the extended attributes that c may see.
+func (l Location) ListXattrs(c Caller) ([]string, error) {
+	x, ok := l.Inode().(Xattrs)
+	if !ok {
+		return nil, nil
+	}
+	names, err := x.ListXattrs(c)
+	return slices.DeleteFunc(names, func(name string) bool {
+		return strings.HasPrefix(name, "system.") ||
+			strings.HasPrefix(name, "trusted.") && !c.Credentials().Can(unix.CAP_SYS_ADMIN)
+	}), err
+}

@@ -1,0 +1,182 @@
+package syscalls
+
+import (
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+func fcntlCalls() []entry {
+	return []entry{
+		call3(unix.SYS_FCNTL, fcntl).partial("leases, F_NOTIFY and write hints return EINVAL; the host does not see locks"),
+	}
+}
+
+// fcntlCommand is one of unix.F_*.
+type fcntlCommand uint32
+
+func (c fcntlCommand) String() string {
+	switch c {
+	case unix.F_DUPFD:
+		return "F_DUPFD"
+	case unix.F_DUPFD_CLOEXEC:
+		return "F_DUPFD_CLOEXEC"
+	case unix.F_GETFD:
+		return "F_GETFD"
+	case unix.F_SETFD:
+		return "F_SETFD"
+	case unix.F_GETFL:
+		return "F_GETFL"
+	case unix.F_SETFL:
+		return "F_SETFL"
+	case unix.F_GETLK:
+		return "F_GETLK"
+	case unix.F_SETLK:
+		return "F_SETLK"
+	case unix.F_SETLKW:
+		return "F_SETLKW"
+	case unix.F_OFD_GETLK:
+		return "F_OFD_GETLK"
+	case unix.F_OFD_SETLK:
+		return "F_OFD_SETLK"
+	case unix.F_OFD_SETLKW:
+		return "F_OFD_SETLKW"
+	case unix.F_GETOWN:
+		return "F_GETOWN"
+	case unix.F_SETOWN:
+		return "F_SETOWN"
+	case unix.F_GETOWN_EX:
+		return "F_GETOWN_EX"
+	case unix.F_SETOWN_EX:
+		return "F_SETOWN_EX"
+	case unix.F_GETSIG:
+		return "F_GETSIG"
+	case unix.F_SETSIG:
+		return "F_SETSIG"
+	case unix.F_GETPIPE_SZ:
+		return "F_GETPIPE_SZ"
+	case unix.F_SETPIPE_SZ:
+		return "F_SETPIPE_SZ"
+	case unix.F_GET_SEALS:
+		return "F_GET_SEALS"
+	case unix.F_ADD_SEALS:
+		return "F_ADD_SEALS"
+	}
+	return strconv.Itoa(int(c))
+}
+
+// fcntl has the commands that O_PATH allows.
+func fcntl(t *kernel.Task, fd vfs.FD, command fcntlCommand, arg guest.Addr) (int, error) {
+	files := t.Files()
+	switch command {
+	case unix.F_DUPFD, unix.F_DUPFD_CLOEXEC:
+		duplicate, err := files.Duplicate(fd, vfs.FD(arg), command == unix.F_DUPFD_CLOEXEC)
+		return int(duplicate), err
+	case unix.F_GETFD:
+		closes, err := files.ClosesOnExec(fd)
+		if closes {
+			return unix.FD_CLOEXEC, nil
+		}
+		return 0, err
+	}
+	f, err := files.GetAny(fd)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Release()
+	switch {
+	case command == unix.F_SETFD:
+		files.SetCloseOnExec(fd, fd, arg&unix.FD_CLOEXEC != 0)
+		return 0, nil
+	case command == unix.F_GETFL:
+		return int(f.Flags()), nil
+	case f.Flags().Has(unix.O_PATH):
+		return 0, unix.EBADF
+	}
+	return fcntlOpenFile(t, fd, f, command, arg)
+}
+
+func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand, arg guest.Addr) (int, error) {
+	switch command {
+	case unix.F_SETFL:
+		flags := vfs.OpenFlags(arg)
+		err := f.SetFlags(t, flags)
+		if err == nil && (flags^f.Flags()).Has(unix.O_ASYNC) {
+			kernel.SignalledIOOf(f).Enable(fd, flags.Has(unix.O_ASYNC))
+		}
+		return 0, err
+	case unix.F_GETLK, unix.F_OFD_GETLK:
+		return 0, testRecordLock(t, f, command, guest.Ptr[unix.Flock_t](arg))
+	case unix.F_SETLK, unix.F_SETLKW, unix.F_OFD_SETLK, unix.F_OFD_SETLKW:
+		return 0, setRecordLock(t, fd, f, command, guest.Ptr[unix.Flock_t](arg))
+	case unix.F_GETOWN:
+		return int(signedOwner(t, f)), nil
+	case unix.F_SETOWN:
+		return 0, setSignedOwner(t, f, kernel.PID(arg))
+	case unix.F_GETOWN_EX:
+		return 0, guest.Ptr[kernel.FileOwner](arg).Store(t, kernel.SignalledIOOf(f).Owner(t))
+	case unix.F_SETOWN_EX:
+		owner, err := guest.Ptr[kernel.FileOwner](arg).Load(t)
+		if err != nil {
+			return 0, err
+		}
+		return 0, kernel.SignalledIOOf(f).SetOwner(t, owner)
+	case unix.F_GETSIG:
+		return int(kernel.SignalledIOOf(f).Signal()), nil
+	case unix.F_SETSIG:
+		return 0, kernel.SignalledIOOf(f).SetSignal(unix.Signal(int32(arg)))
+	case unix.F_GETPIPE_SZ, unix.F_SETPIPE_SZ:
+		p, ok := f.Ops().(vfs.PipeSizer)
+		if !ok {
+			return 0, unix.EBADF
+		}
+		if command == unix.F_GETPIPE_SZ {
+			return p.PipeSize(), nil
+		}
+		return p.SetPipeSize(t, uint32(arg))
+	case unix.F_GET_SEALS, unix.F_ADD_SEALS:
+		return fcntlSeals(f, command, uint32(arg))
+	}
+	return 0, unix.EINVAL
+}
+
+// signedOwner is a file's owner as F_GETOWN gives it: negative for a group.
+func signedOwner(t *kernel.Task, f *vfs.File) kernel.PID {
+	owner := kernel.SignalledIOOf(f).Owner(t)
+	if owner.Kind == kernel.OwnerGroup {
+		return -owner.ID
+	}
+	return owner.ID
+}
+
+func setSignedOwner(t *kernel.Task, f *vfs.File, id kernel.PID) error {
+	owner := kernel.FileOwner{Kind: kernel.OwnerProcess, ID: id}
+	if id < 0 {
+		owner = kernel.FileOwner{Kind: kernel.OwnerGroup, ID: -id}
+	}
+	if owner.ID < 0 {
+		return unix.EINVAL
+	}
+	return kernel.SignalledIOOf(f).SetOwner(t, owner)
+}
+
+func fcntlSeals(f *vfs.File, command fcntlCommand, seals uint32) (int, error) {
+	sealer, ok := f.Ops().(vfs.Sealer)
+	if !ok {
+		sealer, ok = f.Inode().(vfs.Sealer)
+	}
+	switch {
+	case command == unix.F_ADD_SEALS && !f.Flags().Writable():
+		return 0, unix.EPERM
+	case !ok:
+		return 0, unix.EINVAL
+	case command == unix.F_ADD_SEALS:
+		return 0, sealer.AddSeals(seals)
+	}
+	seals, err := sealer.Seals()
+	return int(seals), err
+}

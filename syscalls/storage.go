@@ -1,0 +1,120 @@
+package syscalls
+
+import (
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+func storageCalls() []entry {
+	const advisory = "checks its arguments, and leaves caching to the host"
+	return []entry{
+		call3(unix.SYS_LSEEK, lseek),
+		call2(unix.SYS_TRUNCATE, truncate),
+		call2(unix.SYS_FTRUNCATE, ftruncate),
+		call4(unix.SYS_FALLOCATE, fallocate),
+		call4(unix.SYS_FADVISE64, fadvise).partial(advisory),
+		call3(unix.SYS_READAHEAD, readahead).partial(advisory),
+		call1(unix.SYS_FSYNC, fsync),
+		call1(unix.SYS_FDATASYNC, fdatasync),
+		call4(unix.SYS_SYNC_FILE_RANGE, syncFileRange).partial("flushes the whole file, and always waits"),
+		call1(unix.SYS_SYNCFS, syncfs),
+		call0(unix.SYS_SYNC, syncAll),
+	}
+}
+
+// seekOrigin is one of SEEK_*.
+type seekOrigin uint32
+
+func (o seekOrigin) String() string {
+	if o > unix.SEEK_HOLE {
+		return strconv.Itoa(int(o))
+	}
+	return [...]string{"SEEK_SET", "SEEK_CUR", "SEEK_END", "SEEK_DATA", "SEEK_HOLE"}[o]
+}
+
+func lseek(t *kernel.Task, fd vfs.FD, offset int64, origin seekOrigin) (int64, error) {
+	f, err := t.Files().Get(fd)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Release()
+	return f.SeekTo(t, offset, int(origin))
+}
+
+func truncate(t *kernel.Task, name guest.Path, size int64) (int, error) {
+	if size < 0 {
+		return 0, unix.EINVAL
+	}
+	return onPath(t, unix.AT_FDCWD, name, 0, func(at vfs.Location) error { return at.Truncate(t, size) })
+}
+
+func ftruncate(t *kernel.Task, fd vfs.FD, size int64) (int, error) {
+	if size < 0 {
+		return 0, unix.EINVAL
+	}
+	return onFile(t, fd, func(f *vfs.File) error { return f.Truncate(t, size) })
+}
+
+func fallocate(t *kernel.Task, fd vfs.FD, mode uint32, offset, length int64) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error { return f.Allocate(t, mode, offset, length) })
+}
+
+func fadvise(t *kernel.Task, fd vfs.FD, _, length int64, advice uint32) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error {
+		switch {
+		case f.Location().Type() == unix.S_IFIFO:
+			return unix.ESPIPE
+		case length < 0, advice > unix.FADV_NOREUSE:
+			return unix.EINVAL
+		}
+		return nil
+	})
+}
+
+func readahead(t *kernel.Task, fd vfs.FD, _, length int64) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error {
+		switch {
+		case !f.Flags().Readable():
+			return unix.EBADF
+		case length < 0, !f.Location().Type().IsRegular():
+			return unix.EINVAL
+		}
+		return nil
+	})
+}
+
+func fsync(t *kernel.Task, fd vfs.FD) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error { return f.Sync(t, false) })
+}
+
+func fdatasync(t *kernel.Task, fd vfs.FD) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error { return f.Sync(t, true) })
+}
+
+func syncFileRange(t *kernel.Task, fd vfs.FD, offset, length int64, flags uint32) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error {
+		switch kind := f.Location().Type(); {
+		case flags&^unix.SYNC_FILE_RANGE_WRITE_AND_WAIT != 0, offset < 0, length < 0, offset+length < 0:
+			return unix.EINVAL
+		case !kind.IsRegular() && !kind.IsDir():
+			return unix.ESPIPE
+		case flags == 0:
+			return nil
+		}
+		return f.Sync(t, true)
+	})
+}
+
+func syncfs(t *kernel.Task, fd vfs.FD) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error { return f.Location().SyncFS(t) })
+}
+
+func syncAll(t *kernel.Task) (int, error) {
+	t.Kernel().VFS().Sync(t)
+	return 0, nil
+}

@@ -1,0 +1,135 @@
+// Package host has what the systrap and ptrace platforms share: both run guest
+// code in host processes, called stubs, that descend from one source stub. It
+// is not an API.
+//
+// Above the guest's memory, every stub has the arena:
+//
+//	Code       one page: the platform's stub, then the bootstrap
+//	script     the bootstrap's instructions, in the source stub only
+//	vDSO       the host's, with its data pages
+//	Free       up to 4 GiB from Code, for the platform
+package host
+
+import (
+	"bufio"
+	"bytes"
+	"errors"
+	"fmt"
+	"os"
+	"strconv"
+	"strings"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+const (
+	bootstrapOffset = platform.PageSize / 2
+	scriptOffset    = platform.PageSize
+	scriptSize      = 3 * platform.PageSize
+	vdsoOffset      = scriptOffset + scriptSize
+	arenaSize       = 1 << 20
+
+	arenaStep    = 4 << 30
+	highestArena = 1<<47 - arenaStep
+	userSpaceEnd = platform.MaxSegmentBase
+
+	// lowestAddress is the usual vm.mmap_min_addr.
+	lowestAddress = 64 << 10
+
+	// EndOfCode is the QUAD that ends a piece of relocatable assembly.
+	EndOfCode = 0xcccccccccccccccc
+)
+
+// An Arena is the part of every stub's address space that is not the guest's.
+type Arena struct {
+	// Code is the page that holds the stub's code, at its start.
+	Code platform.Addr
+	// Free is the start of the space that the platform may map.
+	Free platform.Addr
+
+	memory []byte           // in this process, until the source is started
+	clock  []platform.Range // the vDSO's mappings in this process, in order
+	vdso   platform.Range   // in the stubs
+}
+
+// NewArena prepares an arena around position-independent code that ends in
+// EndOfCode.
+func NewArena(code unsafe.Pointer) (*Arena, error) {
+	a := new(Arena)
+	if err := a.reserve(); err != nil {
+		return nil, fmt.Errorf("reserve memory for the stub: %w", err)
+	}
+	copy(a.memory[:bootstrapOffset], codeAt(code))
+	copy(a.memory[bootstrapOffset:scriptOffset], codeAt(bootstrapCode()))
+	if err := unix.Mprotect(a.memory[:scriptOffset], unix.PROT_READ|unix.PROT_EXEC); err != nil {
+		return nil, fmt.Errorf("make the stub executable: %w", err)
+	}
+	if err := a.findVDSO(); err != nil {
+		return nil, fmt.Errorf("find the host's vDSO: %w", err)
+	}
+	return a, nil
+}
+
+// Layout is that of every stub.
+func (a *Arena) Layout() platform.Layout {
+	return platform.Layout{Min: lowestAddress, Max: a.Code, VDSO: a.vdso}
+}
+
+func codeAt(p unsafe.Pointer) []byte {
+	code := unsafe.Slice((*byte)(p), bootstrapOffset)
+	return code[:bytes.Index(code, bytes.Repeat([]byte{EndOfCode & 0xff}, 8))+1]
+}
+
+// reserve takes the highest place that this process's own mappings leave free.
+func (a *Arena) reserve() error {
+	const readWrite, fresh = unix.PROT_READ | unix.PROT_WRITE, unix.MAP_PRIVATE | unix.MAP_ANONYMOUS
+	for a.Code = highestArena; ; a.Code -= arenaStep {
+		p, err := unix.MmapPtr(-1, 0, unsafe.Add(nil, a.Code), arenaSize, readWrite, fresh|unix.MAP_FIXED_NOREPLACE)
+		if errors.Is(err, unix.EEXIST) {
+			continue
+		} else if err != nil {
+			return err
+		}
+		a.memory, a.Free = unsafe.Slice((*byte)(p), arenaSize), a.Code+arenaSize
+		_, err = unix.MmapPtr(-1, 0, unsafe.Add(p, scriptOffset), scriptSize, readWrite,
+			unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_FIXED)
+		return err
+	}
+}
+
+// findVDSO locates the vDSO and its data. They work anywhere, as long as they
+// keep their distances.
+func (a *Arena) findVDSO() error {
+	maps, err := os.Open("/proc/self/maps")
+	if err != nil {
+		return err
+	}
+	defer maps.Close()
+	lines := bufio.NewScanner(maps)
+	for lines.Scan() {
+		fields := strings.Fields(lines.Text())
+		if len(fields) != 6 || fields[5] != "[vdso]" && !strings.HasPrefix(fields[5], "[vvar") {
+			continue
+		}
+		from, to, _ := strings.Cut(fields[0], "-")
+		start, startErr := strconv.ParseUint(from, 16, 64)
+		end, endErr := strconv.ParseUint(to, 16, 64)
+		if err := errors.Join(startErr, endErr); err != nil {
+			return err
+		}
+		r := platform.Range{Start: platform.Addr(start), End: platform.Addr(end)}
+		a.clock = append(a.clock, r)
+		if fields[5] == "[vdso]" {
+			a.vdso = platform.Range{Start: a.moved(r.Start), End: a.moved(r.End)}
+		}
+	}
+	return lines.Err()
+}
+
+// moved translates an address in this process's vDSO mappings to the stubs'.
+func (a *Arena) moved(addr platform.Addr) platform.Addr {
+	return a.Code + vdsoOffset + addr - a.clock[0].Start
+}

@@ -1,0 +1,122 @@
+package host
+
+import (
+	"errors"
+	"sync"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// PID is a stub's host process. Once it is reaped the number may name another,
+// so each platform uses it only under a lock that reaping takes.
+type PID int32
+
+// Signal sends a signal. A stub that has died is no error.
+func (p PID) Signal(signal unix.Signal) { _ = unix.Kill(int(p), signal) }
+
+// A Change is the part of a siginfo_t that waitid fills.
+type Change struct {
+	_      [2]int32
+	Code   int32
+	_      int32
+	PID    PID
+	_      uint32
+	Status int32
+	_      [100]byte
+}
+
+// AnyChild makes Wait return a change in any stub.
+const AnyChild PID = 0
+
+// Wait waits for the stub to exit, or to stop for its tracer. options are more
+// of waitid's.
+func (p PID) Wait(options int) (Change, error) {
+	kind := unix.P_PID
+	if p == AnyChild {
+		kind = unix.P_ALL
+	}
+	var c Change
+	for {
+		err := unix.Waitid(kind, int(p), (*unix.Siginfo)(unsafe.Pointer(&c)), options|unix.WEXITED|unix.WALL, nil)
+		if !errors.Is(err, unix.EINTR) {
+			return c, err
+		}
+	}
+}
+
+// Reap removes a stub that has exited or is about to.
+func (p PID) Reap() { _, _ = p.Wait(0) }
+
+// The kinds of a process's CPU clock. Only the last is finer than a host tick.
+const (
+	clockTicks = iota
+	clockUserTicks
+	clockExact
+)
+
+func (p PID) clock(kind int32) (time.Duration, error) {
+	var now unix.Timespec
+	err := unix.ClockGettime(^int32(p)<<3|kind, &now)
+	return time.Duration(now.Nano()), err
+}
+
+// A Stopwatch measures the processor time of one stub while it stands for one
+// guest thread.
+type Stopwatch struct {
+	mu    sync.Mutex
+	pid   PID // 0 once stopped
+	start [3]time.Duration
+	last  platform.CPUTime
+}
+
+func (s *Stopwatch) sample() (now [3]time.Duration, ok bool) {
+	for kind := range now {
+		var err error
+		if now[kind], err = s.pid.clock(int32(kind)); err != nil {
+			return now, false
+		}
+	}
+	return now, true
+}
+
+// Start counts from now, or for a fresh stub from its birth.
+func (s *Stopwatch) Start(pid PID, fresh bool) {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pid = pid; !fresh {
+		s.start, _ = s.sample()
+	}
+}
+
+// Read divides the exact total as the ticks fell, and never goes backwards.
+func (s *Stopwatch) Read() platform.CPUTime {
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	if s.pid == 0 {
+		return s.last
+	}
+	now, ok := s.sample()
+	total := now[clockExact] - s.start[clockExact]
+	if !ok || total <= s.last.Total() {
+		return s.last
+	}
+	user := total
+	if ticks := now[clockTicks] - s.start[clockTicks]; ticks > 0 {
+		user = time.Duration(float64(total) * float64(now[clockUserTicks]-s.start[clockUserTicks]) / float64(ticks))
+	}
+	user = min(max(user, s.last.User), total-s.last.System)
+	s.last = platform.CPUTime{User: user, System: total - user}
+	return s.last
+}
+
+// Stop fixes the reading. It must come before the stub is reaped.
+func (s *Stopwatch) Stop() {
+	s.Read()
+	s.mu.Lock()
+	defer s.mu.Unlock()
+	s.pid = 0
+}

@@ -1,0 +1,147 @@
+package systrap
+
+import (
+	"fmt"
+	"sync/atomic"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
+
+// A mailbox is the memory that one stub shares with the Sentry: a signal stack
+// with a header above it. The stub can write all of it at any moment, so the
+// Sentry reads each field once, and trusts none.
+const (
+	mailboxSize   = 16 << 10
+	headerSize    = 256
+	stackSize     = mailboxSize - headerSize
+	mailboxProt   = unix.PROT_READ | unix.PROT_WRITE
+	mailboxFlags  = unix.MAP_SHARED | unix.MAP_FIXED
+	mailboxAdvice = unix.MADV_DONTFORK
+
+	endOfCode = host.EndOfCode
+)
+
+// A turn says who acts next and, if it is the stub, what it does.
+type turn = uint32
+
+const (
+	turnBirth  turn = iota // map the mailbox
+	turnSentry             // the stub has reported, and waits
+	turnResume             // run guest code
+	turnCall               // make header.call
+	turnClone              // the same, and a child takes header.birth
+	turnSwap               // compare and swap, with header.call's arguments
+)
+
+type header struct {
+	turn   atomic.Uint32
+	polled atomic.Uint32 // the Sentry is watching turn, so the stub may spin
+	frame  atomic.Uint64 // the stub's address of a frame
+	fsBase uint64
+	gsBase uint64
+	result uint64
+	call   host.Call
+	birth  birth
+}
+
+// birth is what a new stub needs in order to find its mailbox, in R12 to R15.
+type birth struct {
+	header, offset, password, fd uint64
+}
+
+type mailbox struct {
+	stack [stackSize]byte
+	header
+	_ [headerSize - unsafe.Sizeof(header{})]byte
+}
+
+func stubCode() unsafe.Pointer
+
+// slabSize is the number of mailboxes that share a host descriptor and a
+// mapping in the Sentry, which are too slow to make for each.
+const slabSize = 64
+
+// A slab hands out each of its mailboxes once. A hostile stub can pass its
+// mapping on to a child, so a used mailbox is never safe to give to another.
+type slab struct {
+	fd           int
+	memory       []byte
+	used, unused int // handed out, and given back
+}
+
+func newSlab() (*slab, error) {
+	fd, err := unix.MemfdCreate("mailboxes", unix.MFD_CLOEXEC)
+	if err != nil {
+		return nil, fmt.Errorf("create mailboxes: %w", err)
+	}
+	s := &slab{fd: fd}
+	if err = unix.Ftruncate(fd, slabSize*mailboxSize); err == nil {
+		s.memory, err = unix.Mmap(fd, 0, slabSize*mailboxSize, mailboxProt, unix.MAP_SHARED)
+	}
+	if err != nil {
+		unix.Close(fd)
+		return nil, fmt.Errorf("map mailboxes: %w", err)
+	}
+	return s, nil
+}
+
+// take returns a fresh mailbox and its offset in the file.
+func (s *slab) take() (*mailbox, uint64) {
+	offset := s.used * mailboxSize
+	s.used++
+	return (*mailbox)(unsafe.Pointer(&s.memory[offset])), uint64(offset)
+}
+
+// pin keeps the slab mapped until one more giveBack.
+func (s *slab) pin() { s.unused-- }
+
+// giveBack says that nothing in the Sentry will touch one mailbox again.
+func (s *slab) giveBack() {
+	if s.unused++; s.unused == slabSize {
+		go func() {
+			_ = unix.Munmap(s.memory)
+			unix.Close(s.fd)
+		}()
+	}
+}
+
+// frame is Linux's ucontext_t and the siginfo_t after it.
+type frame struct {
+	flags, link uint64
+	stack       struct{ base, flags, size uint64 }
+
+	r8, r9, r10, r11, r12, r13, r14, r15    uint64
+	rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp  uint64
+	rip, eflags                             uint64
+	cs, _, _, ss                            uint16
+	errorCode, vector, _, _, fpStateAddress uint64
+	_                                       [8]uint64
+
+	mask uint64
+	info host.SignalInfo
+	_    [128 - unsafe.Sizeof(host.SignalInfo{})]byte
+}
+
+// frameLayout returns the offsets at which Linux puts a frame and its
+// floating-point state on an empty signal stack.
+func frameLayout() (frameOffset, fpOffset uint64) {
+	fpOffset = uint64(stackSize-platform.FPStateSize()) &^ 63
+	return (fpOffset - uint64(unsafe.Sizeof(frame{})) - 8) &^ 15, fpOffset
+}
+
+func (f *frame) load(r *platform.Registers) {
+	r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15 = f.r8, f.r9, f.r10, f.r11, f.r12, f.r13, f.r14, f.r15
+	r.Rdi, r.Rsi, r.Rbp, r.Rbx, r.Rdx, r.Rax, r.Rcx, r.Rsp = f.rdi, f.rsi, f.rbp, f.rbx, f.rdx, f.rax, f.rcx, f.rsp
+	r.Rip, r.Eflags, r.Cs, r.Ss = f.rip, f.eflags, uint64(f.cs), uint64(f.ss)
+}
+
+func (f *frame) store(r *platform.Registers) {
+	f.r8, f.r9, f.r10, f.r11, f.r12, f.r13, f.r14, f.r15 = r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15
+	f.rdi, f.rsi, f.rbp, f.rbx, f.rdx, f.rax, f.rcx, f.rsp = r.Rdi, r.Rsi, r.Rbp, r.Rbx, r.Rdx, r.Rax, r.Rcx, r.Rsp
+	cs, ss := host.Selectors(r)
+	f.rip, f.eflags, f.cs, f.ss = r.Rip, r.Eflags, uint16(cs), uint16(ss)
+}

@@ -1,0 +1,75 @@
+package systrap
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
+
+// give hands s an order, and does not wait.
+func (p *systrap) give(s *stub, kind turn, call host.Call) {
+	p.coolDown(s)
+	s.box.call = call
+	if kind != turnSwap {
+		s.permit(call)
+	}
+	b := p.handOver(s, kind)
+	p.mu.Unlock()
+	b.ring()
+	p.mu.Lock()
+}
+
+// order has s do something and returns the register that it reports. That may
+// be a lie, which can harm only its own process.
+func (p *systrap) order(s *stub, kind turn, call host.Call) (uint64, error) {
+	if s.dead {
+		return 0, platform.ErrDead
+	}
+	p.give(s, kind, call)
+	p.awaitReport(s, s)
+	if s.dead {
+		return 0, platform.ErrDead
+	}
+	return s.box.result, nil
+}
+
+// awaitReport waits for s to report or die. If that takes too long, the
+// watchdog kills the space of the one that is to blame.
+func (p *systrap) awaitReport(s, blame *stub) {
+	p.expect(blame)
+	p.await(func() bool { return s.waiting() || blame.dead })
+	p.excuse(blame)
+}
+
+// clone has parent make a stub, and waits until that is ready.
+func (p *systrap) clone(parent *stub, flags uint64, in *space, slot int) (*stub, error) {
+	if parent.dead {
+		return nil, platform.ErrDead
+	}
+	child, err := p.conceive(in, slot)
+	if err != nil {
+		return nil, unix.ENOMEM
+	}
+	parent.box.birth = child.birth
+	result, err := p.order(parent, turnClone, host.NewCall(unix.SYS_CLONE, flags))
+	if err == nil {
+		_, err = host.Result(result)
+	}
+	if err == nil {
+		p.awaitReport(child, parent)
+		if parent.dead {
+			err = platform.ErrDead
+		} else if child.dead {
+			err = unix.ENOMEM
+		}
+	}
+	if err == nil {
+		return child, nil
+	}
+	if child.pid != 0 {
+		p.kill(in)
+	}
+	p.bury(child)
+	return nil, err
+}

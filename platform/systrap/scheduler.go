@@ -1,0 +1,181 @@
+package systrap
+
+import (
+	"iter"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// The scheduler lets the host thread that hears a stub ring run its syscall,
+// since a hand-off through Go's scheduler can cost a wake on another core. Each
+// runner is a coroutine, and workers are the goroutines that resume them.
+//
+// Usually there is one worker, which listens whenever nothing is runnable. Every
+// listener would wake on every ring, so a worker that finds another listening
+// ends. The watchdog adds a worker when a syscall takes long.
+type scheduler struct {
+	runnable  []*runner
+	busy      int  // workers that are inside a runner
+	starting  bool // a worker is on its way
+	listening bool
+	awaiting  int // callers of await
+}
+
+type runner struct {
+	p       *systrap
+	resume  func() (struct{}, bool)
+	suspend func(struct{}) bool
+
+	// Guarded by p.mu.
+	thread   *thread // the last that it ran
+	parked   bool    // it has yielded, and is not runnable
+	wanted   bool    // it was scheduled before it could park
+	sleeping bool
+	woken    bool
+}
+
+func (p *systrap) NewRunner() platform.Runner { return &runner{p: p} }
+
+func (r *runner) Start(body func()) {
+	r.resume, _ = iter.Pull(func(suspend func(struct{}) bool) {
+		r.suspend = suspend
+		body()
+	})
+	r.p.mu.Lock()
+	defer r.p.mu.Unlock()
+	r.parked = true
+	r.p.schedule(r)
+	r.p.dispatch()
+}
+
+// yield returns after one call of schedule, which may have come already.
+func (r *runner) yield() { r.suspend(struct{}{}) }
+
+func (r *runner) Sleep() {
+	p := r.p
+	p.mu.Lock()
+	if r.woken {
+		r.woken = false
+		p.mu.Unlock()
+		return
+	}
+	r.sleeping = true
+	if t := r.thread; t != nil && !t.released {
+		p.coolDown(t.stub)
+	}
+	p.mu.Unlock()
+	r.yield()
+}
+
+func (r *runner) Wake() {
+	r.p.mu.Lock()
+	defer r.p.mu.Unlock()
+	if !r.sleeping {
+		r.woken = true
+		return
+	}
+	r.sleeping = false
+	r.p.schedule(r)
+	r.p.dispatch()
+}
+
+func (p *systrap) schedule(r *runner) {
+	if !r.parked {
+		r.wanted = true
+		return
+	}
+	r.parked = false
+	p.runnable = append(p.runnable, r)
+	p.queued.Add(1)
+}
+
+// dispatch sees to it that some worker will soon look for work.
+func (p *systrap) dispatch() {
+	if p.busy == 0 && !p.polling && (len(p.runnable) > 0 || !p.listening) {
+		p.startWorker()
+	}
+}
+
+func (p *systrap) startWorker() {
+	if !p.starting {
+		p.starting = true
+		go p.work()
+	}
+}
+
+func (p *systrap) work() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.starting = false
+	for {
+		switch {
+		case len(p.runnable) > 0:
+			p.runNext()
+		case p.listening || p.closed:
+			return
+		case p.hot != nil:
+			p.spin()
+		default:
+			p.listen(false)
+		}
+	}
+}
+
+func (p *systrap) runNext() {
+	r := p.runnable[0]
+	p.runnable[0] = nil
+	if len(p.runnable) == 1 {
+		p.runnable = p.runnable[:0] // the usual case keeps its memory
+	} else {
+		p.runnable = p.runnable[1:]
+	}
+	p.queued.Add(-1)
+	p.busy++
+	p.noteProgress()
+	p.mu.Unlock()
+	_, alive := r.resume()
+	p.mu.Lock()
+	p.busy--
+	if r.parked = alive; alive && r.wanted {
+		r.wanted = false
+		p.schedule(r)
+	}
+}
+
+// listen handles one notification. With alarm, a stub's death ends it too.
+func (p *systrap) listen(alarm bool) {
+	p.listening = true
+	p.mu.Unlock()
+	var n notification
+	rung := (!alarm || p.listener.await()) && p.listener.receive(&n)
+	p.mu.Lock()
+	if rung {
+		p.handle(&n)
+	}
+	p.stopListening()
+}
+
+func (p *systrap) stopListening() {
+	p.listening = false
+	if p.awaiting > 0 {
+		p.changed.Broadcast()
+	}
+}
+
+// await waits for stubs without yielding, because its caller may hold locks
+// that other runners want. It listens for itself unless another does.
+func (p *systrap) await(done func() bool) {
+	p.awaiting++
+	for !done() {
+		if p.listening {
+			p.changed.Wait()
+			continue
+		}
+		p.listen(true)
+		if len(p.runnable) > 0 {
+			p.dispatch()
+		}
+	}
+	p.awaiting--
+	p.dispatch()
+}

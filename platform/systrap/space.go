@@ -1,0 +1,138 @@
+package systrap
+
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
+
+// A space is a host process group of stubs that share their memory. It lives
+// and dies whole: if the host kills one of them, the rest follow.
+type space struct {
+	host.Memory
+	p *systrap
+
+	// leader gives the group its number and is the target of copies, so it
+	// stays, idle if need be, until the end.
+	leader *stub
+	slots  []*stub
+	idle   []*stub
+	dead   bool
+}
+
+const (
+	// maxIdle stubs are kept for a space's next threads and vforks.
+	maxIdle = 4
+
+	// maxSlots keeps the mailboxes within the arena.
+	maxSlots = 1 << 17
+)
+
+func (p *systrap) newSpace() *space { return &space{p: p} }
+
+func (as *space) occupy(s *stub) {
+	for len(as.slots) <= s.slot {
+		as.slots = append(as.slots, nil)
+	}
+	as.slots[s.slot] = s
+}
+
+func (as *space) vacate(s *stub) { as.slots[s.slot] = nil }
+
+func (as *space) freeSlot() int {
+	if slot := slices.Index(as.slots, nil); slot >= 0 {
+		return slot
+	}
+	return len(as.slots)
+}
+
+// kill ends a space, and with it any child of its stubs that never rang.
+func (p *systrap) kill(as *space) {
+	if as.dead {
+		return
+	}
+	as.dead = true
+	if as.leader != nil {
+		(-as.leader.pid).Signal(unix.SIGKILL)
+		as.leader.pid.Signal(unix.SIGKILL) // in case it never joined its group
+	}
+	for _, s := range as.slots {
+		if s != nil {
+			p.bury(s)
+		}
+	}
+}
+
+func (as *space) Release() {
+	as.p.mu.Lock()
+	defer as.p.mu.Unlock()
+	for _, s := range as.slots {
+		if s != nil && s.thread != nil {
+			s.thread.onDeath = nil
+		}
+	}
+	as.p.kill(as)
+}
+
+func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, next uint32) (uint32, error) {
+	if !as.Writable(addr) {
+		return 0, unix.EFAULT
+	}
+	as.p.mu.Lock()
+	defer as.p.mu.Unlock()
+	found, err := as.p.order(on.(*thread).stub, turnSwap, host.NewCall(0, uint64(addr), uint64(old), uint64(next)))
+	return uint32(found), err
+}
+
+func (as *space) Fork(on platform.Thread) (platform.AddressSpace, platform.Thread, error) {
+	p, parent := as.p, on.(*thread).stub
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	// The child inherits the parent's signal stack, and cannot change that while
+	// it stands on it, so its mailbox takes the same address.
+	child, err := p.clone(parent, host.CloneProcess, p.newSpace(), parent.slot)
+	if err != nil {
+		return nil, nil, err
+	}
+	return child.space, p.newThread(child), nil
+}
+
+func (as *space) NewThread(on platform.Thread) (platform.Thread, error) {
+	p := as.p
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	if as.dead {
+		return nil, platform.ErrDead
+	}
+	if n := len(as.idle); n > 0 {
+		s := as.idle[n-1]
+		as.idle = as.idle[:n-1]
+		return p.newThread(s), nil
+	}
+	slot := as.freeSlot()
+	if slot >= maxSlots {
+		return nil, unix.EAGAIN
+	}
+	child, err := p.clone(on.(*thread).stub, host.CloneThread, as, slot)
+	if err != nil {
+		return nil, err
+	}
+	return p.newThread(child), nil
+}
+
+// retire keeps or kills a stub whose thread has been released.
+func (as *space) retire(s *stub) {
+	switch {
+	case s.reaped:
+		s.slab.giveBack()
+	case s.dead:
+	case s == as.leader || len(as.idle) < maxIdle:
+		as.idle = append(as.idle, s)
+	default:
+		s.pid.Signal(unix.SIGKILL)
+		as.p.bury(s)
+	}
+}

@@ -1,0 +1,271 @@
+package systrap
+
+import (
+	"math/rand/v2"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
+
+// A stub is one host task. It stands for one guest thread at a time, and may
+// be kept for the next. The Sentry's view of it, here, is the truth.
+type stub struct {
+	space   *space
+	slot    int           // which of the space's mailbox addresses it has
+	address platform.Addr // of the mailbox, in the stub
+	box     *mailbox
+	slab    *slab
+	birth   birth
+
+	pid    host.PID // 0 until its first ring
+	thread *thread  // nil while it is idle
+	fresh  bool     // it has not stood for a thread yet
+	dead   bool
+	reaped bool
+
+	// turn is turnSentry from a report until the next hand-over.
+	turn turn
+
+	// A stub that has reported is spinning, or on its way to ring, or one of:
+	ring     notificationID
+	rung     bool
+	sleeping bool
+
+	// orders are the host calls that it may make before its next report.
+	orders     [2]host.Call
+	orderCount int
+	attempts   int
+}
+
+const (
+	// maxRinging bounds the open notifications, which Linux keeps in a list that
+	// every ring walks. Older ones move to the futex in their mailbox.
+	maxRinging = 16
+
+	// maxAttempts bounds the host calls for one hand-over. An honest stub repeats
+	// a call only if the host stopped or froze it half-way.
+	maxAttempts = 8
+)
+
+// conceive prepares a stub for a clone order to bring to life.
+func (p *systrap) conceive(in *space, slot int) (*stub, error) {
+	if p.slab == nil || p.slab.used == slabSize {
+		fresh, err := newSlab()
+		if err != nil {
+			return nil, err
+		}
+		p.slab = fresh
+	}
+	box, offset := p.slab.take()
+	s := &stub{
+		space: in, slot: slot, address: p.arena.Free + platform.Addr(slot)*mailboxSize,
+		box: box, slab: p.slab, fresh: true, turn: turnBirth,
+	}
+	// The global generator is ChaCha8 with a seed from the host.
+	s.birth = birth{header: uint64(s.address) + stackSize, offset: offset, password: rand.Uint64(), fd: uint64(s.slab.fd)}
+	s.permit(
+		host.NewCall(unix.SYS_MMAP, uint64(s.address), mailboxSize, mailboxProt, mailboxFlags, s.birth.fd, offset),
+		host.NewCall(unix.SYS_MADVISE, uint64(s.address), mailboxSize, mailboxAdvice),
+	)
+	in.occupy(s)
+	p.unborn[s.birth.password] = s
+	return s, nil
+}
+
+func (s *stub) permit(orders ...host.Call) {
+	s.orderCount, s.attempts = copy(s.orders[:], orders), 0
+}
+
+// waiting reports whether the Sentry has nothing more to expect of s.
+func (s *stub) waiting() bool { return s.turn == turnSentry || s.dead }
+
+// handOver gives s the turn. The caller rings the returned bell once it has
+// dropped the lock, since the stub may take this core at once.
+func (p *systrap) handOver(s *stub, next turn) (b bell) {
+	s.turn = next
+	s.box.turn.Store(next)
+	switch {
+	case s.rung:
+		p.forgetRing(s)
+		b.listener, b.id = &p.listener, s.ring
+	case s.sleeping:
+		s.sleeping = false
+		b.futex = uintptr(unsafe.Pointer(&s.box.turn))
+	}
+	return b
+}
+
+// A bell wakes a stub. The zero bell is for one that is awake.
+type bell struct {
+	listener *listener
+	id       notificationID
+	futex    uintptr
+}
+
+func (b bell) ring() {
+	if b.listener != nil {
+		b.listener.send(response{id: b.id, value: replyLook})
+	} else if b.futex != 0 {
+		_, _, _ = unix.RawSyscall(unix.SYS_FUTEX, b.futex, host.FutexWake, 1)
+	}
+}
+
+// answer responds to a notification. It drops the lock meanwhile, as for a bell.
+func (p *systrap) answer(r response) {
+	p.mu.Unlock()
+	p.listener.send(r)
+	p.mu.Lock()
+}
+
+func (p *systrap) forgetRing(s *stub) {
+	if s.rung {
+		s.rung = false
+		i := slices.Index(p.ringing, s)
+		p.ringing = slices.Delete(p.ringing, i, i+1)
+	}
+}
+
+// handle acts on a notification, of which only the kernel's fields are trusted.
+// The filter has checked its architecture and that it comes from the stub's page.
+func (p *systrap) handle(n *notification) {
+	s := p.stubs[n.pid]
+	switch {
+	case s == nil:
+		p.welcome(n)
+	case s.dead:
+	case n.number != ringSyscall:
+		call := host.Call{Number: uint64(n.number), Args: n.args}
+		if s.attempts++; s.attempts > maxAttempts || !slices.Contains(s.orders[:s.orderCount], call) {
+			p.kill(s.space)
+			return
+		}
+		p.answer(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
+	case s.turn != turnSentry && s.box.turn.Load() != turnSentry:
+		// It tired of spinning just before it was given the turn.
+		p.answer(response{id: n.id, value: replyLook})
+	default:
+		p.forgetRing(s)
+		s.ring, s.rung, s.sleeping = n.id, true, false
+		p.ringing = append(p.ringing, s)
+		if s.turn != turnSentry {
+			p.reported(s)
+		}
+		if len(p.ringing) > maxRinging {
+			p.putToSleep(p.ringing[0])
+		}
+	}
+}
+
+func (p *systrap) putToSleep(s *stub) {
+	p.forgetRing(s)
+	s.sleeping = true
+	p.answer(response{id: s.ring, value: replySleep})
+}
+
+// welcome learns a new stub's PID from the kernel, never from a stub's word.
+func (p *systrap) welcome(n *notification) {
+	s := p.unborn[n.args[0]]
+	if s == nil || n.number != ringSyscall || p.closed {
+		n.pid.Signal(unix.SIGKILL)
+		return
+	}
+	delete(p.unborn, s.birth.password)
+	s.pid, p.stubs[n.pid] = n.pid, s
+	if s.space.leader == nil {
+		s.space.leader = s
+		s.space.Attach(s.pid, p.Layout())
+	}
+	// Even a thread is put in its group, in case a colluding process made it.
+	if err := unix.Setpgid(int(s.pid), int(s.space.leader.pid)); err != nil {
+		s.pid.Signal(unix.SIGKILL)
+		return
+	}
+	p.answer(response{id: n.id, value: replyLook})
+}
+
+// reported takes the turn back from s.
+func (p *systrap) reported(s *stub) {
+	was := s.turn
+	s.turn, s.orderCount = turnSentry, 0
+	if was == turnResume {
+		p.running--
+		p.excuse(s)
+		p.schedule(s.thread.runner)
+	} else if s.thread == nil {
+		p.tendPool()
+	}
+}
+
+// reap notices the death of every stub.
+func (p *systrap) reap() {
+	for {
+		exit, err := host.AnyChild.Wait(unix.WNOWAIT)
+		if err != nil {
+			return // even the source is gone, so there will be no more
+		}
+		p.mu.Lock()
+		s := p.stubs[exit.PID]
+		var leads *space
+		var last *thread
+		if s != nil {
+			if last = s.thread; !s.dead {
+				p.kill(s.space)
+			}
+			if s == s.space.leader {
+				leads = s.space
+			}
+			delete(p.stubs, s.pid)
+			p.dispose(s)
+		}
+		p.mu.Unlock()
+		if last != nil {
+			last.stopwatch.Stop()
+		}
+		if leads != nil {
+			leads.Detach()
+		}
+		exit.PID.Reap()
+	}
+}
+
+// bury makes s dead to the Sentry, and tells whoever waits for it.
+func (p *systrap) bury(s *stub) {
+	if s.dead {
+		return
+	}
+	s.dead = true
+	p.forgetRing(s)
+	p.excuse(s)
+	if p.hot == s {
+		p.hot = nil
+	}
+	if s.turn == turnResume {
+		p.running--
+		p.schedule(s.thread.runner)
+		p.dispatch()
+	}
+	if s.thread != nil && s.thread.onDeath != nil {
+		go s.thread.onDeath()
+	}
+	if p.awaiting > 0 {
+		p.listener.raiseAlarm()
+		p.changed.Broadcast()
+	}
+	if s.pid == 0 {
+		delete(p.unborn, s.birth.password)
+		p.dispose(s)
+	}
+}
+
+// dispose frees what a stub had, once its host task is gone or never was.
+func (p *systrap) dispose(s *stub) {
+	s.reaped = true
+	s.space.vacate(s)
+	if s.thread == nil {
+		s.slab.giveBack()
+	}
+}

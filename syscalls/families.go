@@ -16,6 +16,7 @@ func families(s Services) [][]entry {
 		// Reading, writing and waiting.
 
 		// In-memory files.
+		memfdCalls(s),
 
 		// Identity, limits and the system.
 

@@ -2,6 +2,7 @@ package syscalls
 
 import (
 	"github.com/redoubt-sandbox/redoubt/netstack"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
 )
 
@@ -11,6 +12,7 @@ import (
 // zero value.
 type Services struct {
 	// In-memory files.
+	Memfds *tmpfs.Filesystem // not mounted anywhere
 
 	// Sockets.
 	Network     *netstack.Network

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"maps"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -19,6 +20,8 @@ type Session struct {
 	id       PID
 	groups   int
 	terminal Terminal
+
+	formerForeground atomic.Pointer[ProcessGroup] // of a terminal that hung up
 }
 
 // ID is the group's id.

@@ -1,5 +1,7 @@
 package kernel
 
+import "golang.org/x/sys/unix"
+
 // A Terminal is a controlling terminal. It keeps its own foreground group.
 type Terminal interface {
 	// LeaderExited is called, with no lock held, once the leader of the session
@@ -28,6 +30,7 @@ func (p *Process) AcquireTerminal(terminal Terminal) bool {
 		return false
 	}
 	s.terminal, p.hasTerminal = terminal, true
+	s.formerForeground.Store(nil)
 	return true
 }
 
@@ -56,6 +59,20 @@ func (s *Session) ReleaseTerminal() Terminal {
 	return terminal
 }
 
+// HangUp takes away a terminal whose other end has closed. The leader gets SIGHUP
+// now, and the job that was in the foreground gets it when the leader exits.
+func (s *Session) HangUp(foreground *ProcessGroup) {
+	s.formerForeground.Store(foreground)
+	if s.ReleaseTerminal() == nil {
+		return
+	}
+	if leader := s.Leader(); leader != nil {
+		// A standard signal always fits in the queue.
+		_ = leader.SendSignal(KernelSignal(unix.SIGHUP))
+		_ = leader.SendSignal(KernelSignal(unix.SIGCONT))
+	}
+}
+
 // Leader is the process that made the session, or nil once that is reaped.
 func (s *Session) Leader() *Process { return s.kernel.Process(s.id) }
 
@@ -64,6 +81,9 @@ func (p *Process) hangUpTerminal() {
 	if s := p.Session(); s.id == p.pid {
 		if terminal := s.ReleaseTerminal(); terminal != nil {
 			terminal.LeaderExited(s)
+		} else if g := s.formerForeground.Load(); g != nil {
+			g.SendSignal(KernelSignal(unix.SIGHUP))
+			g.SendSignal(KernelSignal(unix.SIGCONT))
 		}
 	}
 }

@@ -1,0 +1,97 @@
+package syscalls
+
+import (
+	"errors"
+	"runtime/debug"
+	"sync/atomic"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+)
+
+// maxComplaints bounds the warnings about each syscall, so that a guest cannot
+// fill the log.
+const maxComplaints = 10
+
+// Options say what a Table logs.
+type Options struct {
+	Log    *logrus.Logger
+	Strace bool
+}
+
+// A Table is the kernel.Dispatcher of one sandbox.
+type Table struct {
+	options Options
+	entries [tableSize]*entry
+
+	// unsupported counts calls by number. The last slot is for numbers beyond the table.
+	unsupported [tableSize + 1]atomic.Uint64
+	complaints  [tableSize]atomic.Uint64
+}
+
+// NewTable returns a table of all the families.
+func NewTable(s Services, options Options) *Table {
+	return &Table{options: options, entries: index(s)}
+}
+
+// Dispatch implements kernel.Dispatcher.
+func (table *Table) Dispatch(t *kernel.Task, number kernel.SyscallNumber, args kernel.SyscallArgs) (uint64, error) {
+	if table.options.Strace {
+		return table.trace(t, number, args)
+	}
+	return table.call(t, number, args)
+}
+
+func (table *Table) find(number kernel.SyscallNumber) *entry {
+	if number < tableSize {
+		return table.entries[number]
+	}
+	return nil
+}
+
+func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kernel.SyscallArgs) (result uint64, err error) {
+	e := table.find(number)
+	if e == nil {
+		if table.unsupported[min(number, tableSize)].Add(1) == 1 {
+			table.options.Log.Debugf("%s (%d) called %s, which is not supported", t.Name(), t.TID(), Name(number))
+		}
+		return 0, unix.ENOSYS
+	}
+	defer func() {
+		if bug := recover(); bug != nil {
+			table.complain(number, "a bug in Redoubt has killed process %d in %s: %v\n%s", t.Process().PID(), Name(number), bug, debug.Stack())
+			t.ExitGroup(unix.WaitStatus(unix.SIGKILL))
+			err = unix.EIO
+		}
+	}()
+	result, err = e.call(t, args)
+	if _, plain := err.(unix.Errno); plain || err == nil {
+		return result, err
+	}
+	if errno, wrapped := errors.AsType[unix.Errno](err); wrapped {
+		return 0, errno
+	}
+	table.complain(number, "%s by task %d fails with EIO: %v", Name(number), t.TID(), err)
+	return 0, unix.EIO
+}
+
+func (table *Table) complain(number kernel.SyscallNumber, format string, args ...any) {
+	if table.complaints[number].Add(1) <= maxComplaints {
+		table.options.Log.Warnf(format, args...)
+	}
+}
+
+// LogUnsupported adds to the debug log how often each unsupported syscall was called.
+func (table *Table) LogUnsupported() {
+	for number := range table.unsupported {
+		name := "numbers that Linux does not have"
+		if count := table.unsupported[number].Load(); count > 0 {
+			if number < tableSize {
+				name = Name(kernel.SyscallNumber(number))
+			}
+			table.options.Log.Debugf("unsupported calls to %s: %d", name, count)
+		}
+	}
+}

@@ -14,13 +14,25 @@ func families(s Services) [][]entry {
 		cwdCalls(), directoryCalls(), getdentsCalls(), statCalls(), setattrCalls(), xattrCalls(),
 
 		// Reading, writing and waiting.
+		readWriteCalls(),
+		spliceCalls(),
+		pipeCalls(),
+		pollCalls(),
+		epollCalls(),
 
 		// In-memory files.
 		memfdCalls(s),
 
 		// Identity, limits and the system.
+		identityCalls(),
+		limitCalls(),
+		priorityCalls(),
+		schedCalls(),
+		systemCalls(),
 
 		// Clocks and timers.
+		clockCalls(),
+		timerCalls(),
 
 		// Sockets.
 		socketCalls(s),

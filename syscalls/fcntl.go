@@ -105,7 +105,7 @@ func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand,
 	case unix.F_SETFL:
 		flags := vfs.OpenFlags(arg)
 		err := f.SetFlags(t, flags)
-		if err == nil && (flags^f.Flags()).Has(unix.O_ASYNC) {
+		if err == nil && (flags ^ f.Flags()).Has(unix.O_ASYNC) {
 			kernel.SignalledIOOf(f).Enable(fd, flags.Has(unix.O_ASYNC))
 		}
 		return 0, err

@@ -101,4 +101,5 @@ func (t *Task) sleep() {
 	t.asleep.Store(true)
 	t.runner.Sleep()
 	t.asleep.Store(false)
+	t.process.resumeCPUAlarms()
 }

@@ -67,6 +67,9 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 	if o.Created != nil {
 		o.Created(child.process)
 	}
+	if child.process != t.process {
+		child.process.EnforceCPULimit()
+	}
 	wait := child.vfork
 	child.runner.Start(child.run)
 	if wait != nil {

@@ -27,6 +27,7 @@ func (t *Task) Exec(image *Image) error {
 		return unix.EINTR
 	}
 	p := t.process
+	p.deletePOSIXTimers()
 	t.leaveMemory()
 	t.takeOverProcess()
 	t.futexOwner.Store(futex.NewOwner(futex.TID(p.pid)))

@@ -142,6 +142,7 @@ func (t *Task) leaveProcess() (last bool) {
 // exit makes a zombie of a process whose last thread has gone.
 func (p *Process) exit(last *Task) {
 	k := p.kernel
+	p.stopTimers()
 	p.hangUpTerminal()
 
 	k.mu.Lock()

@@ -52,6 +52,7 @@ type Kernel struct {
 
 	hostname, domainname atomic.Pointer[string]
 	queuedSignals        atomic.Int32
+	posixTimers          atomic.Int32
 
 	mu sync.RWMutex
 	// tasks has nil for an id that is reserved for a task in the making.

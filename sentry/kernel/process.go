@@ -32,6 +32,9 @@ type Process struct {
 	signalled   vfs.Events // a signal became pending in some thread
 	stateEvents vfs.Events // the process exited or was reaped
 
+	timers processTimers
+	parked parkedAlarms
+
 	// Guarded by Kernel.mu.
 	parent     *Process // nil if the parent is outside the sandbox
 	creator    *Task    // the thread of parent that counts as the parent

@@ -40,6 +40,7 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 		spec.Files.Release()
 		return nil, err
 	}
+	t.process.EnforceCPULimit()
 	loaded := make(chan error, 1)
 	t.runner.Start(func() {
 		image, err := spec.Load(t)

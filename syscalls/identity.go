@@ -1,0 +1,205 @@
+package syscalls
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+)
+
+func identityCalls() []entry {
+	return []entry{
+		call0(unix.SYS_GETUID, getuid),
+		call0(unix.SYS_GETEUID, geteuid),
+		call0(unix.SYS_GETGID, getgid),
+		call0(unix.SYS_GETEGID, getegid),
+		call3(unix.SYS_GETRESUID, getresuid),
+		call3(unix.SYS_GETRESGID, getresgid),
+		call1(unix.SYS_SETUID, setuid),
+		call1(unix.SYS_SETGID, setgid),
+		call2(unix.SYS_SETREUID, setreuid),
+		call2(unix.SYS_SETREGID, setregid),
+		call3(unix.SYS_SETRESUID, setresuid),
+		call3(unix.SYS_SETRESGID, setresgid),
+		call1(unix.SYS_SETFSUID, setfsuid),
+		call1(unix.SYS_SETFSGID, setfsgid),
+		call2(unix.SYS_GETGROUPS, getgroups),
+		call2(unix.SYS_SETGROUPS, setgroups),
+		call2(unix.SYS_CAPGET, capget),
+		call2(unix.SYS_CAPSET, capset),
+	}
+}
+
+// taskOrSelf finds a thread by its id, where 0 is the caller.
+func taskOrSelf(t *kernel.Task, tid kernel.PID) (*kernel.Task, error) {
+	if tid == 0 {
+		return t, nil
+	}
+	if other := t.Kernel().Task(tid); other != nil {
+		return other, nil
+	}
+	return nil, unix.ESRCH
+}
+
+func getuid(t *kernel.Task) (auth.UID, error)  { return t.Credentials().RealUID, nil }
+func geteuid(t *kernel.Task) (auth.UID, error) { return t.Credentials().EffectiveUID, nil }
+func getgid(t *kernel.Task) (auth.GID, error)  { return t.Credentials().RealGID, nil }
+func getegid(t *kernel.Task) (auth.GID, error) { return t.Credentials().EffectiveGID, nil }
+
+func storeThree[T any](t *kernel.Task, out [3]guest.Ptr[T], values [3]T) (int, error) {
+	for i := range out {
+		if err := out[i].Store(t, values[i]); err != nil {
+			return 0, err
+		}
+	}
+	return 0, nil
+}
+
+func getresuid(t *kernel.Task, real, effective, saved guest.Ptr[auth.UID]) (int, error) {
+	c := t.Credentials()
+	return storeThree(t, [3]guest.Ptr[auth.UID]{real, effective, saved}, [3]auth.UID{c.RealUID, c.EffectiveUID, c.SavedUID})
+}
+
+func getresgid(t *kernel.Task, real, effective, saved guest.Ptr[auth.GID]) (int, error) {
+	c := t.Credentials()
+	return storeThree(t, [3]guest.Ptr[auth.GID]{real, effective, saved}, [3]auth.GID{c.RealGID, c.EffectiveGID, c.SavedGID})
+}
+
+// An identityChange applies the outcome of one of auth's rules to a task.
+type identityChange struct{ t *kernel.Task }
+
+func (c identityChange) to(next *auth.Credentials, err error) (int, error) {
+	if err == nil {
+		c.t.SetCredentials(next)
+	}
+	return 0, err
+}
+
+func setuid(t *kernel.Task, uid auth.UID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetUID(uid))
+}
+
+func setgid(t *kernel.Task, gid auth.GID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetGID(gid))
+}
+
+func setreuid(t *kernel.Task, real, effective auth.UID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetREUID(real, effective))
+}
+
+func setregid(t *kernel.Task, real, effective auth.GID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetREGID(real, effective))
+}
+
+func setresuid(t *kernel.Task, real, effective, saved auth.UID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetRESUID(real, effective, saved))
+}
+
+func setresgid(t *kernel.Task, real, effective, saved auth.GID) (int, error) {
+	return identityChange{t}.to(t.Credentials().SetRESGID(real, effective, saved))
+}
+
+func setfsuid(t *kernel.Task, uid auth.UID) (auth.UID, error) {
+	old := t.Credentials()
+	t.SetCredentials(old.SetFSUID(uid))
+	return old.FSUID, nil
+}
+
+func setfsgid(t *kernel.Task, gid auth.GID) (auth.GID, error) {
+	old := t.Credentials()
+	t.SetCredentials(old.SetFSGID(gid))
+	return old.FSGID, nil
+}
+
+func getgroups(t *kernel.Task, room int32, out guest.Ptr[auth.GID]) (int, error) {
+	groups := t.Credentials().Groups
+	switch {
+	case room == 0:
+		return len(groups), nil
+	case int(room) < len(groups):
+		return 0, unix.EINVAL
+	}
+	return len(groups), out.StoreSlice(t, groups)
+}
+
+func setgroups(t *kernel.Task, count uint32, in guest.Ptr[auth.GID]) (int, error) {
+	switch {
+	case !t.Credentials().Can(unix.CAP_SETGID):
+		return 0, unix.EPERM
+	case count > auth.MaxGroups:
+		return 0, unix.EINVAL
+	}
+	groups, err := in.LoadSlice(t, int(count))
+	if err != nil {
+		return 0, err
+	}
+	return identityChange{t}.to(t.Credentials().SetGroups(groups))
+}
+
+// loadCapHeader returns the thread that a header names, and how many 32-bit
+// words its version gives each set. For an unknown version it stores the current
+// one, and fails with EINVAL.
+func loadCapHeader(t *kernel.Task, p guest.Ptr[unix.CapUserHeader]) (tid kernel.PID, words int, err error) {
+	header, err := p.Load(t)
+	if err != nil {
+		return 0, 0, err
+	}
+	switch header.Version {
+	case unix.LINUX_CAPABILITY_VERSION_1:
+		return kernel.PID(header.Pid), 1, nil
+	case unix.LINUX_CAPABILITY_VERSION_2, unix.LINUX_CAPABILITY_VERSION_3:
+		return kernel.PID(header.Pid), 2, nil
+	}
+	if err := guest.Ptr[uint32](p).Store(t, unix.LINUX_CAPABILITY_VERSION_3); err != nil {
+		return 0, 0, err
+	}
+	return 0, 0, unix.EINVAL
+}
+
+func capget(t *kernel.Task, header guest.Ptr[unix.CapUserHeader], out guest.Ptr[unix.CapUserData]) (int, error) {
+	tid, words, err := loadCapHeader(t, header)
+	switch {
+	case out == 0 && (err == nil || err == unix.EINVAL):
+		return 0, nil // a question about the version
+	case err != nil:
+		return 0, err
+	case tid < 0:
+		return 0, unix.EINVAL
+	}
+	target, err := taskOrSelf(t, tid)
+	if err != nil {
+		return 0, err
+	}
+	c := target.Credentials()
+	data := make([]unix.CapUserData, words)
+	for i := range data {
+		data[i] = unix.CapUserData{
+			Effective:   uint32(c.Effective >> (32 * i)),
+			Permitted:   uint32(c.Permitted >> (32 * i)),
+			Inheritable: uint32(c.Inheritable >> (32 * i)),
+		}
+	}
+	return 0, out.StoreSlice(t, data)
+}
+
+func capset(t *kernel.Task, header guest.Ptr[unix.CapUserHeader], in guest.Ptr[unix.CapUserData]) (int, error) {
+	tid, words, err := loadCapHeader(t, header)
+	if err != nil {
+		return 0, err
+	}
+	if tid != 0 && tid != t.TID() {
+		return 0, unix.EPERM
+	}
+	data, err := in.LoadSlice(t, words)
+	if err != nil {
+		return 0, err
+	}
+	var effective, permitted, inheritable auth.CapSet
+	for i, d := range data {
+		effective |= auth.CapSet(d.Effective) << (32 * i)
+		permitted |= auth.CapSet(d.Permitted) << (32 * i)
+		inheritable |= auth.CapSet(d.Inheritable) << (32 * i)
+	}
+	return identityChange{t}.to(t.Credentials().SetCapabilities(effective, permitted, inheritable))
+}

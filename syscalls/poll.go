@@ -1,0 +1,174 @@
+package syscalls
+
+import (
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/waiter"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+func pollCalls() []entry {
+	return []entry{
+		call3(unix.SYS_POLL, poll),
+		call5(unix.SYS_PPOLL, ppoll),
+		call5(unix.SYS_SELECT, selectFDs),
+		call6(unix.SYS_PSELECT6, pselect),
+	}
+}
+
+// errWaitInterrupted is how a signal ends poll and select: SA_RESTART does not apply.
+const errWaitInterrupted = vfs.ErrRestartNoHandler
+
+// A polledFile is one of the files that poll or select waits for.
+type polledFile struct {
+	index         int // in the caller's terms
+	file          *vfs.File
+	wanted, ready waiter.EventMask
+	entry         waiter.Entry
+}
+
+// A pollSet holds its files until release.
+type pollSet []polledFile
+
+func (s pollSet) release() {
+	for i := range s {
+		s[i].file.Release()
+	}
+}
+
+// scan asks every file, and reports whether any is ready.
+func (s pollSet) scan(t *kernel.Task) (found bool) {
+	for i := range s {
+		f := &s[i]
+		f.ready = t.Pollable(f.file).Ready(f.wanted) & f.wanted
+		found = found || f.ready != 0
+	}
+	return found
+}
+
+// A taskWaker is a task as a listener of many files.
+type taskWaker struct{ t *kernel.Task }
+
+func (w taskWaker) NotifyEvent(waiter.EventMask) { w.t.Wake() }
+
+// wait returns when a file is ready or the time is up.
+func (s pollSet) wait(t *kernel.Task, limit waitLimit) error {
+	switch {
+	case s.scan(t):
+		return nil
+	case t.Interrupted():
+		return errWaitInterrupted
+	case limit.immediate:
+		return nil
+	}
+	for i := range s {
+		s[i].entry.Init(taskWaker{t}, s[i].wanted|waiter.EventErr|waiter.EventHUp)
+		t.Pollable(s[i].file).Subscribe(&s[i].entry)
+	}
+	defer func() {
+		for i := range s {
+			t.Pollable(s[i].file).Unsubscribe(&s[i].entry)
+		}
+	}()
+	for !s.scan(t) {
+		switch t.Block(limit.deadline) {
+		case nil:
+		case unix.ETIMEDOUT:
+			return nil
+		default:
+			return errWaitInterrupted
+		}
+	}
+	return nil
+}
+
+// maskDuringWait applies a signal mask, unless it is null, until the syscall returns.
+func maskDuringWait(t *kernel.Task, p guest.Ptr[kernel.SignalSet], size uint64) error {
+	if p == 0 {
+		return nil
+	}
+	if size != uint64(unsafe.Sizeof(kernel.SignalSet(0))) {
+		return unix.EINVAL
+	}
+	mask, err := p.Load(t)
+	if err == nil {
+		t.SetTemporaryMask(mask)
+	}
+	return err
+}
+
+// A pollFD is struct pollfd.
+type pollFD struct {
+	FD              vfs.FD
+	Events, Revents uint16
+}
+
+func pollArray(t *kernel.Task, array guest.Ptr[pollFD], count uint32, limit waitLimit) (int, error) {
+	if uint64(count) > min(t.Process().Limit(unix.RLIMIT_NOFILE).Cur, vfs.MaxFDs) {
+		return 0, unix.EINVAL
+	}
+	fds, err := array.LoadSlice(t, int(count))
+	if err != nil {
+		return 0, err
+	}
+	set := make(pollSet, 0, len(fds))
+	n, stale := 0, false
+	for i := range fds {
+		fd := &fds[i]
+		stale = stale || fd.Revents != 0
+		if fd.Revents = 0; fd.FD < 0 {
+			continue
+		}
+		file, err := t.Files().Get(fd.FD)
+		if err != nil {
+			fd.Revents, limit = unix.POLLNVAL, waitLimit{immediate: true}
+			n++
+			continue
+		}
+		wanted := waiter.EventMaskFromLinux(uint32(fd.Events)) | waiter.EventErr | waiter.EventHUp
+		set = append(set, polledFile{index: i, file: file, wanted: wanted})
+	}
+	defer set.release()
+
+	err = set.wait(t, limit)
+	for i := range set {
+		if f := &set[i]; f.ready != 0 {
+			fds[f.index].Revents = uint16(f.ready)
+			n++
+		}
+	}
+	if n > 0 || stale {
+		if err := array.StoreSlice(t, fds); err != nil {
+			return 0, err
+		}
+	}
+	return progress(n, err)
+}
+
+func poll(t *kernel.Task, array guest.Ptr[pollFD], count uint32, timeout milliseconds) (int, error) {
+	return pollUntil(t, array, count, timeout.limit())
+}
+
+func pollUntil(t *kernel.Task, array guest.Ptr[pollFD], count uint32, limit waitLimit) (int, error) {
+	n, err := pollArray(t, array, count, limit)
+	if err == errWaitInterrupted {
+		err = t.RestartWith(func(t *kernel.Task) (int, error) { return pollUntil(t, array, count, limit) })
+	}
+	return n, err
+}
+
+func ppoll(t *kernel.Task, array guest.Ptr[pollFD], count uint32, timeout guest.Ptr[unix.Timespec], mask guest.Ptr[kernel.SignalSet], maskSize uint64) (int, error) {
+	limit, err := loadWaitLimit(t, timeout)
+	if err != nil {
+		return 0, err
+	}
+	if err := maskDuringWait(t, mask, maskSize); err != nil {
+		return 0, err
+	}
+	n, err := pollArray(t, array, count, limit)
+	return n, reportRest(t, limit, timeout, asTimespec, err)
+}

@@ -207,6 +207,15 @@ func (x *transfer) readInto(dst iovecs) (int, error) {
 		return 0, nil
 	}
 	buffer := x.chunk(size)
+	if own, ok := x.file.Ops().(vfs.BlockingReader); ok && !x.flags.Has(unix.O_NONBLOCK) {
+		if room := x.writable(dst, 0, len(buffer)); room > 0 {
+			n, err := own.ReadBlocking(x.t, buffer[:room])
+			if err != nil {
+				return 0, err
+			}
+			return progress(dst.scatter(x.t, 0, buffer[:n]))
+		}
+	}
 	for done := 0; ; {
 		n, err := x.await(func() (int, error) {
 			want := min(size-done, len(buffer))

@@ -88,6 +88,9 @@ type Rename struct {
 	NewName  string
 	Replaced Inode // nil if NewName is free
 	Exchange bool
+
+	// NoReplace says to fail if NewName has been taken outside the VFS.
+	NoReplace bool
 }
 
 // A Revalidator is a Directory whose names can change without the VFS.

@@ -93,7 +93,7 @@ func (r *renaming) run(c Caller) (err error) {
 	err = r.from.dir.node.dir.Rename(c, Rename{
 		OldName: r.moved.place.Load().name, Moved: r.moved.inode,
 		NewDir: r.to.dir.node.dir, NewName: r.other.place.Load().name, Replaced: r.other.inode,
-		Exchange: r.exchange(),
+		Exchange: r.exchange(), NoReplace: r.flags == unix.RENAME_NOREPLACE,
 	})
 	if err == nil {
 		names.move(r.moved, r.other, r.exchange())

@@ -1,0 +1,144 @@
+package goferfs
+
+import (
+	"encoding/binary"
+	"slices"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/gofer"
+)
+
+const nameEvents = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO
+
+// A nameEvent is one that a request under way will raise.
+type nameEvent struct {
+	link
+	mask   uint32
+	result *inode // what the name holds afterwards
+}
+
+// A move is the first half of a rename on the host.
+type move struct {
+	cookie uint32
+	from   link
+	inode  *inode
+}
+
+// setWatch adopts a watch from a request that began at start, unless one of its
+// events may have been drained, and ignored, in the meantime.
+func (d *directory) setWatch(watch gofer.Watch, start tick) {
+	h := d.fs.host
+	if watch == 0 || watch == d.watch || h.strayAt > start {
+		return
+	}
+	if d.watch != 0 {
+		h.unwatch(d.watch)
+	}
+	// Requests from before this one were not covered by the watch.
+	d.watch, d.namesAt = watch, max(d.namesAt, start-1)
+	h.watched[watch] = append(h.watched[watch], d)
+}
+
+func (h *Host) unwatch(watch gofer.Watch) {
+	for _, d := range h.watched[watch] {
+		d.forget()
+		d.changed(true)
+		d.watch = 0
+	}
+	delete(h.watched, watch)
+}
+
+// drain applies the events of every change that the host has finished.
+func (h *Host) drain() {
+	fd := h.client.Events()
+	if fd == gofer.NoFD {
+		return
+	}
+	h.draining.Lock()
+	defer h.draining.Unlock()
+	for {
+		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&h.events)), uintptr(len(h.events)))
+		if errno != 0 {
+			return
+		}
+		h.mu.Lock()
+		// Each record is a struct inotify_event.
+		for records := h.events[:n]; len(records) != 0; {
+			field := func(i int) uint32 { return binary.LittleEndian.Uint32(records[4*i:]) }
+			end := unix.SizeofInotifyEvent + field(3)
+			h.apply(gofer.Watch(field(0)), field(1), field(2), unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end]))
+			records = records[end:]
+		}
+		h.trim()
+		h.mu.Unlock()
+		// If the longest event would have fitted, the queue was empty.
+		if len(h.events)-int(n) >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX {
+			return
+		}
+	}
+}
+
+func (h *Host) apply(watch gofer.Watch, mask, cookie uint32, name string) {
+	dirs := h.watched[watch]
+	switch {
+	case mask&unix.IN_Q_OVERFLOW != 0:
+		// The end of a watch may be among the lost events.
+		for watch := range h.watched {
+			h.unwatch(watch)
+		}
+		h.strayAt = h.now()
+	case mask&unix.IN_IGNORED != 0, dirs == nil:
+		h.unwatch(watch)
+		h.strayAt = h.now()
+	case mask&nameEvents != 0:
+		for _, d := range dirs {
+			h.applyToName(link{d, name}, mask&nameEvents, cookie)
+		}
+	default:
+		for _, d := range dirs {
+			d.applyToFile(name, mask)
+		}
+	}
+}
+
+func (h *Host) applyToName(at link, mask, cookie uint32) {
+	if i := slices.IndexFunc(h.expected, func(e *nameEvent) bool { return e.link == at && e.mask == mask }); i >= 0 {
+		h.expected = slices.Delete(h.expected, i, i+1)
+		return
+	}
+	// Following a move keeps a working directory usable.
+	old := at.dir.entries[at.name].inode
+	if m := h.moving; mask == unix.IN_MOVED_TO && m.inode != nil && m.cookie == cookie && m.inode.fs == at.dir.fs {
+		m.inode.move(m.from, at)
+	}
+	if old != nil {
+		if mask == unix.IN_MOVED_FROM {
+			h.moving = move{cookie, at, old}
+		}
+		old.changed(false)
+	}
+	at.dir.set(at.name, entry{})
+	at.dir.namesChanged()
+}
+
+// applyToFile notes a change to a file in d, or to d itself if name is empty.
+func (d *directory) applyToFile(name string, mask uint32) {
+	n := &d.inode
+	if name != "" {
+		n = d.entries[name].inode
+	}
+	if n == nil {
+		d.filesAt = d.fs.host.now()
+		return
+	}
+	access := mask&unix.IN_ATTRIB != 0
+	n.changed(access)
+	if n.dir != nil && access {
+		n.recheck.Store(true)
+	}
+	if mask&unix.IN_MODIFY != 0 {
+		n.copiedUp = true
+	}
+}

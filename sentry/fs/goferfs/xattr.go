@@ -1,0 +1,45 @@
+package goferfs
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// askXattr spares the round trip for the labels and ACLs that ls and cp look for
+// on every file.
+func (n *inode) askXattr(name string, request func(gofer.Ref) error) error {
+	if !gofer.ServesXattr(name) {
+		return unix.EOPNOTSUPP
+	}
+	return orAbsent(n.ask(func(ref gofer.Ref, _ tick) error { return request(ref) }))
+}
+
+// GetXattr implements vfs.Xattrs.
+func (n *inode) GetXattr(_ vfs.Caller, name string) (value []byte, err error) {
+	err = n.askXattr(name, func(ref gofer.Ref) error {
+		value, err = n.fs.host.client.GetXattr(ref, name)
+		return err
+	})
+	return value, err
+}
+
+// SetXattr implements vfs.Xattrs.
+func (n *inode) SetXattr(_ vfs.Caller, name string, value []byte, flags int) error {
+	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.SetXattr(ref, name, value, flags) })
+}
+
+// RemoveXattr implements vfs.Xattrs.
+func (n *inode) RemoveXattr(_ vfs.Caller, name string) error {
+	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.RemoveXattr(ref, name) })
+}
+
+// ListXattrs implements vfs.Xattrs.
+func (n *inode) ListXattrs(vfs.Caller) (names []string, err error) {
+	err = n.ask(func(ref gofer.Ref, _ tick) error {
+		names, err = n.fs.host.client.ListXattrs(ref)
+		return err
+	})
+	return names, orAbsent(err)
+}

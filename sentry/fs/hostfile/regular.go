@@ -1,0 +1,71 @@
+package hostfile
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// regular is a regular file opened again, which has an offset of its own.
+type regular struct {
+	vfs.AlwaysReady
+	inode *inode
+
+	// narrowed says that the descriptor is writable and this open is not.
+	narrowed bool
+}
+
+func (f *regular) ReadAt(_ vfs.Caller, dst []byte, offset int64) (int, error) {
+	return transfer(func() (int, error) { return unix.Pread(f.inode.fd, dst, offset) })
+}
+
+func (f *regular) WriteAt(_ vfs.Caller, src []byte, offset int64) (int, error) {
+	return transfer(func() (int, error) { return unix.Pwrite(f.inode.fd, src, offset) })
+}
+
+func (f *regular) Append(c vfs.Caller, src []byte) (int, int64, error) {
+	// With an offset other than -1, the shared one stays where it is.
+	n, err := transfer(func() (int, error) { return unix.Pwritev2(f.inode.fd, [][]byte{src}, 0, unix.RWF_APPEND) })
+	if err != nil {
+		return 0, 0, err
+	}
+	stat, err := f.inode.Stat(c)
+	return n, stat.Size, err
+}
+
+func (f *regular) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
+	return unix.Fallocate(f.inode.fd, mode, offset, length)
+}
+
+func (f *regular) Sync(_ vfs.Caller, dataOnly bool) error {
+	if dataOnly {
+		return unix.Fdatasync(f.inode.fd)
+	}
+	return unix.Fsync(f.inode.fd)
+}
+
+func (f *regular) Backing(_ vfs.Caller, shared bool) (platform.HostFD, error) {
+	if shared && f.narrowed {
+		return 0, unix.ENODEV
+	}
+	return platform.HostFD(f.inode.fd), nil
+}
+
+func (f *regular) Close() { f.inode.release(func() {}) }
+
+// inherited is a regular file as the parent opened it. It reads and writes at the
+// host's offset, which the parent and the other standard streams may share.
+type inherited struct{ regular }
+
+func (f *inherited) Read(_ vfs.Caller, dst []byte) (int, error) {
+	return transfer(func() (int, error) { return unix.Read(f.inode.fd, dst) })
+}
+
+func (f *inherited) Write(_ vfs.Caller, src []byte) (int, error) {
+	return transfer(func() (int, error) { return unix.Write(f.inode.fd, src) })
+}
+
+func (f *inherited) SeekTo(_ vfs.Caller, _, offset int64, whence int) (int64, error) {
+	return unix.Seek(f.inode.fd, offset, whence)
+}

@@ -25,7 +25,6 @@ import (
 const (
 	callOffset = 16
 	swapOffset = 32
-	endOfCode  = host.EndOfCode
 )
 
 func stubCode() unsafe.Pointer

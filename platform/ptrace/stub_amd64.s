@@ -25,7 +25,7 @@ park:
 	CMPXCHGL DX, (DI)
 	BYTE     $0xcc
 	JMP      park
-	QUAD     $const_endOfCode
+	QUAD     $0xcccccccccccccccc // host.EndOfCode
 
 // func stubCode() unsafe.Pointer
 TEXT ·stubCode(SB), NOSPLIT, $0-8

@@ -21,8 +21,6 @@ const (
 	mailboxProt   = unix.PROT_READ | unix.PROT_WRITE
 	mailboxFlags  = unix.MAP_SHARED | unix.MAP_FIXED
 	mailboxAdvice = unix.MADV_DONTFORK
-
-	endOfCode = host.EndOfCode
 )
 
 // A turn says who acts next and, if it is the stub, what it does.

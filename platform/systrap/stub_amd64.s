@@ -126,7 +126,7 @@ swap:
 	LOCK
 	CMPXCHGL DX, (DI)
 	JMP      result
-	QUAD     $const_endOfCode
+	QUAD     $0xcccccccccccccccc // host.EndOfCode
 
 // func stubCode() unsafe.Pointer
 TEXT ·stubCode(SB), NOSPLIT, $0-8

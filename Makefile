@@ -1,0 +1,45 @@
+# BUILD.md describes each target.
+
+ROOTFS ?= /var/tmp/redoubt-rootfs
+ROUNDS ?= 3
+ROWS ?= sandbox,micro,apps
+PLATFORM ?= systrap
+
+GOLANGCI_LINT := bin/golangci-lint-v2.12.2
+RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
+
+.PHONY: build test tools lint bench test-cpython rootfs
+
+build:
+	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
+
+# With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
+test: tools
+	CGO_ENABLED=0 go test -count=1 ./...
+	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./tests/...
+
+tools:
+	@tests/tools
+
+lint: $(GOLANGCI_LINT)
+	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "not formatted: $$unformatted"; exit 1; }
+	go vet ./...
+	$(GOLANGCI_LINT) run ./...
+
+$(GOLANGCI_LINT):
+	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(@:bin/golangci-lint-%=%)
+	mv bin/golangci-lint $@
+
+rootfs:
+	tests/yardstick/make-rootfs $(ROOTFS)
+
+bin/runsc: go.mod
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install gvisor.dev/gvisor/runsc@$$(go list -m -f '{{.Version}}' gvisor.dev/gvisor)
+
+bench: build bin/runsc rootfs
+	@command -v runc >/dev/null || { echo "make bench needs runc: apt-get install runc"; exit 1; }
+	tests/yardstick/measure --rootfs $(ROOTFS) --rounds $(ROUNDS) --only $(ROWS) \
+		'redoubt=$(RUNTIME)' 'runsc=$(CURDIR)/bin/runsc --network=none' runc=runc
+
+test-cpython: build rootfs
+	tests/yardstick/conform --rootfs $(ROOTFS) --runtime '$(RUNTIME)' --at-least 3000 cpython

@@ -1,0 +1,137 @@
+package systrap
+
+import (
+	"bytes"
+	"math/rand/v2"
+	"slices"
+	"sync"
+	"testing"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/filter"
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// shared is one platform for all tests, since it reaps all of the process's children.
+var shared = sync.OnceValues(New)
+
+func TestMain(m *testing.M) {
+	m.Run()
+	if p, err := shared(); err == nil {
+		p.Close()
+	}
+}
+
+const codeAt = 0x100000
+
+// withThread gives body a thread that is about to run code.
+func withThread(t *testing.T, code []byte, body func(*thread, platform.Runner)) {
+	p, err := shared()
+	if err != nil {
+		t.Fatal(err)
+	}
+	space, th, err := p.NewAddressSpace()
+	if err != nil {
+		t.Fatal(err)
+	}
+	defer space.Release()
+	defer th.Release()
+	page := platform.Range{Start: codeAt, End: codeAt + platform.PageSize}
+	if err := space.Map(th, platform.Mapping{Range: page, Prot: platform.ProtWrite | platform.ProtExec, FD: platform.Anonymous}); err != nil {
+		t.Fatal(err)
+	}
+	if _, err := space.Write(codeAt, code); err != nil {
+		t.Fatal(err)
+	}
+	th.Registers().Rip = codeAt
+	r, done := p.NewRunner(), make(chan struct{})
+	r.Start(func() {
+		defer close(done)
+		body(th.(*thread), r)
+	})
+	<-done
+}
+
+var syscallLoop = []byte{0x0f, 0x05, 0xeb, 0xfc}
+
+func beImpatient(t *testing.T, ticks int) {
+	p, err := shared()
+	if err != nil {
+		t.Fatal(err)
+	}
+	set := func(ticks int) {
+		p.(*systrap).mu.Lock()
+		defer p.(*systrap).mu.Unlock()
+		p.(*systrap).patience = ticks
+	}
+	set(ticks)
+	t.Cleanup(func() { set(patience) })
+}
+
+func checkStillWorks(t *testing.T) {
+	withThread(t, syscallLoop, func(th *thread, r platform.Runner) {
+		if kind := th.Run(r).Kind; kind != platform.TrapSyscall {
+			t.Errorf("another guest's trap is %v, want a syscall", kind)
+		}
+	})
+}
+
+func TestStubReachesTwoHostCallsUnaided(t *testing.T) {
+	want := []filter.Syscall{unix.SYS_RT_SIGRETURN, unix.SYS_FUTEX}
+	if got := filter.Allowed(stubRules(0)); !slices.Equal(got, want) {
+		t.Errorf("allowed: %v, want %v", got, want)
+	}
+}
+
+func TestMaskingTheInterruptIsFatal(t *testing.T) {
+	withThread(t, []byte{0xeb, 0xfe}, func(th *thread, r platform.Runner) {
+		beImpatient(t, 20)
+		th.frame.mask = ^uint64(0)
+		for kind := platform.TrapInterrupt; kind != platform.TrapDead; kind = th.Run(r).Kind {
+			if kind != platform.TrapInterrupt {
+				t.Errorf("trap is %v", kind)
+				return
+			}
+			time.AfterFunc(10*time.Millisecond, th.Interrupt)
+		}
+	})
+}
+
+func TestUnorderedHostCallIsFatal(t *testing.T) {
+	stub := unsafe.Slice((*byte)(stubCode()), 512)
+	for _, number := range []uint64{unix.SYS_MUNMAP, unix.SYS_MPROTECT, unix.SYS_MMAP} {
+		withThread(t, nil, func(th *thread, r platform.Runner) {
+			instruction := uint64(th.p.arena.Code) + uint64(bytes.Index(stub, syscallLoop[:2]))
+			th.registers = platform.Registers{Rip: instruction, Rax: number, Rdi: codeAt, Rsi: platform.PageSize}
+			if kind := th.Run(r).Kind; kind != platform.TrapDead {
+				t.Errorf("syscall %d: trap is %v, want death", number, kind)
+			}
+		})
+	}
+	checkStillWorks(t)
+}
+
+func TestScribblingOnTheMailboxHarmsOnlyTheGuest(t *testing.T) {
+	random := rand.New(rand.NewPCG(1, 2))
+	for range 200 {
+		withThread(t, syscallLoop, func(th *thread, r platform.Runner) {
+			th.Run(r)
+			box := th.stub.box
+			box.frame.Store(uint64(th.stub.address) + random.Uint64N(2*mailboxSize) - mailboxSize/2)
+			for words, i := (*[stackSize / 8]uint64)(unsafe.Pointer(&box.stack)), 0; i < len(words); i++ {
+				words[i] = uint64(th.stub.address) + random.Uint64N(2*mailboxSize)
+			}
+			if th.findFrame() {
+				start := uintptr(unsafe.Pointer(box))
+				frameEnd := uintptr(unsafe.Pointer(th.frame)) + unsafe.Sizeof(frame{})
+				if frameEnd-start > stackSize || uintptr(unsafe.Pointer(&th.fpState[len(th.fpState)-1]))-start >= stackSize {
+					t.Error("accepted a frame that leaves the stack")
+				}
+			}
+		})
+	}
+	checkStillWorks(t)
+}

@@ -1,0 +1,30 @@
+package guest
+
+import (
+	"path/filepath"
+	"testing"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
+)
+
+func TestExecutableFormats(t *testing.T) {
+	const hello = "testdata/hello.c"
+	for name, command := range map[string][]string{
+		"glibc-pie":        {"gcc", "-fPIE", "-pie", "-pthread", hello},
+		"glibc-fixed":      {"gcc", "-no-pie", "-pthread", hello},
+		"glibc-static":     {"gcc", "-static", "-pthread", hello},
+		"glibc-static-pie": {"gcc", "-fPIE", "-static-pie", "-pthread", hello},
+		"musl":             {"musl-gcc", hello},
+		"musl-static":      {"musl-gcc", "-static", hello},
+		"go":               {"go", "build", "./testdata/busy"},
+		"go-pie":           {"go", "build", "-buildmode=pie", "./testdata/busy"},
+	} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			dir, last := workspace(t), len(command)-1
+			command[0] = harness.Tool(t, command[0])
+			run(t, ".", append(command[:last:last], "-o", filepath.Join(dir, "program"), command[last])...)
+			agree(t, dir)
+		})
+	}
+}

@@ -90,6 +90,7 @@ func load(t *kernel.Task, p Program) (*kernel.Image, error) {
 	if err != nil {
 		return nil, err
 	}
+	image.Unreadable = vfs.CheckAccess(t.Credentials(), main.file.Inode().Access(), vfs.MayRead) != nil
 	image.Name = path.Base(p.Path)
 	if p.Nameless {
 		image.Name = main.file.Location().Name()

@@ -22,6 +22,7 @@ func memoryCalls() []entry {
 		call1(unix.SYS_BRK, brk),
 		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; MADV_POPULATE_WRITE, merging, poisoning and guards return EINVAL"),
 		call3(unix.SYS_MSYNC, msync),
+		call3(unix.SYS_MINCORE, mincore).partial("a file's page counts only once this process has touched it; ENOSYS on a host without move_pages"),
 		call2(unix.SYS_MLOCK, mlock).partial(notPinned),
 		call3(unix.SYS_MLOCK2, mlock2).partial(notPinned),
 		call2(unix.SYS_MUNLOCK, munlock),
@@ -211,6 +212,17 @@ func msync(t *kernel.Task, addr guest.Addr, length uint64, flags msyncFlags) (in
 		return 0, unix.EINVAL
 	}
 	return 0, t.Memory().Sync(t, addr, length, flags&unix.MS_SYNC != 0, flags&unix.MS_INVALIDATE != 0)
+}
+
+func mincore(t *kernel.Task, addr guest.Addr, length uint64, out guest.Ptr[byte]) (int, error) {
+	if !addr.Aligned() {
+		return 0, unix.EINVAL
+	}
+	return 0, t.Memory().InCore(addr, length, func(vector []byte) error {
+		err := out.StoreSlice(t, vector)
+		out = out.Index(len(vector))
+		return err
+	})
 }
 
 // mlockFlags is MLOCK_ONFAULT for mlock2, and a set of unix.MCL_* for mlockall.

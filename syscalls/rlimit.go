@@ -65,6 +65,9 @@ func prlimit(t *kernel.Task, pid kernel.PID, resource kernel.Resource, in, out g
 		if resource == unix.RLIMIT_CPU {
 			p.EnforceCPULimit()
 		}
+		if resource == unix.RLIMIT_STACK && p == t.Process() {
+			t.Memory().ReserveStack(t.MemoryCaller())
+		}
 	}
 	return 0, out.StoreIfSet(t, old)
 }

@@ -65,7 +65,10 @@ func sysinfo(t *kernel.Task, out guest.Ptr[unix.Sysinfo_t]) (int, error) {
 		return 0, err
 	}
 	// What else runs on the host is none of the guest's business.
-	info.Procs, info.Loads = uint16(t.Kernel().TaskCount()), [3]uint64{}
+	info.Procs = uint16(t.Kernel().TaskCount())
+	for i, load := range t.Kernel().LoadAverage() {
+		info.Loads[i] = uint64(load * (1 << unix.SI_LOAD_SHIFT))
+	}
 	return 0, out.Store(t, info)
 }
 

@@ -16,6 +16,10 @@ type Image struct {
 	Thread      platform.Thread
 	Name        string
 	Credentials *auth.Credentials
+
+	// Unreadable says that the task may execute the file but not read it, and so
+	// must not read the program's memory either.
+	Unreadable bool
 }
 
 // Exec makes the task the only thread of its process, running image. It takes
@@ -49,7 +53,8 @@ func (t *Task) Exec(image *Image) error {
 
 	old, next := t.Credentials(), image.Credentials
 	t.SetCredentials(next)
-	p.SetDumpable(next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next))
+	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
+	p.SetDumpable(ordinary && !image.Unreadable)
 
 	if thread != nil {
 		thread.Release()

@@ -49,6 +49,7 @@ type Kernel struct {
 	futexes  *futex.Table
 	started  time.Time
 	buffers  bufferPool
+	load     loadAverage
 
 	hostname, domainname atomic.Pointer[string]
 	queuedSignals        atomic.Int32

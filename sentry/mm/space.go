@@ -27,13 +27,14 @@ type AddressSpace struct {
 	layout platform.Layout
 	users  atomic.Int32
 
-	mu         sync.RWMutex
-	tree       tree
-	peak       uint64 // of tree.usage.Total
-	program    Program
-	brk        Addr
-	stackTop   Addr
-	lockFuture bool // mlockall(MCL_FUTURE)
+	mu           sync.RWMutex
+	tree         tree
+	peak         uint64 // of tree.usage.Total
+	peakResident uint64
+	program      Program
+	brk          Addr
+	stackTop     Addr
+	lockFuture   bool // mlockall(MCL_FUTURE)
 }
 
 // A Caller is the task that changes an address space, and its resource limits

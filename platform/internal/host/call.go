@@ -70,6 +70,7 @@ func SentryRules() []filter.Rule {
 	return []filter.Rule{
 		{Syscall: unix.SYS_PROCESS_VM_READV, Why: "read guest memory"},
 		{Syscall: unix.SYS_PROCESS_VM_WRITEV, Why: "write guest memory"},
+		{Syscall: unix.SYS_MOVE_PAGES, When: []filter.Condition{filter.Is(3, 0)}, Why: "ask which guest pages are in memory, and move none"},
 		{Syscall: unix.SYS_KILL, Why: "interrupt and end stubs; the PID namespace holds nothing else"},
 		{Syscall: unix.SYS_WAITID, Why: "reap stubs"},
 		{Syscall: unix.SYS_CLOCK_GETTIME, Why: "read a stub's processor time"},

@@ -1,0 +1,87 @@
+package procfs
+
+import (
+	"crypto/rand"
+	"fmt"
+	"strings"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// settings describes /proc/sys. Only the two names can be changed.
+func settings(k *kernel.Kernel) textfs.Node {
+	const (
+		nobody              = 65534
+		randomizeAll        = 2
+		heuristicOvercommit = 0 // the Sentry promises nothing: the host decides
+	)
+	return textfs.Dir("sys", func() []textfs.Node {
+		bootID := sync.OnceValue(newUUID)
+		return []textfs.Node{
+			textfs.DirOf("fs",
+				textfs.Constant("nr_open", vfs.MaxFDs),
+				textfs.Constant("file-max", vfs.MaxFDs*kernel.MaxTasks),
+				textfs.Constant("pipe-max-size", pipe.MaxSize),
+			),
+			textfs.DirOf("kernel",
+				nameSetting("hostname", k.Hostname, k.SetHostname),
+				nameSetting("domainname", k.Domainname, k.SetDomainname),
+				textfs.Constant("ostype", "Linux"),
+				textfs.Constant("osrelease", kernel.Release),
+				textfs.Constant("version", kernel.Version),
+				textfs.Constant("pid_max", kernel.MaxPID),
+				textfs.Constant("threads-max", kernel.MaxTasks),
+				textfs.Constant("cap_last_cap", int(auth.LastCapability)),
+				textfs.Constant("ngroups_max", auth.MaxGroups),
+				textfs.Constant("overflowuid", nobody),
+				textfs.Constant("overflowgid", nobody),
+				textfs.Constant("randomize_va_space", randomizeAll),
+				textfs.DirOf("random",
+					textfs.Report("boot_id", func(out *textfs.Text) { out.Printf("%s\n", bootID()) }),
+					textfs.Report("uuid", func(out *textfs.Text) { out.Printf("%s\n", newUUID()) }),
+				),
+			),
+			textfs.DirOf("net", textfs.DirOf("core", textfs.Constant("somaxconn", socket.MaxBacklog))),
+			textfs.DirOf("vm",
+				textfs.Constant("max_map_count", mm.MaxMappings),
+				textfs.Constant("mmap_min_addr", uint64(k.Platform().Layout().Min)),
+				textfs.Constant("overcommit_memory", heuristicOvercommit),
+			),
+		}
+	})
+}
+
+// nameSetting takes the right that sethostname takes, as containers arrange by
+// mounting /proc/sys read-only.
+func nameSetting(name string, get func() string, set func(string)) textfs.Node {
+	const maxLength = 64
+	n := textfs.Report(name, func(out *textfs.Text) { out.Printf("%s\n", get()) })
+	n.Store = func(c vfs.Caller, text string) error {
+		if !c.Credentials().Can(unix.CAP_SYS_ADMIN) {
+			return unix.EPERM
+		}
+		if end := strings.IndexAny(text, "\n\x00"); end >= 0 {
+			text = text[:end]
+		}
+		set(strings.Clone(text[:min(len(text), maxLength)]))
+		return nil
+	}
+	return n.WithPermissions(0o644)
+}
+
+// newUUID returns a random one, of version 4.
+func newUUID() string {
+	var b [16]byte
+	_, _ = rand.Read(b[:]) // never fails
+	b[6], b[8] = b[6]&0x0f|0x40, b[8]&0x3f|0x80
+	return fmt.Sprintf("%x-%x-%x-%x-%x", b[:4], b[4:6], b[6:8], b[8:10], b[10:])
+}

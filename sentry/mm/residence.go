@@ -1,0 +1,96 @@
+package mm
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// Residence is how many bytes of an address space are in memory, by the kind of
+// their mapping.
+type Residence struct {
+	Anonymous, File, Shared uint64
+
+	// Peak is the largest Resident that anyone has asked for.
+	Peak uint64
+}
+
+// Resident is the sum of all kinds.
+func (r Residence) Resident() uint64 { return r.Anonymous + r.File + r.Shared }
+
+// pageStates asks about every stride'th page of r.
+func (as *AddressSpace) pageStates(r Range, stride uint64) ([]platform.PageState, error) {
+	inspector, ok := as.host.(platform.Inspector)
+	if !ok {
+		return nil, unix.ENOSYS
+	}
+	step := stride * platform.PageSize
+	pages := make([]Addr, 0, r.Len()/step+1)
+	for addr := r.Start + Addr(stride/2*platform.PageSize); addr < r.End; addr += Addr(step) {
+		pages = append(pages, addr)
+	}
+	return inspector.PageStates(pages)
+}
+
+// Residence looks at every page of a small mapping, and at an even sample of a
+// large one. It is zero on a host that will not say.
+func (as *AddressSpace) Residence() (r Residence) {
+	const maxSamples = 512
+	for _, m := range as.Mappings() {
+		if m.Prot == 0 || m.Flags.Has(VDSO) {
+			continue
+		}
+		// An odd stride does not keep step with an allocator's blocks.
+		stride := m.Len()/platform.PageSize/maxSamples | 1
+		states, err := as.pageStates(m.Range, stride)
+		if err != nil {
+			return Residence{}
+		}
+		total := &r.Anonymous
+		if m.File != nil {
+			total = &r.File
+		} else if m.Flags.Has(Shared) {
+			total = &r.Shared
+		}
+		for _, state := range states {
+			if state == platform.PageResident {
+				*total += stride * platform.PageSize
+			}
+		}
+	}
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	as.peakResident = max(as.peakResident, r.Resident())
+	r.Peak = as.peakResident
+	return r
+}
+
+// InCore is mincore: it gives emit a byte for each page, some at a time.
+func (as *AddressSpace) InCore(addr Addr, length uint64, emit func(vector []byte) error) error {
+	const batch = 4096 * platform.PageSize
+	r, ok := pages(addr, length)
+	if !ok {
+		return unix.ENOMEM
+	}
+	for r.Start < r.End {
+		mapped := as.Accessible(r.Start, min(r.Len(), batch), 0)
+		if mapped == 0 {
+			return unix.ENOMEM
+		}
+		states, err := as.pageStates(Range{Start: r.Start, End: r.Start + Addr(mapped)}, 1)
+		if err != nil {
+			return err
+		}
+		vector := make([]byte, len(states))
+		for i, state := range states {
+			if state != platform.PageAbsent {
+				vector[i] = 1
+			}
+		}
+		if err := emit(vector); err != nil {
+			return err
+		}
+		r.Start += Addr(mapped)
+	}
+	return nil
+}

@@ -24,6 +24,14 @@ func (m *Master) Index() int { return m.terminal.index }
 // Resize sets the window's size, and tells the foreground job.
 func (m *Master) Resize(size unix.Winsize) { m.terminal.resize(size) }
 
+// OnDemand names a function to call whenever a program finds no input to read.
+// It is called with the terminal locked.
+func (m *Master) OnDemand(demand func()) {
+	m.terminal.mu.Lock()
+	defer m.terminal.mu.Unlock()
+	m.terminal.demand = demand
+}
+
 // Control makes this the controlling terminal of p, which leads a session that
 // has none. It reports whether it did.
 func (m *Master) Control(p *kernel.Process) bool {

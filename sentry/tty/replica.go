@@ -67,6 +67,9 @@ func (r *replica) take(dst []byte, hangUp error) (n int, err error) {
 			n = t.read(dst)
 		case s.doing(unix.ICANON) || s.chars[unix.VMIN] > 0 || s.chars[unix.VTIME] > 0:
 			err = unix.EAGAIN
+			fallthrough
+		default:
+			t.demand()
 		}
 	})
 	return n, err
@@ -130,7 +133,7 @@ func (r *replica) Write(c vfs.Caller, src []byte) (n int, err error) {
 }
 
 // Ready implements vfs.Pollable.
-func (r *replica) Ready(waiter.EventMask) (events waiter.EventMask) {
+func (r *replica) Ready(interest waiter.EventMask) (events waiter.EventMask) {
 	t := r.terminal
 	t.mu.Lock()
 	defer t.mu.Unlock()
@@ -143,6 +146,8 @@ func (r *replica) Ready(waiter.EventMask) (events waiter.EventMask) {
 	}
 	if t.readable() >= enough {
 		events |= waiter.ReadableEvents
+	} else if interest&waiter.ReadableEvents != 0 {
+		t.demand()
 	}
 	if t.canWrite() {
 		events |= waiter.WritableEvents

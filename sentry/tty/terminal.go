@@ -31,6 +31,7 @@ type Terminal struct {
 	size       unix.Winsize
 	session    *kernel.Session
 	foreground *kernel.ProcessGroup
+	demand     func() // see Master.OnDemand
 
 	locked    bool // no replica may be opened
 	exclusive bool // only an administrator may open one
@@ -40,7 +41,7 @@ type Terminal struct {
 }
 
 func newTerminal(index int) *Terminal {
-	t := &Terminal{index: index, locked: true}
+	t := &Terminal{index: index, locked: true, demand: func() {}}
 	t.settings = defaultSettings()
 	t.signal = t.signalForeground
 	return t

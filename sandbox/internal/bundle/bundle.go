@@ -1,0 +1,120 @@
+// Package bundle turns an OCI bundle into the description of a sandbox. It is
+// not an API.
+//
+// A setting that restricts the container, or that it cannot work without, is
+// honoured or refused by name. It is never ignored.
+package bundle
+
+import (
+	"bytes"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"path"
+	"path/filepath"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/gofer"
+)
+
+// maxHostname is Linux's limit on a host's or a domain's name.
+const maxHostname = 64
+
+// A Bundle is what a config.json asks for.
+type Bundle struct {
+	Dir      string // absolute
+	Config   boot.Config
+	Exports  []gofer.Export
+	Terminal bool
+}
+
+// Load reads and checks the bundle in a folder.
+func Load(dir string) (*Bundle, error) {
+	absolute, err := filepath.Abs(dir)
+	if err != nil {
+		return nil, fmt.Errorf("bundle %s: %w", dir, err)
+	}
+	b := &Bundle{Dir: absolute}
+	spec, err := readSpec(filepath.Join(b.Dir, "config.json"))
+	if err == nil {
+		err = b.translate(spec)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("bundle %s: config.json: %w", b.Dir, err)
+	}
+	return b, nil
+}
+
+func readSpec(file string) (*specs.Spec, error) {
+	text, err := os.ReadFile(file)
+	if err != nil {
+		return nil, cause(err)
+	}
+	var (
+		spec   specs.Spec
+		syntax *json.SyntaxError
+		kind   *json.UnmarshalTypeError
+	)
+	switch err := json.Unmarshal(text, &spec); {
+	case errors.As(err, &syntax):
+		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
+	case errors.As(err, &kind) && kind.Field != "":
+		return nil, fmt.Errorf("%s cannot be a JSON %s", kind.Field, kind.Value)
+	case err != nil:
+		return nil, errors.New("it is not a JSON object")
+	}
+	if spec.Linux == nil {
+		spec.Linux = &specs.Linux{}
+	}
+	return &spec, nil
+}
+
+// cause drops the operation and the path from an error of package os.
+func cause(err error) error {
+	if pathError := (*fs.PathError)(nil); errors.As(err, &pathError) {
+		return pathError.Err
+	}
+	return err
+}
+
+func (b *Bundle) translate(spec *specs.Spec) (err error) {
+	switch {
+	case !strings.HasPrefix(spec.Version, "1."):
+		return fmt.Errorf("ociVersion is %q, and must be 1.x", spec.Version)
+	case spec.Process == nil:
+		return errors.New("process is missing")
+	case spec.Root == nil || spec.Root.Path == "":
+		return errors.New("root.path is missing")
+	case len(spec.Hostname) > maxHostname:
+		return fmt.Errorf("hostname is longer than %d bytes", maxHostname)
+	case len(spec.Domainname) > maxHostname:
+		return fmt.Errorf("domainname is longer than %d bytes", maxHostname)
+	}
+	if names := unsupported(spec); names != nil {
+		return fmt.Errorf("not supported yet, and not safe to ignore: %s", strings.Join(names, ", "))
+	}
+	if b.Config.Process, err = process(spec.Process); err != nil {
+		return err
+	}
+	b.Terminal = spec.Process.Terminal
+	b.Config.Hostname, b.Config.Domainname = spec.Hostname, spec.Domainname
+	b.Config.ReadOnlyPaths, b.Config.MaskedPaths = spec.Linux.ReadonlyPaths, spec.Linux.MaskedPaths
+	return errors.Join(
+		checkPaths("linux.readonlyPaths", spec.Linux.ReadonlyPaths),
+		checkPaths("linux.maskedPaths", spec.Linux.MaskedPaths),
+		b.addFiles(spec))
+}
+
+func checkPaths(field string, paths []string) error {
+	for i, p := range paths {
+		if !path.IsAbs(p) {
+			return fmt.Errorf("%s[%d] is %q, and must be an absolute path", field, i, p)
+		}
+	}
+	return nil
+}

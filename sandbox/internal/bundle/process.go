@@ -1,0 +1,132 @@
+package bundle
+
+import (
+	"errors"
+	"fmt"
+	"path"
+	"slices"
+	"strings"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// The names of capabilities and of resources, in order of number.
+const (
+	capabilityNames = `CAP_CHOWN CAP_DAC_OVERRIDE CAP_DAC_READ_SEARCH CAP_FOWNER CAP_FSETID CAP_KILL
+		CAP_SETGID CAP_SETUID CAP_SETPCAP CAP_LINUX_IMMUTABLE CAP_NET_BIND_SERVICE CAP_NET_BROADCAST
+		CAP_NET_ADMIN CAP_NET_RAW CAP_IPC_LOCK CAP_IPC_OWNER CAP_SYS_MODULE CAP_SYS_RAWIO CAP_SYS_CHROOT
+		CAP_SYS_PTRACE CAP_SYS_PACCT CAP_SYS_ADMIN CAP_SYS_BOOT CAP_SYS_NICE CAP_SYS_RESOURCE CAP_SYS_TIME
+		CAP_SYS_TTY_CONFIG CAP_MKNOD CAP_LEASE CAP_AUDIT_WRITE CAP_AUDIT_CONTROL CAP_SETFCAP CAP_MAC_OVERRIDE
+		CAP_MAC_ADMIN CAP_SYSLOG CAP_WAKE_ALARM CAP_BLOCK_SUSPEND CAP_AUDIT_READ CAP_PERFMON CAP_BPF
+		CAP_CHECKPOINT_RESTORE`
+	resourceNames = `RLIMIT_CPU RLIMIT_FSIZE RLIMIT_DATA RLIMIT_STACK RLIMIT_CORE RLIMIT_RSS RLIMIT_NPROC
+		RLIMIT_NOFILE RLIMIT_MEMLOCK RLIMIT_AS RLIMIT_LOCKS RLIMIT_SIGPENDING RLIMIT_MSGQUEUE RLIMIT_NICE
+		RLIMIT_RTPRIO RLIMIT_RTTIME`
+)
+
+func process(spec *specs.Process) (boot.Process, error) {
+	p := boot.Process{Args: spec.Args, Dir: spec.Cwd, Umask: 0o022, Init: true}
+	switch {
+	case len(spec.Args) == 0:
+		return p, errors.New("process.args is empty")
+	case slices.ContainsFunc(spec.Args, hasZero):
+		return p, errors.New("process.args holds a zero byte")
+	case !path.IsAbs(spec.Cwd):
+		return p, fmt.Errorf("process.cwd is %q, and must be an absolute path", spec.Cwd)
+	}
+	if spec.User.Umask != nil {
+		p.Umask = vfs.Mode(*spec.User.Umask & 0o777)
+	}
+	var err error
+	if p.Env, err = environment(spec.Env); err != nil {
+		return p, err
+	}
+	if p.Limits, err = limits(spec.Rlimits); err != nil {
+		return p, err
+	}
+	p.Credentials, err = credentials(spec)
+	return p, err
+}
+
+func hasZero(s string) bool { return strings.Contains(s, "\x00") }
+
+// environment keeps the last value of a name that is given twice.
+func environment(list []string) ([]string, error) {
+	var env []string
+	places := map[string]int{}
+	for i, variable := range list {
+		name, _, ok := strings.Cut(variable, "=")
+		if !ok || name == "" || hasZero(variable) {
+			return nil, fmt.Errorf("process.env[%d] is not of the form NAME=VALUE", i)
+		}
+		if place, seen := places[name]; seen {
+			env[place] = variable
+		} else {
+			places[name], env = len(env), append(env, variable)
+		}
+	}
+	return env, nil
+}
+
+func limits(list []specs.POSIXRlimit) (map[int]unix.Rlimit, error) {
+	limits := map[int]unix.Rlimit{}
+	for i, l := range list {
+		resource := slices.Index(strings.Fields(resourceNames), l.Type)
+		switch _, seen := limits[resource]; {
+		case resource < 0:
+			return nil, fmt.Errorf("process.rlimits[%d]: unknown type %q", i, l.Type)
+		case seen:
+			return nil, fmt.Errorf("process.rlimits[%d]: %s is given twice", i, l.Type)
+		case l.Soft > l.Hard:
+			return nil, fmt.Errorf("process.rlimits[%d]: the soft limit of %s is above the hard one", i, l.Type)
+		}
+		limits[resource] = unix.Rlimit{Cur: l.Soft, Max: l.Hard}
+	}
+	return limits, nil
+}
+
+func credentials(spec *specs.Process) (auth.Credentials, error) {
+	creds := *auth.New(auth.UID(spec.User.UID), auth.GID(spec.User.GID))
+	for _, gid := range spec.User.AdditionalGids {
+		creds.Groups = append(creds.Groups, auth.GID(gid))
+	}
+	if creds.RealUID == auth.NoUID || creds.RealGID == auth.NoGID || slices.Contains(creds.Groups, auth.NoGID) {
+		return creds, fmt.Errorf("process.user: %d is not a valid ID", auth.NoUID)
+	}
+	slices.Sort(creds.Groups)
+	creds.NoNewPrivs = spec.NoNewPrivileges
+	if spec.Capabilities == nil {
+		return creds, nil
+	}
+	known := strings.Fields(capabilityNames)
+	for _, set := range []struct {
+		field string
+		names []string
+		bits  *auth.CapSet
+	}{
+		{"bounding", spec.Capabilities.Bounding, &creds.Bounding},
+		{"permitted", spec.Capabilities.Permitted, &creds.Permitted},
+		{"effective", spec.Capabilities.Effective, &creds.Effective},
+		{"inheritable", spec.Capabilities.Inheritable, &creds.Inheritable},
+		{"ambient", spec.Capabilities.Ambient, &creds.Ambient},
+	} {
+		for _, name := range set.names {
+			capability := slices.Index(known, name)
+			if capability < 0 {
+				return creds, fmt.Errorf("process.capabilities.%s: unknown capability %q", set.field, name)
+			}
+			*set.bits |= 1 << capability
+		}
+	}
+	if !creds.Effective.Within(creds.Permitted) {
+		return creds, errors.New("process.capabilities.effective has a capability that is not permitted")
+	}
+	// `runc spec` lists ambient capabilities that Linux will not raise.
+	creds.Ambient &= creds.Permitted & creds.Inheritable
+	return creds, nil
+}

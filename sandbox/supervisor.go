@@ -1,0 +1,153 @@
+package sandbox
+
+import (
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/terminal"
+)
+
+// A supervisor is the caller's side of one sandbox. Its fields are set in order
+// as the sandbox starts, and close releases those that are.
+type supervisor struct {
+	config  boot.Config
+	logFile *os.File
+	log     *logrus.Logger
+
+	terminal      *terminal.Relay
+	configPipe    *os.File
+	goferReport   int // a pipe that holds what the gofer has printed
+	control       *boot.Control
+	sentry, gofer *child.Process
+}
+
+func (r *Runtime) newSupervisor() (*supervisor, error) {
+	s := &supervisor{logFile: os.Stderr, goferReport: child.Closed}
+	s.config.Platform, s.config.Strace = boot.Platform(r.Platform), r.Strace
+	if err := s.config.Platform.Check(); err != nil {
+		return nil, err
+	}
+	if r.DebugLog != "" {
+		var err error
+		if s.logFile, err = os.OpenFile(r.DebugLog, os.O_WRONLY|os.O_CREATE|os.O_APPEND|unix.O_NOCTTY, 0o600); err != nil {
+			return nil, fmt.Errorf("debug log: %w", err)
+		}
+	}
+	_, notTerminal := unix.IoctlGetTermios(int(s.logFile.Fd()), unix.TCGETS)
+	s.config.Log = boot.LogConfig{Debug: r.Debug, Start: time.Now(), Terminal: notTerminal == nil}
+	s.log = s.config.Log.NewLog(s.logFile, "cli")
+	return s, nil
+}
+
+// useTerminal gives the guest a pty, if any standard stream is a terminal.
+func (s *supervisor) useTerminal() (found bool, err error) {
+	s.terminal, err = terminal.Open()
+	return s.terminal != nil, err
+}
+
+// tell says one line to the user, wherever the log goes.
+func (s *supervisor) tell(text string) { fmt.Fprintln(os.Stderr, "redoubt:", text) }
+
+// run lets the Sentry go ahead, and returns its last message. By then the
+// sandbox has been killed, its output written and the terminal restored.
+func (s *supervisor) run() (boot.Message, error) {
+	defer s.forwardSignals()()
+	// This fails only if the Sentry has died, which is reported below.
+	_ = s.config.Write(s.configPipe)
+	s.log.Debug("sent the configuration")
+
+	end, err := s.listen()
+	if err == io.EOF {
+		end, err = s.sentryDied()
+	}
+	s.end()
+	s.log.Debugf("finished with status %d", end.Status)
+	if err == nil && end.Kind == boot.Failed {
+		err = errors.New(end.Text)
+	} else if err == nil && end.Kind == boot.Unconfined {
+		err = fmt.Errorf("%s; %s", end.Text, child.Remedy())
+	}
+	if report := s.readGoferReport(); report != "" && err == nil {
+		s.log.Warnf("the gofer failed: %s", report)
+	} else if report != "" {
+		s.log.Debugf("the gofer failed: %s", report)
+	}
+	return end, err
+}
+
+func (s *supervisor) listen() (boot.Message, error) {
+	for {
+		m, err := s.control.Receive()
+		switch {
+		case err != nil, m.Kind == boot.Unconfined, m.Kind == boot.Failed, m.Kind == boot.Exited:
+			return m, err
+		case m.Kind == boot.Notice:
+			s.tell(m.Text)
+		case m.Kind == boot.InputWanted && s.terminal != nil:
+			s.terminal.TakeKeyboard()
+		}
+	}
+}
+
+// sentryDied explains a Sentry that closed its socket without a last message.
+func (s *supervisor) sentryDied() (boot.Message, error) {
+	s.sentry.Kill()
+	status := s.sentry.Wait()
+	if status.Signaled() && status.Signal() == unix.SIGKILL {
+		// `delete --force` or the host has killed the sandbox, and so the guest.
+		return boot.Message{Kind: boot.Exited, Status: 128 + uint8(unix.SIGKILL)}, nil
+	}
+	how := fmt.Sprintf("exited with status %d", status.ExitStatus())
+	if status.Signaled() {
+		how = "was killed by " + unix.SignalName(status.Signal())
+	}
+	where := "above"
+	if s.logFile != os.Stderr {
+		where = "in " + s.logFile.Name()
+	}
+	return boot.Message{}, fmt.Errorf("the Sentry %s, which is a bug in Redoubt; any report is %s", how, where)
+}
+
+func (s *supervisor) readGoferReport() string {
+	report := make([]byte, 64<<10)
+	n, _ := unix.Read(s.goferReport, report)
+	return strings.TrimSpace(string(report[:max(n, 0)]))
+}
+
+// end kills the sandbox, without waiting for the host to take it apart, and
+// restores the terminal. It may be called again.
+func (s *supervisor) end() {
+	for _, process := range []*child.Process{s.sentry, s.gofer} {
+		if process != nil {
+			process.Kill()
+		}
+	}
+	if s.terminal != nil {
+		s.terminal.Close()
+	}
+}
+
+func (s *supervisor) close() {
+	s.end()
+	if s.control != nil {
+		s.control.Close()
+	}
+	if s.goferReport != child.Closed {
+		unix.Close(s.goferReport)
+	}
+	if s.configPipe != nil {
+		s.configPipe.Close()
+	}
+	if s.logFile != os.Stderr {
+		s.logFile.Close()
+	}
+}

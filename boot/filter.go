@@ -52,6 +52,7 @@ func kernelCalls() []filter.Rule {
 		{Syscall: unix.SYS_SYSINFO, Why: "the host's size, for the guest's sysinfo and for quotas"},
 		{Syscall: unix.SYS_SCHED_GETAFFINITY, Why: "the processors that the guest runs on"},
 		{Syscall: unix.SYS_CLOCK_GETTIME, Why: "the guest's clocks are the host's"},
+		{Syscall: unix.SYS_CLOCK_GETRES, Why: "and so are their resolutions"},
 		{Syscall: unix.SYS_OPENAT, Action: filter.Fail(unix.ENOENT), Why: "Go and libc do without time zones and /sys"},
 	}
 }

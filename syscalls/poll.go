@@ -1,8 +1,6 @@
 package syscalls
 
 import (
-	"unsafe"
-
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
@@ -91,10 +89,7 @@ func maskDuringWait(t *kernel.Task, p guest.Ptr[kernel.SignalSet], size uint64) 
 	if p == 0 {
 		return nil
 	}
-	if size != uint64(unsafe.Sizeof(kernel.SignalSet(0))) {
-		return unix.EINVAL
-	}
-	mask, err := p.Load(t)
+	mask, err := loadSignalSet(t, p, size)
 	if err == nil {
 		t.SetTemporaryMask(mask)
 	}

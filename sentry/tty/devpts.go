@@ -17,7 +17,7 @@ const (
 	// maxTerminals is how many ptys one Devpts can have. Each buffers under 64 KiB.
 	maxTerminals = 1024
 
-	ttyDevice  vfs.Device = 5<<8 | 0
+	ttyDevice  vfs.Device = 5 << 8
 	ptmxDevice vfs.Device = 5<<8 | 2
 )
 

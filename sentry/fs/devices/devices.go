@@ -16,7 +16,7 @@ const (
 	Full    vfs.Device = 1<<8 | 7
 	Random  vfs.Device = 1<<8 | 8
 	URandom vfs.Device = 1<<8 | 9
-	TTY     vfs.Device = 5<<8 | 0
+	TTY     vfs.Device = 5 << 8
 )
 
 // Register gives v the drivers of this package.

@@ -22,6 +22,7 @@ __attribute__((constructor)) static void report(int argc, char **argv, char **en
   if (!strcmp(what, "names")) prctl(PR_GET_NAME, name), dprintf(1, "%s %s", name, (char *)getauxval(AT_EXECFN));
   if (!strcmp(what, "count")) dprintf(1, "%d %zu", argc, strlen(argv[argc - 1]));
   if (!strcmp(what, "ids")) dprintf(1, "%d %d %lu", getuid(), geteuid(), getauxval(AT_SECURE));
+  if (!strcmp(what, "dumpable")) dprintf(1, "%d", prctl(PR_GET_DUMPABLE));
   if (!strcmp(what, "places")) dprintf(1, "%p %p %p %lx", name, sbrk(0), dprintf, *(long *)getauxval(AT_RANDOM));
   _exit(0);
 }
@@ -269,6 +270,14 @@ TEST(set_user_id_bit_changes_the_effective_user) {
   STREQ(OUTPUT(run_as(1000, 0)), "1000 1234 1");
   STREQ(OUTPUT(run_as(1000, 1)), "1000 1000 0");
   STREQ(OUTPUT(run_as(1234, 0)), "1234 1234 0");
+}
+
+TEST(unreadable_program_runs_but_cannot_be_dumped) {
+  copy_self("self");
+  OK(chmod("self", 0111));
+  if (getuid() == 0) OK(setuid(1000));
+  STREQ(OUTPUT(execve("self", LIST("zero"), LIST("REPORT=dumpable"))), "0");
+  STREQ(OUTPUT(execve(SELF, LIST("zero"), LIST("REPORT=dumpable"))), "1");
 }
 
 TEST(running_program_and_writers_exclude_each_other) {

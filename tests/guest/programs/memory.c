@@ -289,6 +289,18 @@ TEST(madvise_remove_punches_the_file) {
   CHECK(AT(p) == 1 && AT(p + PAGE) == 0);
 }
 
+TEST(mincore_reports_touched_pages) {
+  unsigned char vector[4];
+  char *p = pages(4);
+  OK(munmap(p + 3 * PAGE, PAGE));
+  AT(p) = AT(p + 2 * PAGE) + 1;
+  OK(mincore(p, 2 * PAGE + 1, vector));
+  CHECK(vector[0] == 1 && vector[1] == 0 && vector[2] == 1);
+  FAILS(mincore(p, 4 * PAGE, vector), ENOMEM);
+  FAILS(mincore(p + 1, PAGE, vector), EINVAL);
+  FAILS(mincore(p, PAGE, (unsigned char *)p + 3 * PAGE), EFAULT);
+}
+
 TEST(msync_checks_its_range) {
   char *p = pages(1);
   OK(msync(p, PAGE, MS_ASYNC));

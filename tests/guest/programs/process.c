@@ -153,10 +153,9 @@ TEST(a_subreaper_adopts_orphans) {
 
 TEST(the_death_signal_follows_the_parents_exit) {
   int fds[2], status;
-  OK(pipe(fds));
   OK(prctl(PR_SET_CHILD_SUBREAPER, 1));
   FAILS(prctl(PR_SET_PDEATHSIG, 65), EINVAL);
-  EQ(wait_for(IN_CHILD(IN_CHILD(OK(prctl(PR_SET_PDEATHSIG, SIGUSR2)); close(fds[1]); pause()); wait_for_eof(fds))), 0);
+  EQ(wait_for(IN_CHILD(OK(pipe(fds)); IN_CHILD(OK(prctl(PR_SET_PDEATHSIG, SIGUSR2)); close(fds[1]); pause()); wait_for_eof(fds))), 0);
   OK(wait(&status));
   EQ(status, SIGUSR2);
 }

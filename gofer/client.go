@@ -26,15 +26,14 @@ type Client struct {
 
 // A lane carries one request at a time.
 type lane struct {
-	mu       sync.Mutex
-	socket   int
-	doorbell *doorbell // or nil
-	buffer   []byte
-	broken   error
+	mu sync.Mutex
+	transport
+	buffer []byte
+	broken error
 }
 
 // NewClient takes over the Sentry's end of a Socketpair, and waits until the
-// gofer is confined and ready. It needs only HostCalls.
+// gofer is confined and ready. It may run under the Sentry's filter.
 func NewClient(socket int) (*Client, error) {
 	message := make([]byte, maxMessage)
 	fds := make([]int, fdpass.MaxFDs)
@@ -50,20 +49,37 @@ func NewClient(socket int) (*Client, error) {
 	if failure := d.string(); failure != "" {
 		return nil, errors.New(failure)
 	}
-	if d.short || count != laneCount-1+int(greeting.HasEvents+greeting.HasDoorbell) {
+	if d.short {
 		return nil, errors.New("the gofer's greeting is malformed")
 	}
+	return connect(greeting, append([]int{socket}, fds[:count]...))
+}
+
+func connect(greeting hello, fds []int) (*Client, error) {
+	next := func() (fd FD) {
+		if fd = NoFD; len(fds) != 0 {
+			fd, fds = FD(fds[0]), fds[1:]
+		}
+		return fd
+	}
 	c := &Client{events: NoFD}
-	fds = append([]int{socket}, fds[:count]...)
+	var last socketTransport
 	for i := range c.lanes {
-		c.lanes[i].socket = fds[laneCount-1-i]
+		last = socketTransport(next())
+		c.lanes[laneCount-1-i].transport = last
 	}
-	c.lanes[0].buffer = message
-	if greeting.HasEvents != 0 {
-		c.events = FD(fds[laneCount])
+	if greeting.HasEvents {
+		c.events = next()
 	}
-	if greeting.HasDoorbell != 0 {
-		c.lanes[0].doorbell = &doorbell{listener: FD(fds[count]), socket: c.lanes[0].socket}
+	if greeting.HasDoorbell {
+		mailbox := next()
+		defer mailbox.Close()
+		bell, err := newDoorbell(last, mailbox)
+		if err != nil {
+			return nil, err
+		}
+		bell.listen(next(), greeting.MustPoll)
+		c.lanes[0].transport = bell
 	}
 	return c, nil
 }
@@ -76,17 +92,14 @@ func (c *Client) Events() FD { return c.events }
 // Requests counts the round trips so far.
 func (c *Client) Requests() uint64 { return c.requests.Load() }
 
-// Close makes the gofer exit. Later calls fail.
+// Close, called once, makes the gofer exit. Later calls fail.
 func (c *Client) Close() {
 	// The gofer's copy should be the last, since that close is slow.
 	c.events.Close()
 	for i := range c.lanes {
 		l := &c.lanes[i]
 		l.mu.Lock()
-		unix.Close(l.socket)
-		if l.doorbell != nil {
-			l.doorbell.listener.Close()
-		}
+		l.close()
 		l.broken = ErrGone
 		l.mu.Unlock()
 	}
@@ -111,9 +124,8 @@ func (c *Client) call(about Ref, r request, read func(*decoder)) (FD, error) {
 	if len(r.Path) > MaxPath || len(r.OtherPath) > MaxPath {
 		return NoFD, unix.ENAMETOOLONG
 	}
-	var fds []int
-	if about.ByFD {
-		fds = []int{int(about.FD)}
+	if !about.ByFD {
+		about.FD = NoFD
 	}
 	l := c.takeLane()
 	defer l.mu.Unlock()
@@ -124,7 +136,7 @@ func (c *Client) call(about Ref, r request, read func(*decoder)) (FD, error) {
 	if len(message) > maxMessage {
 		return NoFD, unix.E2BIG
 	}
-	reply, fd, err := l.roundTrip(message, fds)
+	reply, fd, err := l.roundTrip(message, about.FD)
 	if err != nil {
 		return NoFD, err
 	}
@@ -144,30 +156,22 @@ func (c *Client) call(about Ref, r request, read func(*decoder)) (FD, error) {
 }
 
 // roundTrip's reply lies in the lane's buffer.
-func (l *lane) roundTrip(message []byte, fds []int) ([]byte, FD, error) {
+func (l *lane) roundTrip(request []byte, with FD) (reply []byte, fd FD, err error) {
 	if l.broken != nil {
 		return nil, NoFD, l.broken
 	}
-	err := fdpass.Send(l.socket, message, fds...)
-	if err != nil && err != unix.EPIPE && err != unix.ECONNRESET {
+	switch err = l.send(request, with); err {
+	case nil:
+		reply, fd, err = l.receive(l.buffer)
+	case unix.EPIPE, unix.ECONNRESET:
+	default:
 		return nil, NoFD, err
 	}
-	for err == nil || err == unix.EAGAIN {
-		flags := 0
-		if l.doorbell != nil {
-			if err = l.doorbell.exchange(); err != nil {
-				break
-			}
-			flags = unix.MSG_DONTWAIT
-		}
-		var n int
-		got := [1]int{int(NoFD)}
-		switch n, _, err = fdpass.Receive(l.socket, l.buffer, got[:], flags); err {
-		case nil:
-			return l.buffer[:n], FD(got[0]), nil
-		case unix.EMFILE:
-			return nil, NoFD, unix.ENFILE
-		}
+	switch err {
+	case nil:
+		return reply, fd, nil
+	case unix.EMFILE:
+		return nil, NoFD, unix.ENFILE
 	}
 	// A reply may still be on its way, and must not be taken for a later one.
 	l.broken = fmt.Errorf("%w: %v", ErrGone, err)

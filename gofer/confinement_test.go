@@ -39,6 +39,7 @@ func refuses(t *testing.T, client *gofer.Client, path string, readable bool) {
 	if !readable {
 		_, errs["stat"] = client.Stat(at(path))
 		_, _, errs["read"] = client.Open(at(path), unix.O_RDONLY)
+		_, _, errs["read by name"] = client.OpenAt(at(""), path)
 		_, _, errs["list"] = client.List(at(path), 0, true)
 	}
 	for what, err := range errs {

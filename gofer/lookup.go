@@ -180,26 +180,38 @@ func (c *call) addEntry(name string, entry listed) {
 
 // open has seen the file's type through a descriptor that did not open it, so no
 // driver and no FIFO's other end learns of the attempt.
-func (c *call) open() error {
+func (c *call) open(f *file) error {
 	if c.Flags != unix.O_RDONLY && c.Flags != unix.O_WRONLY && c.Flags != unix.O_RDWR {
 		return unix.EINVAL
 	}
-	traits, err := c.traits(&c.file)
+	traits, err := c.traits(f)
 	if err != nil {
 		return err
 	}
-	if !c.file.is(unix.S_IFREG) || traits&procfs != 0 || c.file.withholds(unix.S_IROTH) {
+	if !f.is(unix.S_IFREG) || traits&procfs != 0 || f.withholds(unix.S_IROTH) {
 		return unix.EACCES
 	}
-	fd, err := unix.Openat(unix.AT_FDCWD, c.file.link(), int(c.Flags)|unix.O_CLOEXEC, 0)
+	fd, err := unix.Openat(unix.AT_FDCWD, f.link(), int(c.Flags)|unix.O_CLOEXEC, 0)
 	if err != nil {
 		return err
 	}
 	c.replyFD = FD(fd)
 	if c.Flags == unix.O_RDONLY {
-		return c.describe(&c.file)
+		return c.describe(f)
 	}
-	return c.describeChanged(&c.file)
+	return c.describeChanged(f)
+}
+
+func (c *call) openAt() error {
+	if !c.file.is(unix.S_IFDIR) || !validName(c.Name) {
+		return unix.EINVAL
+	}
+	f, err := c.file.descend(c.Name)
+	if err != nil {
+		return err
+	}
+	defer f.close()
+	return c.open(&f)
 }
 
 // reopenReadOnly gives the Sentry nothing that fd does not already give it.

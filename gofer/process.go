@@ -93,61 +93,73 @@ func Socketpair() ([2]int, error) {
 // That exit closes an inotify instance, which takes 10 ms or more. So nobody
 // should wait for it, and the gofer should not hold the user's standard streams.
 func Serve(socket int, config Config) error {
-	s, greeting, fds, err := start(config)
+	s, err := isolate(config.Exports)
+	var o *opening
+	if err == nil {
+		o, err = s.openLanes(socketTransport(socket), !config.NoDoorbell)
+	}
 	if err != nil {
 		return errors.Join(err, fdpass.Send(socket, appendString(appendFixed(nil, &hello{}), err.Error())))
 	}
-	if err := fdpass.Send(socket, appendString(appendFixed(nil, &greeting), ""), fds...); err != nil {
+	ended := make(chan error, laneCount)
+	for _, lane := range o.lanes {
+		go func() { ended <- s.serve(lane) }()
+	}
+	if err := fdpass.Send(socket, appendString(appendFixed(nil, &o.hello), ""), o.fds...); err != nil {
 		return fmt.Errorf("greet the Sentry: %w", err)
 	}
-	for _, fd := range fds {
+	for _, fd := range o.fds {
 		if FD(fd) != s.watches.fd {
 			unix.Close(fd)
 		}
 	}
-	if err := s.serve(socket, false); !errors.Is(err, io.EOF) {
+	if err := <-ended; err != io.EOF && err != unix.EPIPE {
 		return fmt.Errorf("serve the Sentry: %w", err)
 	}
 	return nil
 }
 
-// start confines the process and starts all lanes but the first. It returns what
-// to tell the Sentry.
-func start(config Config) (s *server, greeting hello, fds []int, err error) {
-	if s, err = isolate(config.Exports); err != nil {
-		return nil, greeting, nil, err
-	}
+// An opening is the gofer's lanes, and what it tells the Sentry of them.
+type opening struct {
+	lanes []transport
+	hello hello
+	fds   []int
+}
+
+// openLanes makes the lanes, and finishes confining the process.
+func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, error) {
 	if err := confine.KeepCapabilities(fileCapabilities()...); err != nil {
-		return nil, greeting, nil, err
+		return nil, err
 	}
-	var sockets []int
+	o := &opening{lanes: []transport{first}, hello: hello{MustPoll: listenerOutlivesGofer()}}
+	var last socketTransport
 	for range laneCount - 1 {
 		pair, err := Socketpair()
 		if err != nil {
-			return nil, greeting, nil, err
+			return nil, err
 		}
-		sockets, fds = append(sockets, pair[0]), append(fds, pair[1])
+		last = socketTransport(pair[0])
+		o.lanes, o.fds = append(o.lanes, last), append(o.fds, pair[1])
 	}
 	if s.watches.open(); s.watches.fd != NoFD {
-		greeting.HasEvents, fds = 1, append(fds, int(s.watches.fd))
+		o.hello.HasEvents, o.fds = true, append(o.fds, int(s.watches.fd))
+	}
+	mailbox, err := newMailbox()
+	if err != nil {
+		return nil, err
+	}
+	bell, err := newDoorbell(last, mailbox)
+	if err != nil {
+		return nil, err
 	}
 	// Setting this stops the runtime from rereading the cgroup's limits.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	listener, err := installFilter(!config.NoDoorbell)
-	if err != nil {
-		return nil, greeting, nil, err
-	}
+	listener, err := installFilter(wantDoorbell)
 	if listener != NoFD {
-		greeting.HasDoorbell, fds = 1, append(fds, int(listener))
+		o.lanes[laneCount-1] = bell
+		o.hello.HasDoorbell, o.fds = true, append(o.fds, int(mailbox), int(listener))
 	}
-	for i, socket := range sockets {
-		go func() {
-			// Closing the socket tells the Sentry that this lane has failed.
-			defer unix.Close(socket)
-			_ = s.serve(socket, listener != NoFD && i == len(sockets)-1)
-		}()
-	}
-	return s, greeting, fds, nil
+	return o, err
 }
 
 // isolate leaves the process with nothing of the host's files but the exports.

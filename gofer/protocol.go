@@ -157,6 +157,7 @@ const (
 	opWalk
 	opList
 	opOpen
+	opOpenAt
 	opCreate
 	opCreateTemp
 	opLink
@@ -275,7 +276,9 @@ func (d *decoder) node() (n Node) {
 // error that kept it from starting. Without an error it carries the sockets of
 // the other lanes, then the descriptors that its fields announce.
 type hello struct {
-	HasEvents, HasDoorbell uint32
+	HasEvents   bool // the inotify instance
+	HasDoorbell bool // the mailbox and the listener
+	MustPoll    bool // see listenerOutlivesGofer
 }
 
 // laneCount is how many requests can be under way at once. Each lane is a socket

@@ -68,6 +68,11 @@ func (c *Client) Open(file Ref, access Access) (Node, FD, error) {
 	return c.callForNode(file, request{header: header{Op: opOpen, Flags: uint64(access)}})
 }
 
+// OpenAt opens for reading whichever regular file has a name now.
+func (c *Client) OpenAt(dir Ref, name string) (Node, FD, error) {
+	return c.callForNode(dir, request{header: header{Op: opOpenAt}, Name: name})
+}
+
 func (n *NewNode) request(op op, name string) request {
 	return request{header: header{Op: op, Change: Change{Mode: n.Mode, UID: n.UID, GID: n.GID}}, Name: name, Data: n.Target}
 }

@@ -5,8 +5,6 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
 )
 
 // A server is what the gofer's lanes share.
@@ -31,48 +29,35 @@ type call struct {
 	scratch []byte
 }
 
-// serve answers the requests on one socket until it fails.
-func (s *server) serve(socket int, hasDoorbell bool) error {
+// serve answers the requests on one lane until it fails.
+func (s *server) serve(lane transport) error {
 	c := call{server: s, reply: make([]byte, 0, maxMessage), scratch: make([]byte, maxMessage)}
 	for {
-		flags := 0
-		if hasDoorbell {
-			if err := ring(); err != nil {
-				return err
-			}
-			flags = unix.MSG_DONTWAIT
-		}
-		fds := [1]int{int(NoFD)}
-		n, _, err := fdpass.Receive(socket, c.scratch, fds[:], flags)
 		c.reply, c.replyFD = appendFixed(c.reply[:0], new(status)), NoFD
+		message, fd, err := lane.receive(c.scratch)
 		switch err {
 		case nil:
-			err = c.handle(c.scratch[:n], FD(fds[0]))
-		case unix.EAGAIN:
-			continue
+			err = c.handle(message, fd)
 		case unix.EMSGSIZE, unix.EMFILE:
 		default:
 			return err
 		}
-		if err := c.send(socket, err); err != nil {
+		if err := c.send(lane, err); err != nil {
 			return err
 		}
 	}
 }
 
-func (c *call) send(socket int, failure error) error {
+func (c *call) send(lane transport, failure error) error {
 	defer c.replyFD.Close()
-	switch {
-	case failure != nil:
-		errno, ok := errors.AsType[unix.Errno](failure)
-		if !ok {
-			errno = unix.EIO
-		}
-		return fdpass.Send(socket, bytesOf(&errno))
-	case c.replyFD != NoFD:
-		return fdpass.Send(socket, c.reply, int(c.replyFD))
+	if failure == nil {
+		return lane.send(c.reply, c.replyFD)
 	}
-	return fdpass.Send(socket, c.reply)
+	errno, ok := errors.AsType[unix.Errno](failure)
+	if !ok {
+		errno = unix.EIO
+	}
+	return lane.send(bytesOf(&errno), NoFD)
 }
 
 // handle carries out a request. It closes the descriptor that came with it.
@@ -109,7 +94,9 @@ func (c *call) dispatch() error {
 	case opList:
 		return c.list()
 	case opOpen:
-		return c.open()
+		return c.open(&c.file)
+	case opOpenAt:
+		return c.openAt()
 	case opCreate:
 		return c.create()
 	case opCreateTemp:

@@ -29,8 +29,9 @@ type descriptor struct {
 	offset sync.Mutex
 
 	// Under Host.mu.
-	users int
-	idle  *list.Element // while users is 0
+	users    int
+	idle     *list.Element // while users is 0
+	reserved bool          // it stays for the next Open, even if the file has gone
 }
 
 // A descriptorPool is the budget of one Host, under Host.mu.
@@ -55,9 +56,15 @@ func (p *descriptorPool) closeOldest() { p.idle.Front().Value.(*descriptor).clos
 // outdated reports whether mapping d would show data from before a copy-up.
 func (d *descriptor) outdated() bool { return d.lower && d.inode.copiedUp }
 
-// addDescriptor returns a held descriptor, which later opens will share.
-func (n *inode) addDescriptor(fd gofer.FD, access gofer.Access, lower bool) *descriptor {
-	if old := n.descriptors[access]; old != nil && old.users == 0 {
+// adopt returns a held descriptor, which later opens will share. If another open
+// got there first it is that one's, which must stay known as long as it is in use.
+func (n *inode) adopt(fd gofer.FD, access gofer.Access, lower bool) *descriptor {
+	switch old := n.descriptors[access]; {
+	case old == nil:
+	case !old.outdated():
+		fd.Close()
+		return old.hold()
+	case old.users == 0:
 		old.close()
 	}
 	d := &descriptor{inode: n, fd: fd, access: access, lower: lower, users: 1}
@@ -104,26 +111,31 @@ func (n *inode) holdAny() *descriptor {
 }
 
 func (d *descriptor) release() {
-	n := d.inode
-	h := n.fs.host
+	h := d.inode.fs.host
 	h.mu.Lock()
+	retired := d.unhold()
+	h.mu.Unlock()
+	if retired {
+		// This may write the file back, or free its blocks.
+		d.fd.Close()
+	}
+}
+
+// unhold reports whether the caller is left to close the host's descriptor.
+func (d *descriptor) unhold() (retired bool) {
 	if d.users--; d.users > 0 {
-		h.mu.Unlock()
-		return
+		return false
 	}
 	// Without an entry no event would say that the file has been removed.
-	if d.access == unix.O_RDONLY && n.descriptors[d.access] == d && n.entered > 0 {
-		d.idle = h.descriptors.idle.PushBack(d)
-		if h.descriptors.idle.Len() > maxIdle {
-			h.descriptors.closeOldest()
-		}
-		h.mu.Unlock()
-		return
+	n, pool := d.inode, &d.inode.fs.host.descriptors
+	if d.access != unix.O_RDONLY || n.descriptors[d.access] != d || n.entered == 0 && !d.reserved {
+		d.retire()
+		return true
 	}
-	d.retire()
-	h.mu.Unlock()
-	// This close may write the file back, or free its blocks.
-	d.fd.Close()
+	if d.idle = pool.idle.PushBack(d); pool.idle.Len() > maxIdle {
+		pool.closeOldest()
+	}
+	return false
 }
 
 // retire takes a descriptor that has no users off the books.
@@ -144,7 +156,7 @@ func (d *descriptor) close() {
 }
 
 func (n *inode) closeIdle() {
-	if d := n.descriptors[unix.O_RDONLY]; d != nil && d.users == 0 {
+	if d := n.descriptors[unix.O_RDONLY]; d != nil && d.users == 0 && !d.reserved {
 		d.close()
 	}
 }
@@ -181,14 +193,7 @@ func (n *inode) request(access gofer.Access) (d *descriptor, err error) {
 		defer h.mu.Unlock()
 		n.update(&node, start)
 		n.copiedUp = n.copiedUp || copiedUp
-		// If another open got there first, its descriptor may outlive this one,
-		// and be all that leads to the file.
-		if d = n.descriptors[access]; d != nil && !d.outdated() {
-			fd.Close()
-			d.hold()
-		} else {
-			d = n.addDescriptor(fd, access, node.Traits&gofer.Layered != 0 && !copiedUp)
-		}
+		d = n.adopt(fd, access, node.Traits&gofer.Layered != 0 && !copiedUp)
 		return nil
 	})
 	return d, err

@@ -24,6 +24,10 @@ type directory struct {
 	namesAt tick // when a name last changed
 	filesAt tick // when a file that has no entry last changed
 
+	// contested is a name whose file was replaced between its lookup and its
+	// open. The next lookup opens it too, or a steady renamer could win every time.
+	contested string
+
 	// misses counts the absent names that the gofer was asked for, and
 	// listings how often that has led to listing the directory.
 	misses, listings int
@@ -39,6 +43,8 @@ type entry struct {
 func (d *directory) cached(name string) (n *inode, known bool) {
 	e, ok := d.entries[name]
 	switch {
+	case name == d.contested:
+		return nil, false
 	case !ok:
 		return nil, d.complete
 	case e.inode != nil && e.inode.accessFresh:

@@ -24,17 +24,23 @@ type file struct {
 func (n *inode) Open(_ vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	h := n.fs.host
 	h.mu.Lock()
-	created := n.created
+	prepared := n.created
 	n.created = nil
+	if d := n.descriptors[unix.O_RDONLY]; prepared == nil && d != nil && d.reserved {
+		prepared, d.reserved = d.hold(), false
+	}
 	h.mu.Unlock()
-	if created != nil {
-		defer created.release()
+	if prepared != nil {
+		defer prepared.release()
 	}
 	access := gofer.Access(unix.O_RDONLY)
 	if flags.Writable() {
 		access = gofer.Access(flags & unix.O_ACCMODE)
 	}
 	d, err := n.acquire(access)
+	if err == unix.ESTALE {
+		n.contest()
+	}
 	if err != nil {
 		return nil, err
 	}

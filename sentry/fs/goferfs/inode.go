@@ -38,6 +38,7 @@ type inode struct {
 	statFresh, accessFresh bool
 
 	links   []link // where the file has been seen, the latest last
+	former  link   // the last that it lost
 	entered int    // how many cached entries lead here, and so bring its events
 
 	descriptors [3]*descriptor // by gofer.Access
@@ -132,6 +133,7 @@ func (n *inode) addLink(at link) {
 }
 
 func (n *inode) dropLink(at link) {
+	n.former = at
 	n.links = slices.DeleteFunc(n.links, func(l link) bool { return l == at })
 }
 

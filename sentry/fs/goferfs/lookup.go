@@ -28,6 +28,9 @@ func (d *directory) StillValid(_ vfs.Caller, name string, child vfs.Inode) bool 
 // Lookup implements vfs.Directory.
 func (d *directory) Lookup(_ vfs.Caller, name string) (vfs.Inode, error) {
 	n, known := d.lookupCached(name)
+	if !known {
+		n, known = d.lookupContested(name)
+	}
 	if !known && d.prepare() {
 		n, known = d.lookupCached(name)
 	}
@@ -41,6 +44,48 @@ func (d *directory) Lookup(_ vfs.Caller, name string) (vfs.Inode, error) {
 		return nil, unix.ENOENT
 	}
 	return n.asVFS(), nil
+}
+
+// contest marks the name by which an open has failed to find the file.
+func (n *inode) contest() {
+	n.fs.host.mu.Lock()
+	defer n.fs.host.mu.Unlock()
+	at := n.former
+	if len(n.links) != 0 {
+		at = n.links[len(n.links)-1]
+	}
+	if at.dir != nil {
+		at.dir.contested = at.name
+	}
+}
+
+// lookupContested finds a contested name by opening it, and reserves the
+// descriptor for the Open that is expected next.
+func (d *directory) lookupContested(name string) (n *inode, found bool) {
+	h := d.fs.host
+	h.mu.Lock()
+	contested := d.contested == name
+	if contested {
+		d.contested = ""
+	}
+	h.mu.Unlock()
+	if !contested || !h.roomForDescriptor() {
+		return nil, false
+	}
+	_ = d.ask(func(ref gofer.Ref, start tick) error {
+		node, fd, err := h.client.OpenAt(ref, name)
+		if err != nil {
+			return err
+		}
+		h.mu.Lock()
+		defer h.mu.Unlock()
+		n = d.found(name, &node, start)
+		reserved := n.adopt(fd, unix.O_RDONLY, node.Traits&gofer.Layered != 0 && !n.copiedUp)
+		reserved.reserved = true
+		reserved.unhold()
+		return nil
+	})
+	return n, n != nil
 }
 
 // Prefetch implements vfs.Prefetcher.

@@ -77,7 +77,7 @@ func (fs *Filesystem) created(node *gofer.Node, fd gofer.FD, opening bool, start
 	n.updateOwn(node, start)
 	n.copiedUp = true
 	if opening && fd != gofer.NoFD {
-		n.created = n.addDescriptor(fd, unix.O_RDWR, false)
+		n.created = n.adopt(fd, unix.O_RDWR, false)
 	} else {
 		fd.Close()
 	}

@@ -123,11 +123,15 @@ func (s *udpSocket) Bind(c vfs.Caller, local socket.Address) error {
 
 // parsePeer decodes a destination. An IPv6 socket takes AF_INET too.
 func (s *udpSocket) parsePeer(peer socket.Address) (tcpip.FullAddress, error) {
-	family := s.family()
-	if peer.Family() == unix.AF_INET && !s.endpoint().SocketOptions().GetV6Only() {
-		family = unix.AF_INET
+	if s.family() == unix.AF_INET6 && peer.Family() == unix.AF_INET && !s.endpoint().SocketOptions().GetV6Only() {
+		full, err := parseAddress(unix.AF_INET, peer)
+		if full.Addr.Len() == 0 {
+			full.Addr = header.IPv4Any // left empty, it would mean IPv6's wildcard
+		}
+		full.Addr = tcpip.AddrFrom16(toNetIP(full.Addr).As16())
+		return full, err
 	}
-	full, err := parseAddress(family, peer)
+	full, err := parseAddress(s.family(), peer)
 	if err == nil && s.excludes(full.Addr) {
 		err = unix.ENETUNREACH
 	}

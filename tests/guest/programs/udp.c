@@ -124,6 +124,18 @@ TEST(ipv6_socket_reaches_ipv4) {
   STREQ(ip_text(from), "::ffff:127.0.0.1");
 }
 
+// getaddrinfo sorts its results by connecting one socket to each in turn.
+TEST(reconnecting_chooses_a_new_source) {
+  const char *routes[][2] = {
+      {"::", "::1"}, {"0.0.0.0", "::ffff:127.0.0.1"}, {"::1", "::1"}, {"127.0.0.1", "::ffff:127.0.0.1"}, {"::ffff:0.0.0.0", "::ffff:127.0.0.1"}};
+  int fd = OK(socket(AF_INET6, SOCK_DGRAM, 0));
+  for (int i = 0; i < 10; i++) {
+    OK(connect_to(fd, ip(routes[i / 2][0], i % 2 * 9)));
+    STREQ(ip_text(local_of(fd)), routes[i / 2][1]);
+    OK(connect(fd, &(struct sockaddr){AF_UNSPEC}, sizeof(struct sockaddr)));
+  }
+}
+
 TEST(ipv4_control_messages) {
   int fd = bound(SOCK_DGRAM, "127.0.0.1");
   address self = local_of(fd);

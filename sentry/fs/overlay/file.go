@@ -140,7 +140,12 @@ func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, e
 func (f *file) Backing(c vfs.Caller, shared bool) (platform.HostFD, error) {
 	switch {
 	case shared && f.flags.Writable():
-		if err := f.node.fs.changedUnless(f.copyData(c)); err != nil {
+		if err := f.copyData(c); err != nil {
+			return 0, err
+		}
+		// The host does not report every write through a mapping, and make and
+		// git must not take the file for unchanged.
+		if err := f.node.SetStat(c, vfs.Change{Mask: vfs.ChangeMtime, Mtime: vfs.Now()}); err != nil {
 			return 0, err
 		}
 	case shared && !f.node.ownData.Load():

@@ -5,6 +5,7 @@ import (
 	"path"
 	"runtime"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -115,6 +116,38 @@ func TestChanged(t *testing.T) {
 		tree, fs := over(t, 0)
 		change(tree)
 		fstest.Equal(tree, "changed by "+name, fs.Changed(), true)
+	}
+}
+
+func TestWritableMappingSetsMtime(t *testing.T) {
+	tree, _ := over(t, 0)
+	inode := tree.Inode("c")
+	tree.Must(inode.SetStat(caller, vfs.Change{Mask: vfs.ChangeMtime, Mtime: vfs.Time{Sec: 1}}))
+	file := tree.Open(inode, unix.O_RDWR)
+	defer file.Close()
+	page, err := tree.Map(file, unix.PROT_READ|unix.PROT_WRITE)
+	tree.Must(err)
+	page[0] = page[1]
+	fstest.Equal(tree, "mtime is recent", tree.Stat(inode).Mtime.Sec > 1, true)
+}
+
+func TestRacingCopyUpsLoseNoWrite(t *testing.T) {
+	for range 200 {
+		tree, _ := over(t, 0)
+		var writers sync.WaitGroup
+		for _, name := range []string{"c", "a/c", "a/a/b", "a/a/b"} {
+			file := tree.Open(tree.Inode(name), unix.O_WRONLY)
+			writers.Go(func() {
+				defer file.Close()
+				if _, _, err := file.Append(caller, []byte("!")); err != nil {
+					t.Error(err)
+				}
+			})
+		}
+		tree.Must(tree.Rename("a", "b/moved", false))
+		tree.Must(tree.Remove("c"))
+		writers.Wait()
+		fstest.Equal(tree, "contents", tree.ReadFile("b/moved/c")+tree.ReadFile("b/moved/a/b"), "linked!!deep!!")
 	}
 }
 

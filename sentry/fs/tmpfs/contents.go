@@ -19,12 +19,13 @@ type contents struct {
 	charged int64 // pages taken from the filesystem's quota
 	heap    heapPages
 	host    *memfd // if set, heap is empty
-	mapped  bool   // the guest may be filling holes unseen
+	mapped  bool   // the guest may be writing unseen
 }
 
 type memfd struct {
 	fd       int
-	readOnly int // -1 until a mapping needs it
+	readOnly int           // -1 until a mapping needs it
+	mtime    unix.Timespec // as of the last settle
 }
 
 func (c *contents) read(dst []byte, offset int64) (int, error) {
@@ -113,7 +114,7 @@ func (c *contents) settle() {
 		if unix.Fstat(c.host.fd, &stat) != nil {
 			return
 		}
-		pages = pagesIn(stat.Blocks * 512)
+		pages, c.host.mtime = pagesIn(stat.Blocks*512), stat.Mtim
 	}
 	c.fs.pages.force(pages - c.charged)
 	c.charged = pages
@@ -261,7 +262,10 @@ func (c *contents) backing(readOnly bool) (platform.HostFD, error) {
 	if err := c.spill(); err != nil {
 		return 0, err
 	}
-	c.mapped = true
+	if !c.mapped {
+		c.mapped = true
+		c.settle()
+	}
 	if !readOnly {
 		return platform.HostFD(c.host.fd), nil
 	}
@@ -281,10 +285,7 @@ func (c *contents) idle() {
 	if c.host == nil {
 		return
 	}
-	if c.mapped {
-		c.settle()
-		c.mapped = false
-	}
+	c.mapped = false
 	if !c.fs.store.scarce() {
 		return
 	}

@@ -45,11 +45,9 @@ func (n *Node) Access() vfs.Access { return *n.access.Load() }
 func (n *Node) Stat(vfs.Caller) (vfs.Stat, error) {
 	n.mu.Lock()
 	defer n.mu.Unlock()
+	n.noticeMappedWrites()
 	stat := n.stat
 	if stat.Mode.IsRegular() {
-		if n.data.mapped {
-			n.data.settle()
-		}
 		stat.Size = n.data.size
 	}
 	stat.Blocks = n.data.charged * (pageSize / 512)
@@ -63,6 +61,7 @@ func (n *Node) SetStat(_ vfs.Caller, change vfs.Change) error {
 	if change.Mask&vfs.ChangeMode != 0 && n.seals&unix.F_SEAL_EXEC != 0 && (change.Mode^n.stat.Mode)&0o111 != 0 {
 		return unix.EPERM
 	}
+	n.noticeMappedWrites()
 	// A truncation that lost a race with the file's end is as if it had won.
 	if change.Mask&vfs.ChangeSize != 0 && !n.freed {
 		if err := n.data.truncate(change.Size); err != nil {
@@ -80,6 +79,18 @@ func (n *Node) SetStat(_ vfs.Caller, change vfs.Change) error {
 func (n *Node) modified() {
 	n.stat.Mtime = vfs.Now()
 	n.stat.Ctime = n.stat.Mtime
+}
+
+// noticeMappedWrites asks the host what the guest has done through mappings. The
+// pages that it filled are charged now, even beyond the limit. The caller holds mu.
+func (n *Node) noticeMappedWrites() {
+	if !n.data.mapped {
+		return
+	}
+	before := n.data.host.mtime
+	if n.data.settle(); n.data.host.mtime != before {
+		n.modified()
+	}
 }
 
 // accessed records a read, by the rule of Linux's relatime.
@@ -113,6 +124,7 @@ func (n *Node) Unpin() {
 	n.users--
 	n.freeIfUnused()
 	if n.users == 0 && n.seals&hostSeals == 0 {
+		n.noticeMappedWrites()
 		n.data.idle()
 	}
 }

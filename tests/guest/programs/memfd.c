@@ -104,6 +104,20 @@ TEST(mapping_outlives_descriptor_but_not_data) {
   EQ(WTERMSIG(wait_for(IN_CHILD(pages[4096] = 1))), SIGBUS);
 }
 
+TEST(writing_a_mapping_sets_mtime) {
+  int fd = sealable(8192);
+  volatile char *pages = OK(mmap(NULL, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, fd, 0));
+  struct stat st;
+  pages[0] = 1;
+  OK(futimens(fd, (struct timespec[]){{1}, {1}}));
+  OK(fstat(fd, &st));
+  EQ(st.st_mtime, 1);
+  usleep(20000); // longer than a tick of the coarse clock
+  pages[4096] = 1;
+  OK(fstat(fd, &st));
+  CHECK(st.st_mtime > 1);
+}
+
 TEST(holes) {
   const off_t far = 1L << 40;
   int fd = sealable(0);

@@ -25,7 +25,8 @@ TEST(names_and_lock) {
   OK(stat(name, &st));
   EQ(st.st_mode, S_IFCHR | 0600);
   OK(close(master));
-  FAILS(stat(name, &st), ENOENT);
+  OK(fstat(replica, &st));
+  EQ(st.st_nlink, 0);
 }
 
 TEST(peer) {

@@ -1,7 +1,6 @@
 package vfs
 
 import (
-	"maps"
 	"strings"
 	"sync"
 	"sync/atomic"
@@ -10,8 +9,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// defaultCacheSize is how many names the cache keeps, at about 300 bytes each
-// besides their inodes.
+// defaultCacheSize is how many names the cache keeps.
 const defaultCacheSize = 32 << 10
 
 // A node is one name in a filesystem, present or absent. While anything holds a
@@ -128,6 +126,12 @@ func (nc *nameCache) lookup(c Caller, dir *node, name string) (*node, error) {
 func (nc *nameCache) fetch(c Caller, dir *node, name string) (*node, error) {
 	if dir.fate.Load() == removed {
 		return nil, unix.ENOENT
+	}
+	dir.mu.RLock()
+	held := dir.evicted[name].Value()
+	dir.mu.RUnlock()
+	if held != nil && dir.stillHas(c, name, held) {
+		return nc.record(dir, held.place.Load().name, held.inode), nil
 	}
 	name = strings.Clone(name) // or the cache would keep the whole path
 	inode, err := dir.dir.Lookup(c, name)
@@ -251,8 +255,11 @@ func (nc *nameCache) evict(n *node) {
 	if len(dir.evicted) >= dir.pruneAt {
 		// A new map, because one never shrinks.
 		held := map[string]weak.Pointer[node]{}
-		maps.DeleteFunc(dir.evicted, func(_ string, p weak.Pointer[node]) bool { return p.Value() == nil })
-		maps.Copy(held, dir.evicted)
+		for name, p := range dir.evicted {
+			if p.Value() != nil {
+				held[name] = p
+			}
+		}
 		dir.evicted, dir.pruneAt = held, 2*len(held)+16
 	}
 	dir.evicted[at.name] = weak.Make(n)

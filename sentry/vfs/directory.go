@@ -6,13 +6,31 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// maxListed bounds the entries in all snapshots together, which a guest could
+// otherwise multiply by opening one big directory many times.
+const maxListed = 4 << 20
+
 // An openDirectory reads from a snapshot. Its file's offset is an index in that.
 type openDirectory struct {
 	AlwaysReady
+	vfs     *VFS
 	entries []DirEntry // under File.position; nil until read
 }
 
-func (*openDirectory) Close() {}
+func (d *openDirectory) Close() {
+	d.vfs.listed.Add(-int64(len(d.entries)))
+	d.entries = nil
+}
+
+func (d *openDirectory) replace(entries []DirEntry) error {
+	growth := int64(len(entries) - len(d.entries))
+	if d.vfs.listed.Add(growth) > maxListed {
+		d.vfs.listed.Add(-growth)
+		return unix.ENOMEM
+	}
+	d.entries = entries
+	return nil
+}
 
 func (d *openDirectory) SeekTo(_ Caller, current, offset int64, whence int) (int64, error) {
 	if whence == io.SeekCurrent {
@@ -39,10 +57,12 @@ func (f *File) ReadDir(c Caller, take func(entries []DirEntry, offset int64) (in
 	defer f.position.Unlock()
 	if d.entries == nil || f.offset == 0 {
 		entries, err := f.at.list(c)
+		if err == nil {
+			err = d.replace(entries)
+		}
 		if err != nil {
 			return err
 		}
-		d.entries = entries
 	}
 	n, err := take(d.entries[min(f.offset, int64(len(d.entries))):], f.offset)
 	f.offset += int64(n)

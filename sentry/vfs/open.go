@@ -206,7 +206,7 @@ func (l Location) openRegular(c Caller, flags OpenFlags) (*File, error) {
 
 func (l Location) openOther(c Caller, flags OpenFlags) (FileOps, error) {
 	if l.node.dir != nil {
-		return &openDirectory{}, nil
+		return &openDirectory{vfs: l.mount.vfs}, nil
 	}
 	if own, ok := l.Inode().(OwnDriver); ok {
 		return own.OpenDevice(c, l, flags)

@@ -113,14 +113,14 @@ func (r *renaming) checkShape() error {
 		return unix.EEXIST
 	case r.other.inode == nil && r.exchange():
 		return unix.ENOENT
-	case r.from.slash && !r.moved.kind.IsDir(), r.to.slash && !atNew.kind.IsDir():
-		return unix.ENOTDIR
 	case r.to.dir.node.within(r.moved):
 		return unix.EINVAL
 	case r.from.dir.node.within(r.other) && r.exchange():
 		return unix.EINVAL
 	case r.from.dir.node.within(r.other):
 		return unix.ENOTEMPTY
+	case r.from.slash && !r.moved.kind.IsDir(), r.to.slash && !atNew.kind.IsDir():
+		return unix.ENOTDIR
 	}
 	return nil
 }

@@ -19,6 +19,8 @@ type VFS struct {
 	// pathless holds the files that are in no directory.
 	pathless struct{ anonymous, pipes, sockets, unlinked *mount }
 
+	listed atomic.Int64 // entries in the snapshots of open directories
+
 	lastDevice  atomic.Uint32
 	lastIno     atomic.Uint64
 	lastMountID atomic.Int32

@@ -85,12 +85,13 @@ func load(t *kernel.Task, p Program) (*kernel.Image, error) {
 		defer interpreter.file.Release()
 	}
 
-	credentials, secure := credentialsFor(t.Credentials(), main.file)
+	access := main.file.Inode().Access()
+	credentials, secure := credentialsFor(t.Credentials(), access, main.file.Location().MountFlags())
 	image, err := buildImage(t, p, main, interpreter, startup{credentials: credentials, secure: secure})
 	if err != nil {
 		return nil, err
 	}
-	image.Unreadable = vfs.CheckAccess(t.Credentials(), main.file.Inode().Access(), vfs.MayRead) != nil
+	image.Unreadable = vfs.CheckAccess(t.Credentials(), access, vfs.MayRead) != nil
 	image.Name = path.Base(p.Path)
 	if p.Nameless {
 		image.Name = main.file.Location().Name()
@@ -190,11 +191,11 @@ func (r fileReader) ReadAt(dst []byte, offset int64) (int, error) {
 	return r.file.ReadAt(r.caller, dst, offset)
 }
 
-// credentialsFor applies the set-ID bits of file.
-func credentialsFor(old *auth.Credentials, file *vfs.File) (next *auth.Credentials, secure bool) {
+// credentialsFor applies the set-ID bits of a file.
+func credentialsFor(old *auth.Credentials, access vfs.Access, mount vfs.MountFlags) (next *auth.Credentials, secure bool) {
 	const setGID = unix.S_ISGID | unix.S_IXGRP
 	uid, gid := auth.NoUID, auth.NoGID
-	if access := file.Inode().Access(); !file.Location().MountFlags().Has(vfs.NoSUID) {
+	if !mount.Has(vfs.NoSUID) {
 		if access.Mode&unix.S_ISUID != 0 {
 			uid = access.UID
 		}

@@ -20,7 +20,8 @@ func memoryCalls() []entry {
 		call3(unix.SYS_MPROTECT, mprotect),
 		call5(unix.SYS_MREMAP, mremap).partial("MREMAP_DONTUNMAP returns EINVAL unless the memory is private and anonymous"),
 		call1(unix.SYS_BRK, brk),
-		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; MADV_POPULATE_WRITE, merging, poisoning and guards return EINVAL"),
+		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; MADV_POPULATE_WRITE, merging, poisoning and guards return EINVAL; " +
+			"MADV_REMOVE of anonymous memory returns EOPNOTSUPP"),
 		call3(unix.SYS_MSYNC, msync),
 		call3(unix.SYS_MINCORE, mincore).partial("a file's page counts only once this process has touched it; ENOSYS on a host without move_pages"),
 		call2(unix.SYS_MLOCK, mlock).partial(notPinned),
@@ -200,7 +201,7 @@ func brk(t *kernel.Task, addr guest.Addr) (guest.Addr, error) {
 }
 
 func madvise(t *kernel.Task, addr guest.Addr, length uint64, advice mm.Advice) (int, error) {
-	return 0, t.Memory().Advise(t, t.Thread(), addr, length, advice)
+	return 0, t.Memory().Advise(t.MemoryCaller(), t, addr, length, advice)
 }
 
 // msyncFlags is a set of unix.MS_ASYNC, unix.MS_SYNC and unix.MS_INVALIDATE.
@@ -218,7 +219,7 @@ func mincore(t *kernel.Task, addr guest.Addr, length uint64, out guest.Ptr[byte]
 	if !addr.Aligned() {
 		return 0, unix.EINVAL
 	}
-	return 0, t.Memory().InCore(addr, length, func(vector []byte) error {
+	return 0, t.Memory().InCore(t.MemoryCaller(), addr, length, func(vector []byte) error {
 		err := out.StoreSlice(t, vector)
 		out = out.Index(len(vector))
 		return err

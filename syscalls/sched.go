@@ -141,26 +141,17 @@ func schedRRGetInterval(t *kernel.Task, tid kernel.PID, out guest.Ptr[unix.Times
 	return 0, out.Store(t, asTimespec(slice))
 }
 
-// sandboxCPUs returns the host's processors that guests run on.
-func sandboxCPUs() (cpus unix.CPUSet, err error) {
-	err = unix.SchedGetaffinity(0, &cpus)
-	return cpus, err
-}
-
-func affinity(t *kernel.Task) (unix.CPUSet, error) {
+func affinity(t *kernel.Task) unix.CPUSet {
 	if chosen := t.Attributes().Affinity; chosen != nil {
-		return *chosen, nil
+		return *chosen
 	}
-	return sandboxCPUs()
+	return unix.CPUSet(t.Kernel().Processors())
 }
 
 // schedGetaffinity returns how many bytes it stored: enough words for every CPU.
 func schedGetaffinity(t *kernel.Task, tid kernel.PID, size uint32, out guest.Addr) (int, error) {
 	const wordSize = 8
-	all, err := sandboxCPUs()
-	if err != nil {
-		return 0, err
-	}
+	all := t.Kernel().Processors()
 	words := len(all)
 	for words > 1 && all[words-1] == 0 {
 		words--
@@ -172,10 +163,7 @@ func schedGetaffinity(t *kernel.Task, tid kernel.PID, size uint32, out guest.Add
 	if err != nil {
 		return 0, err
 	}
-	cpus, err := affinity(target)
-	if err != nil {
-		return 0, err
-	}
+	cpus := affinity(target)
 	return t.CopyOut(out, guest.SliceBytes(cpus[:words]))
 }
 
@@ -192,10 +180,7 @@ func schedSetaffinity(t *kernel.Task, tid kernel.PID, size uint32, in guest.Addr
 	if !mayReschedule(t, target) {
 		return 0, unix.EPERM
 	}
-	all, err := sandboxCPUs()
-	if err != nil {
-		return 0, err
-	}
+	all := t.Kernel().Processors()
 	for i := range cpus {
 		cpus[i] &= all[i]
 	}
@@ -207,10 +192,7 @@ func schedSetaffinity(t *kernel.Task, tid kernel.PID, size uint32, in guest.Addr
 }
 
 func getcpu(t *kernel.Task, cpu, node guest.Ptr[uint32], _ guest.Addr) (int, error) {
-	cpus, err := affinity(t)
-	if err != nil {
-		return 0, err
-	}
+	cpus := affinity(t)
 	first := 0
 	for _, word := range cpus {
 		if first += bits.TrailingZeros64(uint64(word)); word != 0 {

@@ -10,7 +10,8 @@ import (
 func (t *Task) MemoryCaller() mm.Caller {
 	limits := t.process.limits.Load()
 	c := mm.Caller{
-		Thread: t.thread, MaxTotal: limits[unix.RLIMIT_AS].Cur, MaxData: limits[unix.RLIMIT_DATA].Cur,
+		Thread: t.thread, Killed: &t.killed,
+		MaxTotal: limits[unix.RLIMIT_AS].Cur, MaxData: limits[unix.RLIMIT_DATA].Cur,
 		MaxStack: limits[unix.RLIMIT_STACK].Cur, MaxLocked: limits[unix.RLIMIT_MEMLOCK].Cur,
 	}
 	if t.Credentials().Can(unix.CAP_IPC_LOCK) {

@@ -12,14 +12,21 @@ type Advice int32
 
 // Advise is madvise. As in Linux, a hole in the range gives ENOMEM once the
 // rest has been dealt with.
-func (as *AddressSpace) Advise(c vfs.Caller, on platform.Thread, addr Addr, length uint64, advice Advice) error {
-	apply := as.adviser(c, on, advice)
-	if end := addr + Addr(length); apply == nil || !addr.Aligned() || end < addr || end.RoundUp() < end {
+func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length uint64, advice Advice) error {
+	if end := addr + Addr(length); !addr.Aligned() || end < addr || end.RoundUp() < end {
+		return unix.EINVAL
+	}
+	r := Range{Start: addr, End: (addr + Addr(length)).RoundUp()}
+	if advice == unix.MADV_POPULATE_READ {
+		return as.populateForReading(c, r)
+	}
+	apply := as.adviser(fileUser, c.Thread, advice)
+	if apply == nil {
 		return unix.EINVAL
 	}
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	parts, covered := as.tree.within(Range{Start: addr, End: (addr + Addr(length)).RoundUp()})
+	parts, covered := as.tree.within(r)
 	for _, m := range parts {
 		if err := apply(m); err != nil {
 			return err
@@ -49,13 +56,6 @@ func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice)
 		}
 	case unix.MADV_REMOVE:
 		return func(m Mapping) error { return as.punchHole(c, m) }
-	case unix.MADV_POPULATE_READ:
-		return func(m Mapping) error {
-			if !m.allows(platform.ProtRead) {
-				return unix.EINVAL
-			}
-			return as.populate(m.Range)
-		}
 	case unix.MADV_DONTFORK:
 		return func(m Mapping) error { return as.setFlags(m, m.Flags|DontFork) }
 	case unix.MADV_DOFORK:
@@ -99,10 +99,25 @@ func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
 	return m.File.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
 }
 
-// populate faults in the pages of r by reading them.
-func (as *AddressSpace) populate(r Range) error {
+func (as *AddressSpace) populateForReading(c Caller, r Range) error {
+	readable := Range{Start: r.Start, End: r.Start + Addr(as.Accessible(r.Start, r.Len(), platform.ProtRead))}
+	switch err := as.populate(c, readable); {
+	case err != nil || readable == r:
+		return err
+	case as.Accessible(readable.End, 1, 0) == 0:
+		return unix.ENOMEM
+	}
+	return unix.EINVAL
+}
+
+// populate faults in the pages of r by reading them. It may take long, so the
+// caller holds no lock.
+func (as *AddressSpace) populate(c Caller, r Range) error {
 	scratch := make([]byte, min(r.Len(), 256<<10))
 	for ; r.Start < r.End; r.Start += Addr(len(scratch)) {
+		if c.Killed.Load() {
+			return unix.EINTR
+		}
 		if _, err := as.CopyIn(r.Start, scratch[:min(r.Len(), uint64(len(scratch)))]); err != nil {
 			return err
 		}
@@ -118,14 +133,16 @@ func (as *AddressSpace) Sync(c vfs.Caller, addr Addr, length uint64, wait, inval
 		return unix.ENOMEM
 	}
 	as.mu.RLock()
-	defer as.mu.RUnlock()
 	parts, covered := as.tree.within(r)
+	as.mu.RUnlock()
 	for _, m := range parts {
 		if invalidate && m.Flags.Has(Locked) {
 			return unix.EBUSY
 		}
-		if wait && m.File != nil && m.Flags.Has(Shared) {
-			if err := m.File.Sync(c, true); err != nil {
+		if wait && m.File != nil && m.Flags.Has(Shared) && m.File.TryHold() {
+			err := m.File.Sync(c, true)
+			m.File.Release()
+			if err != nil {
 				return err
 			}
 		}

@@ -1,9 +1,9 @@
 package mm
 
 import (
-	"golang.org/x/sys/unix"
+	"slices"
 
-	"github.com/redoubt-sandbox/redoubt/platform"
+	"golang.org/x/sys/unix"
 )
 
 // Locking is what mlock and its relatives do to pages. A locked page counts
@@ -28,41 +28,39 @@ func (as *AddressSpace) Lock(c Caller, addr Addr, length uint64, how Locking) er
 		return unix.ENOMEM
 	}
 	as.mu.Lock()
-	defer as.mu.Unlock()
-	parts, covered := as.tree.within(r)
-	if !covered {
+	var err error = unix.ENOMEM
+	if parts, covered := as.tree.within(r); covered {
+		err = as.lock(c, parts, how)
+	}
+	as.mu.Unlock()
+	if err == nil && how == LockNow && as.populate(c, r) != nil {
 		return unix.ENOMEM
 	}
-	if err := as.lock(c, parts, how); err != nil || how != LockNow {
-		return err
-	}
-	if !as.populateAll(parts) {
-		return unix.ENOMEM
-	}
-	return nil
+	return err
 }
 
 // LockAll is mlockall and munlockall.
 func (as *AddressSpace) LockAll(c Caller, how Locking, current, future bool) error {
+	var parts []Mapping
+	var err error
 	as.mu.Lock()
-	defer as.mu.Unlock()
 	if current {
-		var parts []Mapping
-		for _, m := range as.tree.overlapping(as.bounds()) {
-			// The stack's reservation alone would use up the usual limit.
-			if how == Unlock || !m.Flags.Has(Stack) {
-				parts = append(parts, m)
-			}
-		}
-		if err := as.lock(c, parts, how); err != nil {
-			return err
-		}
-		if how == LockNow {
-			as.populateAll(parts)
+		// The stack's reservation alone would use up the usual limit.
+		parts = slices.DeleteFunc(as.tree.overlapping(as.bounds()), func(m Mapping) bool {
+			return how != Unlock && m.Flags.Has(Stack)
+		})
+		err = as.lock(c, parts, how)
+	}
+	if err == nil {
+		as.lockFuture = future && how != Unlock
+	}
+	as.mu.Unlock()
+	if err == nil && how == LockNow {
+		for _, m := range parts {
+			_ = as.populate(c, m.Range) // Linux too passes over what cannot be read
 		}
 	}
-	as.lockFuture = future && how != Unlock
-	return nil
+	return err
 }
 
 func (as *AddressSpace) lock(c Caller, parts []Mapping, how Locking) error {
@@ -85,15 +83,4 @@ func (as *AddressSpace) lock(c Caller, parts []Mapping, how Locking) error {
 		}
 	}
 	return nil
-}
-
-// populateAll faults in what it can, and reports whether that was everything.
-func (as *AddressSpace) populateAll(parts []Mapping) bool {
-	all := true
-	for _, m := range parts {
-		if !m.allows(platform.ProtRead) || as.populate(m.Range) != nil {
-			all = false
-		}
-	}
-	return all
 }

@@ -66,13 +66,16 @@ func (as *AddressSpace) Residence() (r Residence) {
 }
 
 // InCore is mincore: it gives emit a byte for each page, some at a time.
-func (as *AddressSpace) InCore(addr Addr, length uint64, emit func(vector []byte) error) error {
+func (as *AddressSpace) InCore(c Caller, addr Addr, length uint64, emit func(vector []byte) error) error {
 	const batch = 4096 * platform.PageSize
 	r, ok := pages(addr, length)
 	if !ok {
 		return unix.ENOMEM
 	}
 	for r.Start < r.End {
+		if c.Killed.Load() {
+			return unix.EINTR
+		}
 		mapped := as.Accessible(r.Start, min(r.Len(), batch), 0)
 		if mapped == 0 {
 			return unix.ENOMEM

@@ -42,6 +42,9 @@ type AddressSpace struct {
 type Caller struct {
 	Thread platform.Thread
 
+	// Killed ends work whose length the guest chooses.
+	Killed *atomic.Bool
+
 	MaxTotal, MaxData, MaxStack, MaxLocked uint64
 }
 

@@ -29,6 +29,7 @@ func (s *system) files() []textfs.Node {
 		textfs.File("meminfo", showMemory),
 		textfs.Report("stat", s.showStat),
 		textfs.Report("uptime", s.showUptime),
+		textfs.File("vmstat", showPages),
 		textfs.Constant("version", "Linux version "+kernel.Release+" (redoubt) "+kernel.Version),
 	}
 }
@@ -100,6 +101,16 @@ func showMemory(_ vfs.Caller, out *textfs.Text) error {
 	} {
 		out.Printf("%-15s %8d kB\n", row.name+":", row.units*uint64(host.Unit)>>10)
 	}
+	return nil
+}
+
+func showPages(_ vfs.Caller, out *textfs.Text) error {
+	var host unix.Sysinfo_t
+	if err := unix.Sysinfo(&host); err != nil {
+		return err
+	}
+	pages := func(units uint64) uint64 { return units * uint64(host.Unit) / platform.PageSize }
+	out.Printf("nr_free_pages %d\nnr_shmem %d\n", pages(host.Freeram), pages(host.Sharedram))
 	return nil
 }
 

@@ -7,6 +7,7 @@
 #include <sys/mman.h>
 #include <sys/prctl.h>
 #include <sys/resource.h>
+#include <sys/statvfs.h>
 
 #define LIST(...) ((char *[]){__VA_ARGS__, NULL})
 #define SELF "/proc/self/exe"
@@ -263,11 +264,14 @@ static int run_as(uid_t uid, int no_new_privs) {
 }
 
 TEST(set_user_id_bit_changes_the_effective_user) {
-  if (geteuid() != 0 || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0)) return;
+  struct statvfs here;
+  OK(statvfs(".", &here));
+  if (geteuid() != 0) return;
+  int ignored = here.f_flag & ST_NOSUID || prctl(PR_GET_NO_NEW_PRIVS, 0, 0, 0, 0);
   copy_self("self");
   OK(chown("self", 1234, 1234));
   OK(chmod("self", 04711));
-  STREQ(OUTPUT(run_as(1000, 0)), "1000 1234 1");
+  STREQ(OUTPUT(run_as(1000, 0)), ignored ? "1000 1000 0" : "1000 1234 1");
   STREQ(OUTPUT(run_as(1000, 1)), "1000 1000 0");
   STREQ(OUTPUT(run_as(1234, 0)), "1234 1234 0");
 }

@@ -1,6 +1,7 @@
 // Mappings, their protections and their faults.
 #include "check.h"
 #include <setjmp.h>
+#include <sys/file.h>
 #include <sys/mman.h>
 #include <sys/resource.h>
 
@@ -168,6 +169,19 @@ TEST(shared_file_mapping_is_the_file) {
   EQ(AT(q), 'z');
 }
 
+TEST(mapping_keeps_its_file_open) {
+  int fd = lettered(3), other = OK(open("file", O_RDONLY));
+  char *p = OK(mmap(0, 3 * PAGE, PROT_READ, MAP_PRIVATE, fd, 0));
+  OK(flock(fd, LOCK_EX));
+  OK(close(fd));
+  OK(munmap(p + PAGE, PAGE));
+  EQ(wait_for(IN_CHILD(OK(munmap(p, PAGE)))), 0);
+  OK(munmap(p, PAGE));
+  FAILS(flock(other, LOCK_EX | LOCK_NB), EWOULDBLOCK);
+  OK(mmap(p + 2 * PAGE, PAGE, RW, ANON | MAP_FIXED, -1, 0));
+  OK(flock(other, LOCK_EX | LOCK_NB));
+}
+
 TEST(past_the_end_of_a_file_is_sigbus) {
   int fd = lettered(2);
   char *shared = OK(mmap(0, 3 * PAGE, RW, MAP_SHARED, fd, 0)), *private = OK(mmap(0, 3 * PAGE, RW, MAP_PRIVATE, fd, 0));
@@ -299,6 +313,18 @@ TEST(mincore_reports_touched_pages) {
   FAILS(mincore(p, 4 * PAGE, vector), ENOMEM);
   FAILS(mincore(p + 1, PAGE, vector), EINVAL);
   FAILS(mincore(p, PAGE, (unsigned char *)p + 3 * PAGE), EFAULT);
+}
+
+TEST(populating_names_what_stopped_it) {
+  unsigned char present;
+  char *p = pages(3);
+  OK(mprotect(p + PAGE, PAGE, PROT_NONE));
+  OK(munmap(p + 2 * PAGE, PAGE));
+  FAILS(madvise(p, 2 * PAGE, MADV_POPULATE_READ), EINVAL);
+  OK(mincore(p, PAGE, &present));
+  EQ(present, 1);
+  FAILS(madvise(p + 2 * PAGE, PAGE, MADV_POPULATE_READ), ENOMEM);
+  FAILS(madvise(OK(mmap(0, 2 * PAGE, RW, MAP_SHARED, lettered(1), 0)), 2 * PAGE, MADV_POPULATE_READ), EFAULT);
 }
 
 TEST(msync_checks_its_range) {

@@ -1,0 +1,93 @@
+package mm
+
+import (
+	"math"
+	"sync/atomic"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
+
+// A willingHost carries out every order, or refuses each with one error.
+type willingHost struct {
+	platform.AddressSpace
+	refusal error
+}
+
+func (h *willingHost) Map(platform.Thread, platform.Mapping) error         { return h.refusal }
+func (h *willingHost) Unmap(platform.Thread, Range) error                  { return h.refusal }
+func (h *willingHost) Protect(platform.Thread, Range, platform.Prot) error { return h.refusal }
+func (h *willingHost) Remap(platform.Thread, Range, Range) error           { return h.refusal }
+func (h *willingHost) Read(_ Addr, dst []byte) (int, error)                { return len(dst), h.refusal }
+
+func newTestSpace() (*AddressSpace, *willingHost, Caller) {
+	host, layout := &willingHost{}, platform.Layout{Min: 1 << 16, Max: 1 << 46}
+	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max})}
+	const none = math.MaxUint64
+	return as, host, Caller{Killed: new(atomic.Bool), MaxTotal: none, MaxData: none, MaxStack: none, MaxLocked: none}
+}
+
+func TestEveryWayToAddAMappingStopsAtTheLimit(t *testing.T) {
+	const page = platform.PageSize
+	as, _, c := newTestSpace()
+	var last Addr
+	var err error
+	for i := range MaxMappings {
+		if last, err = as.Map(c, Request{Length: 3 * page, Prot: platform.Prot(i % 2)}); err != nil {
+			t.Fatalf("mapping %d: %v", i, err)
+		}
+	}
+	_, mapErr := as.Map(c, Request{Length: page, Prot: ProtAll})
+	_, remapErr := as.Remap(c, Move{From: last + page, OldLength: page, NewLength: 4 * page, MayMove: true})
+	for name, err := range map[string]error{
+		"mmap":     mapErr,
+		"mremap":   remapErr,
+		"munmap":   as.Unmap(nil, last+page, page),
+		"mprotect": as.Protect(c, last+page, page, ProtAll, false),
+		"madvise":  as.Advise(c, nil, last+page, page, unix.MADV_DONTFORK),
+		"mlock":    as.Lock(c, last+page, page, LockOnFault),
+	} {
+		if err != unix.ENOMEM {
+			t.Errorf("%s at the limit: %v, want ENOMEM", name, err)
+		}
+	}
+	if err := as.Unmap(nil, last, 3*page); err != nil || len(as.Mappings()) != MaxMappings-1 {
+		t.Errorf("unmapping one whole: %v, and %d remain", err, len(as.Mappings()))
+	}
+}
+
+func TestWhatThePlatformRefusesIsNotRecorded(t *testing.T) {
+	const page = platform.PageSize
+	as, host, c := newTestSpace()
+	addr, err := as.Map(c, Request{Length: 2 * page})
+	if err != nil {
+		t.Fatal(err)
+	}
+	before := as.Mappings()[0]
+	host.refusal = unix.EPERM
+	_, mapErr := as.Map(c, Request{Addr: addr, Length: page, Prot: ProtAll, Placement: Replacing})
+	_, remapErr := as.Remap(c, Move{From: addr, OldLength: page, NewLength: 4 * page, MayMove: true})
+	for i, err := range []error{mapErr, remapErr, as.Unmap(nil, addr, page), as.Protect(c, addr, page, ProtAll, false)} {
+		if err != unix.EPERM {
+			t.Errorf("change %d: %v, want the platform's error", i, err)
+		}
+	}
+	if after := as.Mappings(); len(after) != 1 || after[0] != before {
+		t.Errorf("the mappings became %v", after)
+	}
+}
+
+func TestAKillEndsThePopulationOfAHugeRange(t *testing.T) {
+	const size = 1 << 45
+	as, _, c := newTestSpace()
+	addr, err := as.Map(c, Request{Length: size, Prot: platform.ProtRead})
+	if err != nil {
+		t.Fatal(err)
+	}
+	c.Killed.Store(true)
+	if err := as.Advise(c, nil, addr, size, unix.MADV_POPULATE_READ); err != unix.EINTR {
+		t.Errorf("got %v, want EINTR", err)
+	}
+}

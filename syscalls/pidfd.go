@@ -3,6 +3,7 @@ package syscalls
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -11,7 +12,7 @@ import (
 func pidfdCalls() []entry {
 	return []entry{
 		call2(unix.SYS_PIDFD_OPEN, pidfdOpen).partial("PIDFD_THREAD returns EINVAL"),
-		call4(unix.SYS_PIDFD_SEND_SIGNAL, pidfdSendSignal).partial("any flag returns EINVAL; a /proc directory returns EBADF"),
+		call4(unix.SYS_PIDFD_SEND_SIGNAL, pidfdSendSignal).partial("any flag returns EINVAL"),
 		call3(unix.SYS_PIDFD_GETFD, pidfdGetfd),
 	}
 }
@@ -34,16 +35,20 @@ func processOfPIDFD(t *kernel.Task, fd vfs.FD) (*kernel.Process, vfs.OpenFlags, 
 	return pidfd.Process, file.Flags(), nil
 }
 
-// leaderOfPIDFD fails for a process that has been reaped.
-func leaderOfPIDFD(t *kernel.Task, fd vfs.FD) (*kernel.Task, error) {
-	p, _, err := processOfPIDFD(t, fd)
+// processToSignal takes a process's directory in /proc as well as a pidfd.
+func processToSignal(t *kernel.Task, fd vfs.FD) (*kernel.Process, error) {
+	file, err := t.Files().Get(fd)
 	if err != nil {
 		return nil, err
 	}
-	if p.Reaped() {
-		return nil, unix.ESRCH
+	defer file.Release()
+	if pidfd, ok := file.Ops().(kernel.PIDFD); ok {
+		return pidfd.Process, nil
 	}
-	return p.Leader(), nil
+	if p := procfs.ProcessOf(file); p != nil {
+		return p, nil
+	}
+	return nil, unix.EBADF
 }
 
 func pidfdOpen(t *kernel.Task, pid kernel.PID, flags vfs.OpenFlags) (vfs.FD, error) {
@@ -64,10 +69,14 @@ func pidfdSendSignal(t *kernel.Task, fd vfs.FD, sig signalArg, details guest.Ptr
 	if flags != 0 {
 		return 0, unix.EINVAL
 	}
-	target, err := leaderOfPIDFD(t, fd)
+	p, err := processToSignal(t, fd)
 	if err != nil {
 		return 0, err
 	}
+	if p.Reaped() {
+		return 0, unix.ESRCH
+	}
+	target := p.Leader()
 	info := t.UserSignal(unix.Signal(sig), kernel.SIUser)
 	if details != 0 {
 		if info, err = details.Load(t); err != nil {
@@ -87,10 +96,11 @@ func pidfdGetfd(t *kernel.Task, pidfd, fd vfs.FD, flags uint32) (vfs.FD, error) 
 	if flags != 0 {
 		return 0, unix.EINVAL
 	}
-	target, err := leaderOfPIDFD(t, pidfd)
+	p, _, err := processOfPIDFD(t, pidfd)
 	if err != nil {
 		return 0, err
 	}
+	target := p.Leader()
 	files := target.HoldFiles()
 	if files == nil {
 		return 0, unix.ESRCH

@@ -97,9 +97,12 @@ func (t *Task) sleepUntil(done func() bool) bool {
 	return true
 }
 
+func (t *Task) asleep() bool { return t.sleeping.Load() != 0 }
+
 func (t *Task) sleep() {
-	t.asleep.Store(true)
+	t.sleeps++
+	t.sleeping.Store(t.sleeps)
 	t.runner.Sleep()
-	t.asleep.Store(false)
+	t.sleeping.Store(0)
 	t.process.resumeCPUAlarms()
 }

@@ -92,9 +92,9 @@ func (c CPUClock) setAlarm(alarm *time.Timer, due time.Duration) {
 	if c.Task != nil {
 		tasks, processors = []*Task{c.Task}, 1
 	}
-	// A task that wakes clears asleep and then reads any, so one side sees the other.
+	// A task that wakes clears sleeping and then reads any, so one side sees the other.
 	p.parked.any.Store(true)
-	running := slices.ContainsFunc(tasks, func(t *Task) bool { return !t.exited && !t.asleep.Load() })
+	running := slices.ContainsFunc(tasks, func(t *Task) bool { return !t.exited && !t.asleep() })
 	left := due - c.now()
 	wait := max(left/time.Duration(processors), minCPUCheck)
 	if running || left <= 0 {

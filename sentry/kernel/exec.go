@@ -44,8 +44,11 @@ func (t *Task) Exec(image *Image) error {
 	t.altStack = SignalStack{Flags: stackDisabled}
 	t.restart, t.lastFault = nil, faultRecord{}
 
+	if t.thread != nil {
+		t.thread.Release()
+	}
 	p.mu.Lock()
-	thread, memory := t.thread, t.memory
+	memory := t.memory
 	t.earlierCPU = t.cpuTime()
 	t.thread, t.memory = image.Thread, image.Memory
 	p.actions = p.actions.clone(true)
@@ -56,8 +59,7 @@ func (t *Task) Exec(image *Image) error {
 	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
 	p.SetDumpable(ordinary && !image.Unreadable)
 
-	if thread != nil {
-		thread.Release()
+	if memory != nil {
 		memory.Release()
 	}
 	t.watchThread()

@@ -2,6 +2,7 @@ package kernel
 
 import (
 	"errors"
+	"runtime"
 	"testing"
 	"time"
 	"unsafe"
@@ -82,6 +83,19 @@ func TestASleeperDiesWithItsHostThread(t *testing.T) {
 	wantStatus(t, second, killedBy(unix.SIGKILL))
 	if first.Leader().Snapshot().State == Zombie {
 		t.Error("another process died too")
+	}
+}
+
+func TestASleeperIsTimedOnce(t *testing.T) {
+	task := spawn(t, newKernel(nil), specFor(nil)).Leader()
+	for !task.asleep() {
+		runtime.Gosched()
+	}
+	for range 10 {
+		task.Process().CPUTime()
+	}
+	if n := task.Thread().(*thread).readings; n != 1 {
+		t.Errorf("the platform was asked %d times", n)
 	}
 }
 

@@ -42,6 +42,7 @@ type thread struct {
 	guest     func(r *platform.Registers) platform.TrapKind
 	registers platform.Registers
 	trap      platform.Trap
+	readings  int // of its processor time
 	died      func()
 }
 
@@ -59,8 +60,12 @@ func (th *thread) OnDeath(notify func())          { th.died = notify }
 func (*thread) FPState([]byte) error              { return nil }
 func (*thread) SetFPState([]byte) error           { return nil }
 func (*thread) Interrupt()                        {}
-func (*thread) CPUTime() platform.CPUTime         { return platform.CPUTime{} }
 func (*thread) Release()                          {}
+
+func (th *thread) CPUTime() platform.CPUTime {
+	th.readings++
+	return platform.CPUTime{}
+}
 
 // A handler serves every syscall but pause.
 type handler func(t *Task) (uint64, error)

@@ -60,7 +60,7 @@ func (t *Task) Snapshot() Snapshot {
 		s.State = Zombie
 	case t.stopped:
 		s.State = Stopped
-	case t.asleep.Load():
+	case t.asleep():
 		s.State = Sleeping
 	}
 	return s

@@ -32,7 +32,7 @@ type Task struct {
 	killed      atomic.Bool // the task must exit
 	woken       atomic.Bool
 	inGuest     atomic.Bool
-	asleep      atomic.Bool
+	sleeping    atomic.Uint64 // the number of the sleep that it is in, or 0
 
 	// The task changes these under Process.mu, and reads them without it.
 	thread platform.Thread
@@ -42,17 +42,19 @@ type Task struct {
 	mask   SignalSet
 
 	// Guarded by Process.mu.
-	name        string
-	attributes  Attributes
-	pending     signalQueue
-	awaited     SignalSet // what sigtimedwait waits for
-	missed      SignalSet // sent to the process group while this task forked
-	deathSignal unix.Signal
-	index       int // in Process.tasks
-	stopped     bool
-	leaving     bool // in exit, and so taking no signals
-	exited      bool
-	earlierCPU  platform.CPUTime // of the threads that ran earlier programs
+	name         string
+	attributes   Attributes
+	pending      signalQueue
+	awaited      SignalSet // what sigtimedwait waits for
+	missed       SignalSet // sent to the process group while this task forked
+	deathSignal  unix.Signal
+	index        int // in Process.tasks
+	stopped      bool
+	leaving      bool // in exit, and so taking no signals
+	exited       bool
+	earlierCPU   platform.CPUTime // of the threads that ran earlier programs
+	sampledCPU   platform.CPUTime
+	sampledSleep uint64 // the sleep in which sampledCPU was read
 
 	// Guarded by Kernel.mu.
 	hasChildren bool
@@ -68,6 +70,7 @@ type Task struct {
 	lastFault       faultRecord
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
+	sleeps          uint64
 	buffer          *[]byte
 	alarm           *time.Timer
 	waiting         waiter.Entry

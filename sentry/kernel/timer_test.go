@@ -66,7 +66,7 @@ func TestCPUAlarmWaitsForATaskToWake(t *testing.T) {
 	p := &Process{}
 	task := &Task{process: p}
 	p.tasks = []*Task{task}
-	task.asleep.Store(true)
+	task.sleeping.Store(1)
 	alarm := time.AfterFunc(time.Hour, func() {})
 	alarm.Stop()
 

@@ -13,7 +13,11 @@ func (t *Task) cpuTime() platform.CPUTime {
 	if t.thread == nil {
 		return t.earlierCPU
 	}
-	return t.earlierCPU.Add(t.thread.CPUTime())
+	// Asking the platform costs host calls, so a task is asked once in each sleep.
+	if sleep := t.sleeping.Load(); sleep == 0 || sleep != t.sampledSleep {
+		t.sampledSleep, t.sampledCPU = sleep, t.earlierCPU.Add(t.thread.CPUTime())
+	}
+	return t.sampledCPU
 }
 
 // CPUTime is what all threads of the process have used, past ones included.

@@ -129,6 +129,12 @@ func (s subject) directory() textfs.Node {
 	return n
 }
 
+// ProcessOf returns the process whose numbered directory f is, or nil.
+func ProcessOf(f *vfs.File) *kernel.Process {
+	p, _ := textfs.IdentityOf(f.Inode()).(*kernel.Process)
+	return p
+}
+
 func (s subject) entries() []textfs.Node {
 	name := s.file("comm", showName).WithPermissions(0o644)
 	name.Store = s.storeName

@@ -47,6 +47,14 @@ type inode struct {
 
 func (i *inode) common() *inode { return i }
 
+// IdentityOf returns the Identity of an inode's Node, or nil if it has no Node.
+func IdentityOf(i vfs.Inode) any {
+	if own, ok := i.(interface{ common() *inode }); ok {
+		return own.common().node.Identity
+	}
+	return nil
+}
+
 func (i *inode) Access() vfs.Access {
 	access := vfs.Access{Mode: i.node.Mode}
 	if i.node.Owner != nil {

@@ -232,6 +232,33 @@ TEST(a_pidfd_follows_one_process) {
   FAILS(syscall(SYS_pidfd_send_signal, 2, SIGTERM, NULL, 0), EBADF);
 }
 
+TEST(a_proc_directory_takes_signals_like_a_pidfd) {
+  char path[32];
+  pid_t child = IN_CHILD(pause());
+  snprintf(path, sizeof path, "/proc/%d", child);
+  int fd = OK(open(path, O_DIRECTORY));
+  OK(syscall(SYS_pidfd_send_signal, fd, SIGTERM, NULL, 0));
+  EQ(wait_for(child), SIGTERM);
+  FAILS(syscall(SYS_pidfd_send_signal, fd, 0, NULL, 0), ESRCH);
+  FAILS(syscall(SYS_pidfd_send_signal, OK(open("/proc", O_DIRECTORY)), 0, NULL, 0), EBADF);
+}
+
+TEST(pidfd_getfd_copies_a_descriptor) {
+  int fds[2];
+  OK(pipe(fds));
+  pid_t child = IN_CHILD(wait_for_eof(fds); _exit(3));
+  int pidfd = OK(syscall(SYS_pidfd_open, child, 0));
+  close(fds[0]);
+  int copy = OK(syscall(SYS_pidfd_getfd, pidfd, fds[0], 0));
+  EQ(fcntl(copy, F_GETFD), FD_CLOEXEC);
+  struct stat ours, theirs;
+  OK(fstat(fds[1], &ours)), OK(fstat(copy, &theirs)), EQ(theirs.st_ino, ours.st_ino);
+  FAILS(syscall(SYS_pidfd_getfd, pidfd, 999, 0), EBADF);
+  close(fds[1]);
+  EQ(wait_for(child), 0x300);
+  FAILS(syscall(SYS_pidfd_getfd, pidfd, 0, 0), ESRCH);
+}
+
 TEST(rlimit_nproc_stops_fork) {
   if (getuid() == 0) OK(setuid(54321));
   OK(setrlimit(RLIMIT_NPROC, &(struct rlimit){1, 1}));

@@ -218,6 +218,14 @@ TEST(signalfd_reads_signals) {
   FAILS(signalfd(2, &set, 0), EINVAL);
 }
 
+TEST(a_signalfd_sends_no_sigio) {
+  sigset_t set = change(SIG_BLOCK, SIGUSR1);
+  int fd = OK(signalfd(-1, &set, 0));
+  OK(fcntl(fd, F_SETOWN, getpid())), OK(fcntl(fd, F_SETFL, O_ASYNC));
+  OK(raise(SIGUSR1));
+  EQ(poll(&(struct pollfd){fd, POLLIN}, 1, 0), 1);
+}
+
 TEST(an_inherited_signalfd_reports_the_childs_signals) {
   sigset_t set = change(SIG_BLOCK, SIGALRM);
   int fd = OK(signalfd(-1, &set, 0));

@@ -9,19 +9,23 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// Linux's numbers for the devices.
+// Null is the number of /dev/null.
+const Null vfs.Device = 1<<8 | 3
+
+// Linux's numbers for the other devices.
 const (
-	Null    vfs.Device = 1<<8 | 3
-	Zero    vfs.Device = 1<<8 | 5
-	Full    vfs.Device = 1<<8 | 7
-	Random  vfs.Device = 1<<8 | 8
-	URandom vfs.Device = 1<<8 | 9
-	TTY     vfs.Device = 5 << 8
+	zeroDevice    vfs.Device = 1<<8 | 5
+	fullDevice    vfs.Device = 1<<8 | 7
+	randomDevice  vfs.Device = 1<<8 | 8
+	urandomDevice vfs.Device = 1<<8 | 9
+	ttyDevice     vfs.Device = 5 << 8 // whose driver is in package tty
 )
 
 // Register gives v the drivers of this package.
 func Register(v *vfs.VFS) {
-	for device, ops := range map[vfs.Device]vfs.FileOps{Null: null{}, Zero: zero{}, Full: full{}, Random: random{}, URandom: urandom{}} {
+	for device, ops := range map[vfs.Device]vfs.FileOps{
+		Null: null{}, zeroDevice: zero{}, fullDevice: full{}, randomDevice: random{}, urandomDevice: urandom{},
+	} {
 		v.RegisterCharDevice(device, func(vfs.Caller, vfs.Location, vfs.OpenFlags) (vfs.FileOps, error) { return ops, nil })
 	}
 }

@@ -20,11 +20,11 @@ func Populate(c vfs.Caller, dev vfs.Directory) error {
 		node vfs.NewNode
 	}{
 		{"null", device(Null)},
-		{"zero", device(Zero)},
-		{"full", device(Full)},
-		{"random", device(Random)},
-		{"urandom", device(URandom)},
-		{"tty", device(TTY)},
+		{"zero", device(zeroDevice)},
+		{"full", device(fullDevice)},
+		{"random", device(randomDevice)},
+		{"urandom", device(urandomDevice)},
+		{"tty", device(ttyDevice)},
 		{"ptmx", link("pts/ptmx")},
 		{"fd", link("/proc/self/fd")},
 		{"stdin", link("/proc/self/fd/0")},

@@ -31,7 +31,7 @@ import (
 type Filesystem struct {
 	lower   vfs.Filesystem
 	upper   *tmpfs.Filesystem
-	root    inode
+	root    *directory
 	changed atomic.Bool
 
 	mu     sync.Mutex
@@ -51,8 +51,7 @@ type origin struct {
 // and its limits, and may serve many overlays. Its own tree is not used.
 func New(lower vfs.Filesystem, upper *tmpfs.Filesystem) *Filesystem {
 	fs := &Filesystem{lower: lower, upper: upper, nodes: map[origin]weak.Pointer[node]{}, linked: map[*node]struct{}{}}
-	root := lower.Root()
-	fs.root = fs.newInode(root.Access().Mode, root)
+	fs.root = fs.newInode(unix.S_IFDIR, lower.Root()).(*directory)
 	return fs
 }
 
@@ -70,7 +69,7 @@ func (fs *Filesystem) noteChange() {
 func (fs *Filesystem) Type() string { return "overlay" }
 
 // Root implements vfs.Filesystem.
-func (fs *Filesystem) Root() vfs.Directory { return fs.root.(vfs.Directory) }
+func (fs *Filesystem) Root() vfs.Directory { return fs.root }
 
 // StatFS implements vfs.Filesystem. The space is the upper filesystem's.
 func (fs *Filesystem) StatFS(c vfs.Caller) (unix.Statfs_t, error) {

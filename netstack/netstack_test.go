@@ -3,10 +3,12 @@ package netstack
 import (
 	"net/netip"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/waiter"
 	"pgregory.net/rapid"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
@@ -70,6 +72,64 @@ func TestLowPortsNeedTheCapability(t *testing.T) {
 	if err := s.Bind(caller, web); err != nil {
 		t.Errorf("with it: %v", err)
 	}
+}
+
+// retry repeats a call, as the syscalls do, until it succeeds.
+func retry(t *testing.T, s socket.Socket, try func() error) {
+	t.Helper()
+	entry, woken := waiter.NewChannelEntry(waiter.AllEvents)
+	s.Subscribe(&entry)
+	defer s.Unsubscribe(&entry)
+	for {
+		switch err := try(); err {
+		case nil:
+			return
+		case unix.EAGAIN, unix.EINPROGRESS, unix.EALREADY:
+		default:
+			t.Fatal(err)
+		}
+		select {
+		case <-woken:
+		case <-time.After(time.Minute):
+			t.Fatal("the socket never became ready")
+		}
+	}
+}
+
+func TestTinyWritesFillTheSendBuffer(t *testing.T) {
+	n, caller := New(), nobody()
+	listener, client := mustSocket(t, n, unix.AF_INET, unix.SOCK_STREAM), mustSocket(t, n, unix.AF_INET, unix.SOCK_STREAM)
+	var server socket.Socket
+	retry(t, listener, func() error { return listener.Listen(caller, 1) })
+	retry(t, client, func() error { return client.Connect(caller, listener.LocalAddress()) })
+	retry(t, listener, func() (err error) { server, _, err = listener.Accept(); return err })
+	defer listener.Close()
+	defer client.Close()
+	defer server.Close()
+
+	// The peer's window fills with bulk, so that what follows has to wait.
+	sent := 0
+	write := func(size int) error {
+		n, err := client.Write(caller, make([]byte, size))
+		sent += n
+		return err
+	}
+	for sent < 1<<20 {
+		retry(t, client, func() error { return write(4096) })
+	}
+	for tiny := 0; write(1) == nil; tiny++ {
+		if tiny > 8*maxWaitingWrites {
+			t.Fatalf("%d writes of one byte are queued", tiny)
+		}
+	}
+	for buffer := make([]byte, 1<<16); sent > 0; {
+		retry(t, server, func() error {
+			n, err := server.Read(caller, buffer)
+			sent -= n
+			return err
+		})
+	}
+	retry(t, client, func() error { return write(1) })
 }
 
 // The library panics on states that it does not expect, so no order of calls

@@ -50,17 +50,6 @@ func byteOption(initial, least int32, name tcpip.SockOptInt) intOption {
 	return o
 }
 
-// durationOption describes an option that counts units of time.
-func durationOption[T ~int64, P interface {
-	*T
-	tcpip.SettableSocketOption
-}](initial, least, most int32, unit time.Duration) intOption {
-	return intOption{initial: initial, least: least, most: most, apply: func(ep tcpip.Endpoint, v int32) tcpip.Error {
-		d := T(time.Duration(v) * unit)
-		return ep.SetSockOpt(P(&d))
-	}}
-}
-
 func ipOption(name int32) (intOption, bool) {
 	switch name {
 	case unix.IP_TOS:
@@ -73,7 +62,7 @@ func ipOption(name int32) (intOption, bool) {
 		return switchOption(1, (*tcpip.SocketOptions).SetMulticastLoop), true
 	case unix.IP_RECVERR:
 		return switchOption(0, (*tcpip.SocketOptions).SetIPv4RecvError), true
-	case unix.IP_PKTINFO, unix.IP_RECVTOS, unix.IP_RECVTTL, unix.IP_RECVORIGDSTADDR, unix.IP_BIND_ADDRESS_NO_PORT:
+	case unix.IP_PKTINFO, unix.IP_RECVTOS, unix.IP_RECVTTL, unix.IP_RECVORIGDSTADDR:
 		return switchOption(0, nil), true
 	case unix.IP_MTU_DISCOVER:
 		return intOption{initial: unix.IP_PMTUDISC_WANT, most: unix.IP_PMTUDISC_OMIT}, true
@@ -101,39 +90,6 @@ func ipv6Option(name int32) (intOption, bool) {
 		return switchOption(0, nil), true
 	case unix.IPV6_MTU_DISCOVER:
 		return intOption{initial: unix.IPV6_PMTUDISC_WANT, most: unix.IPV6_PMTUDISC_OMIT}, true
-	}
-	return intOption{}, false
-}
-
-func tcpOption(name int32) (intOption, bool) {
-	switch name {
-	case unix.TCP_NODELAY:
-		// Nagle's algorithm stays off. On Linux's loopback the acknowledgement
-		// that it waits for is back before write returns; here it would cost a
-		// trip through the scheduler.
-		return switchOption(0, nil), true
-	case unix.TCP_CORK:
-		return switchOption(0, (*tcpip.SocketOptions).SetCorkOption), true
-	case unix.TCP_QUICKACK:
-		return switchOption(1, (*tcpip.SocketOptions).SetQuickAck), true
-	case unix.TCP_MAXSEG:
-		return rangeOption(536, 88, math.MaxInt16, tcpip.MaxSegOption), true
-	case unix.TCP_KEEPCNT:
-		return rangeOption(9, 1, math.MaxInt8, tcpip.KeepaliveCountOption), true
-	case unix.TCP_SYNCNT:
-		return rangeOption(6, 1, math.MaxInt8, tcpip.TCPSynCountOption), true
-	case unix.TCP_WINDOW_CLAMP:
-		return rangeOption(0, 0, math.MaxInt32, tcpip.TCPWindowClampOption), true
-	case unix.TCP_KEEPIDLE:
-		return durationOption[tcpip.KeepaliveIdleOption](7200, 1, math.MaxInt16, time.Second), true
-	case unix.TCP_KEEPINTVL:
-		return durationOption[tcpip.KeepaliveIntervalOption](75, 1, math.MaxInt16, time.Second), true
-	case unix.TCP_USER_TIMEOUT:
-		return durationOption[tcpip.TCPUserTimeoutOption](0, 0, math.MaxInt32, time.Millisecond), true
-	case unix.TCP_DEFER_ACCEPT:
-		return durationOption[tcpip.TCPDeferAcceptOption](0, 0, math.MaxInt32, time.Second), true
-	case unix.TCP_LINGER2:
-		return durationOption[tcpip.TCPLingerTimeoutOption](60, math.MinInt32, math.MaxInt32, time.Second), true
 	}
 	return intOption{}, false
 }

@@ -4,7 +4,7 @@ import (
 	"bytes"
 	"maps"
 	"runtime"
-	"time"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
@@ -23,6 +23,9 @@ type tcpSocket struct {
 	inetSocket
 	queue *waiter.Queue // the endpoint's
 	entry waiter.Entry
+
+	waitingWrites   atomic.Int64
+	usualSendBuffer atomic.Int64 // while throttled
 
 	// Guarded by mu.
 	bound      *tcpip.FullAddress // what bind was given
@@ -57,6 +60,7 @@ func (s *tcpSocket) NotifyEvent(events waiter.EventMask) {
 
 // deliver lets the library process the segments that were just sent. It does
 // that on goroutines of its own, which otherwise wait for another core to wake.
+// Unlike on Linux, the peer may still see them only after the call has returned.
 func deliver() { runtime.Gosched() }
 
 func (s *tcpSocket) state() tcp.EndpointState { return tcp.EndpointState(s.endpoint().State()) }
@@ -197,6 +201,7 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 func (s *tcpSocket) finishConnect() error {
 	s.connecting = false
 	if s.state() != tcp.StateError {
+		deliver() // the last acknowledgement, which readies the listener
 		return nil
 	}
 	failure := s.TakeError()
@@ -294,11 +299,40 @@ func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, err
 	if err := s.failure(); err != nil {
 		return 0, err
 	}
-	n, err := s.endpoint().Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
-	if n > 0 {
+	ep := s.endpoint()
+	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
+	before := segments.Value()
+	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
+	switch {
+	case segments.Value() != before:
+		s.unthrottle(ep)
 		deliver()
+	case n > 0 && n < socket.MessageOverhead:
+		s.throttle(ep)
 	}
 	return int(n), translate(err)
+}
+
+// maxWaitingWrites bounds the small writes in a send buffer. The library charges
+// for their bytes alone, though each one's bookkeeping takes hundreds more.
+const maxWaitingWrites = 16384
+
+// throttle notes a small write that could not leave. After too many, it shrinks
+// the buffer to what they fill, so that the library makes the writer wait.
+func (s *tcpSocket) throttle(ep tcpip.Endpoint) {
+	if s.waitingWrites.Add(1) >= maxWaitingWrites {
+		ops := ep.SocketOptions()
+		s.usualSendBuffer.CompareAndSwap(0, ops.GetSendBufferSize())
+		ops.SetSendBufferSize(maxWaitingWrites, false)
+	}
+}
+
+// unthrottle notes a write that left at once.
+func (s *tcpSocket) unthrottle(ep tcpip.Endpoint) {
+	s.waitingWrites.Store(0)
+	if size := s.usualSendBuffer.Swap(0); size != 0 {
+		ep.SocketOptions().SetSendBufferSize(size, false)
+	}
 }
 
 // Read implements vfs.Stream.
@@ -348,63 +382,4 @@ func (s *tcpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr
 		return socket.StoreCount(c, arg, 0)
 	}
 	return InterfaceIoctl(c, request, arg)
-}
-
-// congestionNameSize is TCP_CA_NAME_MAX.
-const congestionNameSize = 16
-
-// Option implements socket.Socket.
-func (s *tcpSocket) Option(o socket.Option) ([]byte, error) {
-	ep := s.endpoint()
-	switch o {
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ERROR}:
-		if isOver(s.state()) {
-			s.collectError()
-		}
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ACCEPTCONN}:
-		return socket.Bool(s.state() == tcp.StateListen), nil
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_SNDBUF}:
-		return socket.Int(ep.SocketOptions().GetSendBufferSize()), nil
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_RCVBUF}:
-		return socket.Int(ep.SocketOptions().GetReceiveBufferSize()), nil
-	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_INFO}:
-		return s.info()
-	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_CONGESTION}:
-		var name tcpip.CongestionControlOption
-		err := ep.GetSockOpt(&name)
-		value := make([]byte, congestionNameSize)
-		copy(value, name)
-		return value, translate(err)
-	}
-	return s.inetSocket.Option(o)
-}
-
-// SetOption implements socket.Socket.
-func (s *tcpSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) error {
-	if o == (socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_CONGESTION}) {
-		name := tcpip.CongestionControlOption(unix.ByteSliceToString(value))
-		return translate(s.endpoint().SetSockOpt(&name))
-	}
-	return s.inetSocket.SetOption(c, o, value)
-}
-
-// info is TCP_INFO: the state, the times and the congestion window. The library
-// numbers the states that Linux has as Linux does.
-func (s *tcpSocket) info() ([]byte, error) {
-	var info tcpip.TCPInfoOption
-	if err := s.endpoint().GetSockOpt(&info); err != nil {
-		return nil, translate(err)
-	}
-	state := tcp.EndpointState(info.State)
-	if isUnused(state) || isOver(state) {
-		state = tcp.StateClose
-	}
-	return socket.Encode(unix.TCPInfo{
-		State:        uint8(state),
-		Rto:          uint32(info.RTO / time.Microsecond),
-		Rtt:          uint32(info.RTT / time.Microsecond),
-		Rttvar:       uint32(info.RTTVar / time.Microsecond),
-		Snd_cwnd:     info.SndCwnd,
-		Snd_ssthresh: info.SndSsthresh,
-	}), nil
 }

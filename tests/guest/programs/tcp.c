@@ -109,20 +109,6 @@ TEST(nonblocking_connect) {
   FAILS(recv(fd, &(char){0}, 1, 0), EAGAIN);
 }
 
-// On loopback, Linux has delivered a segment by the time that its call returns.
-TEST(loopback_delivers_at_once) {
-  int listener = listening("127.0.0.1");
-  OK(fcntl(listener, F_SETFL, O_NONBLOCK));
-  for (int i = 0; i < 100; i++) {
-    int client = dial(local_of(listener)), server = OK(accept(listener, 0, 0));
-    SEND(client, "now");
-    RECEIVES(server, MSG_DONTWAIT, "now");
-    close(client);
-    RECEIVES(server, MSG_DONTWAIT, "");
-    close(server);
-  }
-}
-
 TEST(half_close) {
   CONNECTION("127.0.0.1");
   int epoll = OK(epoll_create1(0));

@@ -9,8 +9,10 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer"
 )
 
-// maxIdle bounds the descriptors kept for files that the guest has closed.
-const maxIdle = 2048
+// maxIdle bounds the descriptors kept for files that the guest has closed. It
+// fits the table that the Sentry starts with: each doubling of that waits out an
+// RCU grace period, which costs as much as several hundred opens.
+const maxIdle = 384
 
 // A descriptor is a host descriptor of a regular file, which all opens of that
 // file with the same access share. None of them uses its offset but Append.

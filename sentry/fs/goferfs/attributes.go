@@ -164,11 +164,11 @@ func (n *inode) fetch() (stat vfs.Stat, err error) {
 }
 
 // SetStat implements vfs.Inode.
-func (n *inode) SetStat(_ vfs.Caller, change vfs.Change) error {
+func (n *inode) SetStat(c vfs.Caller, change vfs.Change) error {
 	if change.Mask == vfs.ChangeSize {
 		if d := n.hold(unix.O_WRONLY); d != nil {
 			defer d.release()
-			return uninterrupted(func() error { return unix.Ftruncate(int(d.fd), change.Size) })
+			return d.modify(c, func() error { return unix.Ftruncate(int(d.fd), change.Size) })
 		}
 	}
 	h := n.fs.host

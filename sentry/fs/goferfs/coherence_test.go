@@ -140,6 +140,20 @@ func TestLostEventsFlushTheCache(t *testing.T) {
 	f.holds("late", absent)
 }
 
+func TestDirectoryThatLosesItsWatchStaysCoherent(t *testing.T) {
+	f := export(t, t.TempDir())
+	f.Must(os.Mkdir(f.dir+"dir", 0o755))
+	f.holds("dir/file", absent)
+	// This is what the gofer does to its oldest watch.
+	_, err := unix.InotifyRmWatch(int(f.host.client.Events()), uint32(f.Dir("dir").(*directory).watch))
+	f.Must(err)
+	f.write("dir/file", "data")
+	f.holds("dir/file", "data")
+	f.Must(os.Remove(f.dir + "dir/file"))
+	f.holds("dir/file", absent)
+	f.costs(0, "miss once it is watched again", func() { f.holds("dir/file", absent) })
+}
+
 func TestMappingAfterCopyUpShowsNewData(t *testing.T) {
 	lower := t.TempDir()
 	for _, name := range []string{"guest", "host"} {

@@ -19,7 +19,7 @@ type directory struct {
 
 	entries  map[string]entry
 	complete bool           // a name with no entry is absent
-	listing  []vfs.DirEntry // nil unless it is known
+	listing  []vfs.DirEntry // what List last returned, while that holds
 
 	namesAt tick // when a name last changed
 	filesAt tick // when a file that has no entry last changed

@@ -57,6 +57,23 @@ func uninterrupted(call func() error) error {
 	}
 }
 
+// modify makes a call that changes the file's contents. The host then clears the
+// set-ID bits, since the Sentry has no CAP_FSETID. But the VFS has already cleared
+// those that the guest's writer may not keep, so the rest are put back.
+func (d *descriptor) modify(c vfs.Caller, call func() error) error {
+	const setID = unix.S_ISUID | unix.S_ISGID
+	var before, after unix.Stat_t
+	if d.inode.access.Load().Mode&setID == 0 || unix.Fstat(int(d.fd), &before) != nil {
+		return uninterrupted(call)
+	}
+	err := uninterrupted(call)
+	if unix.Fstat(int(d.fd), &after) == nil && after.Mode != before.Mode && after.Mode|before.Mode&setID == before.Mode {
+		// A gofer that may not do so leaves what a native write would.
+		_ = d.inode.SetStat(c, vfs.Change{Mask: vfs.ChangeMode, Mode: vfs.Mode(before.Mode).Permissions()})
+	}
+	return err
+}
+
 func (f *file) fd() int { return int(f.descriptor.fd) }
 
 // ReadAt implements vfs.RandomAccess.
@@ -69,8 +86,8 @@ func (f *file) ReadAt(_ vfs.Caller, dst []byte, offset int64) (n int, err error)
 }
 
 // WriteAt implements vfs.RandomAccess.
-func (f *file) WriteAt(_ vfs.Caller, src []byte, offset int64) (n int, err error) {
-	err = uninterrupted(func() error {
+func (f *file) WriteAt(c vfs.Caller, src []byte, offset int64) (n int, err error) {
+	err = f.descriptor.modify(c, func() error {
 		n, err = unix.Pwrite(f.fd(), src, offset)
 		return err
 	})
@@ -78,10 +95,10 @@ func (f *file) WriteAt(_ vfs.Caller, src []byte, offset int64) (n int, err error
 }
 
 // Append implements vfs.Appender. It is atomic against the host's appends too.
-func (f *file) Append(_ vfs.Caller, src []byte) (n int, end int64, err error) {
+func (f *file) Append(c vfs.Caller, src []byte) (n int, end int64, err error) {
 	f.descriptor.offset.Lock()
 	defer f.descriptor.offset.Unlock()
-	err = uninterrupted(func() error {
+	err = f.descriptor.modify(c, func() error {
 		// With offset -1 the host's offset ends up after the data.
 		n, err = unix.Pwritev2(f.fd(), [][]byte{src}, -1, unix.RWF_APPEND)
 		return err
@@ -111,8 +128,8 @@ func (f *file) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, e
 }
 
 // Allocate implements vfs.Allocator.
-func (f *file) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
-	return uninterrupted(func() error { return unix.Fallocate(f.fd(), mode, offset, length) })
+func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
+	return f.descriptor.modify(c, func() error { return unix.Fallocate(f.fd(), mode, offset, length) })
 }
 
 // Sync implements vfs.Syncer.

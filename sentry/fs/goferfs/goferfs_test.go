@@ -114,6 +114,17 @@ func exportUnwatched(t *testing.T, path string) fixture {
 	return f
 }
 
+// A rootless run of this test writes without CAP_FSETID, as the Sentry always does.
+func TestWritesKeepTheSetIDBitsThatTheVFSLeft(t *testing.T) {
+	f := export(t, t.TempDir())
+	inode := f.Create("file", fstest.Spec(unix.S_IFREG|0o6755))
+	file := f.Open(inode, unix.O_WRONLY)
+	defer file.Close()
+	f.Write(file, 0, "data")
+	f.Truncate(inode, 2)
+	fstest.Equal(f.Tree, "permissions", f.Stat(inode).Mode.Permissions(), 0o6755)
+}
+
 func TestSingleFileExport(t *testing.T) {
 	path := t.TempDir() + "/hosts"
 	if err := os.WriteFile(path, []byte("one"), 0o644); err != nil {

@@ -213,6 +213,9 @@ func (d *directory) list(prefetch int) (listing []vfs.DirEntry, err error) {
 			}
 			if next == 0 && d.cacheable(start) && len(listing) < maxNames/2 {
 				d.completeWith(listing)
+				if prefetch > 0 {
+					d.listing = listing
+				}
 			}
 			h.trim()
 			h.mu.Unlock()
@@ -225,7 +228,7 @@ func (d *directory) list(prefetch int) (listing []vfs.DirEntry, err error) {
 }
 
 func (d *directory) completeWith(listing []vfs.DirEntry) {
-	d.complete, d.listing = true, listing
+	d.complete = true
 	for _, e := range listing {
 		if d.entries[e.Name].inode == nil {
 			d.set(e.Name, entry{})

@@ -137,11 +137,13 @@ func (s *sentry) assemble(p platform.Platform) error {
 	v := vfs.New()
 	devices.Register(v)
 	tty.Register(v)
-	v.SetFIFODriver(pipe.OpenFIFO)
+	pipes := new(pipe.Pool)
+	v.SetFIFODriver(pipes.OpenFIFO)
 	// This one is mounted nowhere. It holds memfds, and what overlays have changed.
 	memory := tmpfs.New(v, tmpfs.Options{Store: store})
 
 	s.table = syscalls.NewTable(syscalls.Services{
+		Pipes:       pipes,
 		Memfds:      memory,
 		Network:     netstack.New(),
 		UnixSockets: unixsock.NewNamespace(netstack.InterfaceIoctl),

@@ -16,7 +16,7 @@ func families(s Services) [][]entry {
 		// Reading, writing and waiting.
 		readWriteCalls(),
 		spliceCalls(),
-		pipeCalls(),
+		pipeCalls(s),
 		pollCalls(),
 		epollCalls(),
 

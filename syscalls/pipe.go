@@ -6,23 +6,24 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/eventfd"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
-	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-func pipeCalls() []entry {
+func pipeCalls(s Services) []entry {
 	return []entry{
-		call1(unix.SYS_PIPE, plainPipe),
-		call2(unix.SYS_PIPE2, pipe2),
+		call1(unix.SYS_PIPE, s.pipe),
+		call2(unix.SYS_PIPE2, s.pipe2),
 		call1(unix.SYS_EVENTFD, plainEventfd),
 		call2(unix.SYS_EVENTFD2, eventfd2),
 	}
 }
 
-func plainPipe(t *kernel.Task, out guest.Ptr[[2]vfs.FD]) (int, error) { return pipe2(t, out, 0) }
+func (s Services) pipe(t *kernel.Task, out guest.Ptr[[2]vfs.FD]) (int, error) {
+	return s.pipe2(t, out, 0)
+}
 
 // pipe2 installs the descriptors only once the guest has their numbers, so a fault leaks nothing.
-func pipe2(t *kernel.Task, out guest.Ptr[[2]vfs.FD], flags vfs.OpenFlags) (int, error) {
+func (s Services) pipe2(t *kernel.Task, out guest.Ptr[[2]vfs.FD], flags vfs.OpenFlags) (int, error) {
 	if !flags.Within(unix.O_CLOEXEC | unix.O_NONBLOCK | unix.O_DIRECT) {
 		return 0, unix.EINVAL
 	}
@@ -34,7 +35,7 @@ func pipe2(t *kernel.Task, out guest.Ptr[[2]vfs.FD], flags vfs.OpenFlags) (int, 
 	if err := out.Store(t, [2]vfs.FD(slots.FDs())); err != nil {
 		return 0, err
 	}
-	reader, writer := pipe.New(t.Kernel().VFS(), t, flags)
+	reader, writer := s.Pipes.New(t.Kernel().VFS(), t, flags)
 	slots.Install(flags, reader, writer)
 	return 0, nil
 }

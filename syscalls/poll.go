@@ -1,6 +1,8 @@
 package syscalls
 
 import (
+	"unsafe"
+
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
@@ -110,17 +112,15 @@ func pollArray(t *kernel.Task, array guest.Ptr[pollFD], count uint32, limit wait
 	if err != nil {
 		return 0, err
 	}
-	set := make(pollSet, 0, len(fds))
-	n, stale := 0, false
-	for i := range fds {
-		fd := &fds[i]
-		stale = stale || fd.Revents != 0
-		if fd.Revents = 0; fd.FD < 0 {
+	set, results := make(pollSet, 0, len(fds)), make([]uint16, len(fds))
+	n := 0
+	for i, fd := range fds {
+		if fd.FD < 0 {
 			continue
 		}
 		file, err := t.Files().Get(fd.FD)
 		if err != nil {
-			fd.Revents, limit = unix.POLLNVAL, waitLimit{immediate: true}
+			results[i], limit = unix.POLLNVAL, waitLimit{immediate: true}
 			n++
 			continue
 		}
@@ -132,16 +132,42 @@ func pollArray(t *kernel.Task, array guest.Ptr[pollFD], count uint32, limit wait
 	err = set.wait(t, limit)
 	for i := range set {
 		if f := &set[i]; f.ready != 0 {
-			fds[f.index].Revents = uint16(f.ready)
+			results[f.index] = uint16(f.ready)
 			n++
 		}
 	}
-	if n > 0 || stale {
-		if err := array.StoreSlice(t, fds); err != nil {
-			return 0, err
-		}
+	if err := storeRevents(t, array, fds, results); err != nil {
+		return 0, err
 	}
 	return progress(n, err)
+}
+
+// storeRevents writes the results that differ from what fds had. Another thread
+// may have changed the other fields during the wait, so they are not put back.
+// Past a few results it is cheaper to load and store the rest of the array.
+func storeRevents(t *kernel.Task, array guest.Ptr[pollFD], fds []pollFD, results []uint16) error {
+	const singly = 4
+	stored := 0
+	for i, result := range results {
+		if result == fds[i].Revents {
+			continue
+		}
+		if stored++; stored > singly {
+			rest := fds[i:]
+			if _, err := t.CopyIn(guest.Addr(array.Index(i)), guest.SliceBytes(rest)); err != nil {
+				return err
+			}
+			for j := range rest {
+				rest[j].Revents = results[i+j]
+			}
+			return array.Index(i).StoreSlice(t, rest)
+		}
+		field := guest.Ptr[uint16](array.Index(i)) + guest.Ptr[uint16](unsafe.Offsetof(pollFD{}.Revents))
+		if err := field.Store(t, result); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 func poll(t *kernel.Task, array guest.Ptr[pollFD], count uint32, timeout milliseconds) (int, error) {

@@ -3,6 +3,7 @@ package syscalls
 import (
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
 )
 
@@ -11,6 +12,9 @@ import (
 // a parameter, and uses it only when a handler runs: the listing passes the
 // zero value.
 type Services struct {
+	// Reading, writing and waiting.
+	Pipes *pipe.Pool
+
 	// In-memory files.
 	Memfds *tmpfs.Filesystem // not mounted anywhere
 

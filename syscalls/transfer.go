@@ -242,6 +242,10 @@ func (x *transfer) readInto(dst iovecs) (int, error) {
 		if done += n; err != nil || n < len(buffer) || done == size || x.movesMessages() {
 			return progress(done, err)
 		}
+		// An error is left for the next syscall, since a stream reports it only once.
+		if x.file.Ready(waiter.EventIn)&(waiter.EventIn|waiter.EventErr) != waiter.EventIn {
+			return done, nil
+		}
 		x.flags |= unix.O_NONBLOCK
 	}
 }

@@ -13,8 +13,8 @@ import (
 const partnerOpened = waiter.EventInternal
 
 // New returns the two files of a new pipe. flags are those of pipe2.
-func New(v *vfs.VFS, c vfs.Caller, flags vfs.OpenFlags) (reader, writer *vfs.File) {
-	p := newPipe()
+func (pool *Pool) New(v *vfs.VFS, c vfs.Caller, flags vfs.OpenFlags) (reader, writer *vfs.File) {
+	p := pool.newPipe()
 	inode := vfs.Anonymous{Name: "pipe", Mode: unix.S_IFIFO | 0o600, Reopen: p.reopen}
 	reader = v.NewAnonymousFile(c, inode, unix.O_RDONLY|flags&unix.O_NONBLOCK, p.attach(unix.O_RDONLY))
 	writer = reader.NewSibling(unix.O_WRONLY|flags&(unix.O_NONBLOCK|unix.O_DIRECT), p.attach(unix.O_WRONLY))
@@ -33,11 +33,11 @@ func (p *pipe) reopen(_ vfs.Caller, _ vfs.Location, flags vfs.OpenFlags) (vfs.Fi
 
 // OpenFIFO is the vfs.Driver of FIFOs. Unless flags have O_NONBLOCK, it waits
 // until the other end has been opened too.
-func OpenFIFO(c vfs.Caller, at vfs.Location, flags vfs.OpenFlags) (vfs.FileOps, error) {
+func (pool *Pool) OpenFIFO(c vfs.Caller, at vfs.Location, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	if !flags.Readable() && !flags.Writable() {
 		return nil, unix.EINVAL
 	}
-	p := vfs.Attach(at.Inode(), newPipe)
+	p := vfs.Attach(at.Inode(), pool.newPipe)
 	nonblocking := flags.Has(unix.O_NONBLOCK)
 
 	p.mu.Lock()

@@ -19,31 +19,24 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-const (
-	defaultSize = 64 << 10
-	// MaxSize is fs.pipe-max-size: a larger pipe needs CAP_SYS_RESOURCE.
-	MaxSize = 1 << 20
-	// maxPrivilegedSize bounds the Sentry's memory for one pipe.
-	maxPrivilegedSize = 64 << 20
-)
+// MaxSize is fs.pipe-max-size: a larger pipe needs CAP_SYS_RESOURCE.
+const MaxSize = 1 << 20
 
 // A pipe is the data that some Ends share.
 type pipe struct {
+	pool *Pool
+
 	// Whoever removes data holds reading, and whoever adds data holds writing.
 	// So a splice can count on the data, or the room, while it calls another file.
 	reading, writing sync.Mutex
 
 	mu   sync.Mutex
-	data ring
+	data ring // of no capacity while there is no End
 	// These slices are replaced and never changed, so they can be used without mu.
 	readers, writers []*End
 	// readOpens and writeOpens count the Ends that there have ever been.
 	readOpens, writeOpens uint64
 }
-
-func newPipe() *pipe { return &pipe{data: emptyRing()} }
-
-func emptyRing() ring { return ring{capacity: defaultSize / pageSize} }
 
 // An End is one open file of a pipe. It is a vfs.Stream.
 type End struct {
@@ -58,6 +51,9 @@ type End struct {
 
 // attach returns a new End. The caller holds p.mu.
 func (p *pipe) attach(flags vfs.OpenFlags) *End {
+	if p.data.capacity == 0 {
+		p.data = p.pool.newRing()
+	}
 	e := &End{pipe: p, reads: flags.Readable(), writes: flags.Writable()}
 	if e.reads {
 		p.readers = append(slices.Clip(p.readers), e)
@@ -86,7 +82,8 @@ func (e *End) Close() {
 	p.readers, p.writers = without(p.readers), without(p.writers)
 	readers, writers := p.readers, p.writers
 	if len(readers)+len(writers) == 0 {
-		p.data = emptyRing()
+		p.pool.grow(-p.data.capacity)
+		p.data = ring{}
 	}
 	p.mu.Unlock()
 	if len(writers) == 0 {
@@ -218,10 +215,10 @@ func (e *End) SetPipeSize(c vfs.Caller, size uint32) (int, error) {
 	switch {
 	case capacity > p.data.capacity && rounded > MaxSize && !c.Credentials().Can(unix.CAP_SYS_RESOURCE):
 		return 0, unix.EPERM
-	case rounded > maxPrivilegedSize:
-		return 0, unix.ENOMEM
 	case capacity < p.data.used:
 		return 0, unix.EBUSY
+	case !p.pool.grow(capacity - p.data.capacity):
+		return 0, unix.EPERM
 	}
 	p.data.resize(capacity)
 	return rounded, nil

@@ -51,7 +51,7 @@ func TestRingIsABoundedQueueOfBytes(t *testing.T) {
 }
 
 func TestLightTrafficNeedsOnePage(t *testing.T) {
-	r, message := emptyRing(), make([]byte, 3000)
+	r, message := ring{capacity: defaultSlots}, make([]byte, 3000)
 	for range 100 {
 		r.put(message, false)
 		r.take(message)

@@ -1,7 +1,6 @@
 package syscalls
 
 import (
-	"math"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -62,15 +61,11 @@ func recvmsg(t *kernel.Task, fd vfs.FD, header guest.Ptr[messageHeader], flags s
 func recvmmsg(t *kernel.Task, fd vfs.FD, batch guest.Ptr[batchEntry], count uint32, flags socket.MessageFlags, timeout guest.Ptr[unix.Timespec]) (int, error) {
 	var deadline time.Time
 	if timeout != 0 {
-		limit, err := timeout.Load(t)
+		limit, err := loadDuration(t, timeout)
 		if err != nil {
 			return 0, err
 		}
-		if limit.Sec < 0 || limit.Nsec < 0 || limit.Nsec >= 1e9 {
-			return 0, unix.EINVAL
-		}
-		limit.Sec = min(limit.Sec, math.MaxInt32)
-		deadline = time.Now().Add(time.Duration(limit.Nano()))
+		deadline = time.Now().Add(limit)
 	}
 	s, err := getSocket(t, fd)
 	if err != nil {

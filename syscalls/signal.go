@@ -1,7 +1,6 @@
 package syscalls
 
 import (
-	"math"
 	"strconv"
 	"time"
 
@@ -117,15 +116,11 @@ func rtSigtimedwait(t *kernel.Task, in guest.Ptr[kernel.SignalSet], out guest.Pt
 	}
 	var deadline time.Time
 	if timeout != 0 {
-		span, err := timeout.Load(t)
+		span, err := loadDuration(t, timeout)
 		if err != nil {
 			return 0, err
 		}
-		if span.Sec < 0 || uint64(span.Nsec) >= uint64(time.Second) {
-			return 0, unix.EINVAL
-		}
-		span.Sec = min(span.Sec, math.MaxInt32)
-		deadline = time.Now().Add(time.Duration(span.Nano()))
+		deadline = time.Now().Add(span)
 	}
 	info, err := t.AwaitSignal(wanted, deadline)
 	if err != nil {

@@ -1,6 +1,7 @@
 // poll, select, and eventfd as something to wait for.
 #include "check.h"
 #include <poll.h>
+#include <pthread.h>
 #include <sys/eventfd.h>
 #include <sys/resource.h>
 #include <sys/select.h>
@@ -56,6 +57,28 @@ TEST(poll_waits) {
   close(p[1]);
   EQ(poll(&fd, 1, -1), 1);
   EQ(fd.revents, POLLHUP);
+}
+
+static struct pollfd many[20];
+
+static void *edit_and_wake(void *unused) {
+  usleep(20000);
+  for (int i = 0; i < 20; i++) many[i].events |= POLLPRI;
+  OK(eventfd_write(many[0].fd, 1));
+  return NULL;
+}
+
+TEST(poll_writes_only_revents) {
+  pthread_t thread;
+  int fd = OK(eventfd(0, 0));
+  for (int i = 0; i < 20; i++) many[i] = (struct pollfd){fd, POLLIN};
+  EQ(pthread_create(&thread, NULL, edit_and_wake, NULL), 0);
+  CHECK(poll(many, 20, -1) > 0);
+  EQ(pthread_join(thread, NULL), 0);
+  for (int i = 0; i < 20; i++) EQ(many[i].events, POLLIN | POLLPRI);
+  for (int i = 0; i < 20; i++) many[i].revents = 0;
+  EQ(poll(many, 20, 0), 20);
+  for (int i = 0; i < 20; i++) EQ(many[i].revents, POLLIN);
 }
 
 TEST(poll_errors) {

@@ -15,7 +15,7 @@ func systemCalls() []entry {
 		call1(unix.SYS_UNAME, uname),
 		call2(unix.SYS_SETHOSTNAME, sethostname),
 		call2(unix.SYS_SETDOMAINNAME, setdomainname),
-		call1(unix.SYS_SYSINFO, sysinfo).partial("memory and uptime are the host's, and the load averages are 0"),
+		call1(unix.SYS_SYSINFO, sysinfo).partial("memory and uptime are the host's"),
 		call3(unix.SYS_GETRANDOM, getrandom),
 		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only ADDR_NO_RANDOMIZE has an effect"),
 	}

@@ -167,3 +167,44 @@ TEST(timeouts_and_signals) {
   OK(sigprocmask(SIG_BLOCK, NULL, &usr1));
   CHECK(sigismember(&usr1, SIGUSR1));
 }
+
+enum { HANDOFFS = 150 };
+static int shared_set, finished;
+static long handled[8];
+
+// relay replaces each ready file with a new one. A one-shot event must reach just one thread.
+static void *relay(void *unused) {
+  for (struct epoll_event e;;) {
+    EQ(epoll_wait(shared_set, &e, 1, -1), 1);
+    int lane = e.data.u64 >> 32, fd = e.data.u32;
+    if (fd == finished) return NULL;
+    OK(eventfd_read(fd, &(eventfd_t){0}));
+    if (++handled[lane] == HANDOFFS) {
+      OK(eventfd_write(finished, 1));
+      continue;
+    }
+    close(fd);
+    fd = OK(eventfd(0, EFD_NONBLOCK));
+    e = (struct epoll_event){EPOLLIN | EPOLLONESHOT, {.u64 = (uint64_t)lane << 32 | fd}};
+    int twin = OK(dup(fd));  // the next thread may close fd before the write returns
+    OK(epoll_ctl(shared_set, EPOLL_CTL_ADD, fd, &e));
+    OK(eventfd_write(twin, 1));
+    close(twin);
+  }
+}
+
+TEST(threads_share_a_set_while_files_come_and_go) {
+  pthread_t threads[4];
+  shared_set = OK(epoll_create(1));
+  finished = OK(eventfd(0, EFD_SEMAPHORE));
+  for (uint64_t lane = 0; lane < 8; lane++) {
+    int fd = OK(eventfd(1, EFD_NONBLOCK));
+    OK(epoll_ctl(shared_set, EPOLL_CTL_ADD, fd, &(struct epoll_event){EPOLLIN | EPOLLONESHOT, {.u64 = lane << 32 | fd}}));
+  }
+  for (int i = 0; i < 4; i++) EQ(pthread_create(&threads[i], NULL, relay, NULL), 0);
+  for (int lane = 0; lane < 8; lane++) OK(eventfd_read(finished, &(eventfd_t){0}));
+  OK(eventfd_write(finished, 1));
+  OK(control(shared_set, EPOLL_CTL_ADD, finished, EPOLLIN));
+  for (int i = 0; i < 4; i++) EQ(pthread_join(threads[i], NULL), 0);
+  for (int lane = 0; lane < 8; lane++) EQ(handled[lane], HANDOFFS);
+}

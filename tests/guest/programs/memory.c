@@ -1,5 +1,6 @@
 // Mappings, their protections and their faults.
 #include "check.h"
+#include <pthread.h>
 #include <setjmp.h>
 #include <sys/file.h>
 #include <sys/mman.h>
@@ -261,6 +262,25 @@ TEST(mremap_rejects_bad_arguments) {
   FAILS(mremap(p, 0, PAGE, MREMAP_MAYMOVE), EINVAL);
   FAILS(mremap(p, 3 * PAGE, 8 * PAGE, MREMAP_MAYMOVE), EFAULT);
   FAILS(mremap(hole(1), PAGE, 2 * PAGE, MREMAP_MAYMOVE), EFAULT);
+}
+
+static void *churn(void *mark) {
+  for (int i = 0; i < 40; i++) {
+    long size = (1 + i % 5) * PAGE;
+    char *p = pages(size / PAGE);
+    EQ(p[0] + p[size - 1], 0);
+    p = OK(mremap(memset(p, (long)mark, size), size, 2 * size, MREMAP_MAYMOVE));
+    if (i % 16 == 0) EQ(wait_for(IN_CHILD(EQ(p[0], mark); OK(munmap(p, size)); pages(1)[0] = 1)), 0);
+    CHECK(p[0] == (long)mark && p[size - 1] == (long)mark && p[size] == 0);
+    OK(munmap(p, 2 * size));
+  }
+  return 0;
+}
+
+TEST(threads_map_and_fork_at_once) {
+  pthread_t threads[4];
+  for (long i = 0; i < 4; i++) EQ(pthread_create(&threads[i], 0, churn, (void *)(i + 1)), 0);
+  for (int i = 0; i < 4; i++) EQ(pthread_join(threads[i], 0), 0);
 }
 
 static char *set_break(char *addr) { return (char *)syscall(SYS_brk, addr); }

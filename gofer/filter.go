@@ -54,6 +54,7 @@ func fileRules() []filter.Rule {
 		{Syscall: unix.SYS_UTIMENSAT, Why: "change timestamps"},
 		{Syscall: unix.SYS_TRUNCATE, Why: "change a size"},
 		{Syscall: unix.SYS_FSYNC, Why: "flush a directory"},
+		{Syscall: unix.SYS_SYNCFS, Why: "flush the filesystem of a writable export"},
 		{Syscall: unix.SYS_GETXATTR, Why: "read an extended attribute"},
 		{Syscall: unix.SYS_SETXATTR, Why: "write an extended attribute"},
 		{Syscall: unix.SYS_LISTXATTR, Why: "list extended attributes"},

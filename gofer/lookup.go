@@ -239,6 +239,22 @@ func (c *call) statFS() error {
 	return err
 }
 
+func (c *call) syncFS() error {
+	var fs unix.Statfs_t
+	if err := unix.Fstatfs(int(c.file.fd), &fs); err != nil || fs.Flags&unix.ST_RDONLY != 0 {
+		return err
+	}
+	if !c.file.is(unix.S_IFDIR) && !c.file.is(unix.S_IFREG) {
+		return unix.EINVAL
+	}
+	fd, err := unix.Openat(unix.AT_FDCWD, c.file.link(), unix.O_RDONLY|unix.O_NONBLOCK|unix.O_CLOEXEC, 0)
+	if err != nil {
+		return err
+	}
+	defer unix.Close(fd)
+	return unix.Syncfs(fd)
+}
+
 func (c *call) sync() error {
 	fd, err := c.file.openDirectory()
 	if err != nil {

@@ -166,6 +166,7 @@ const (
 	opSetStat
 	opStatFS
 	opSync
+	opSyncFS
 	opGetXattr
 	opSetXattr
 	opListXattrs

@@ -132,6 +132,12 @@ func (c *Client) Sync(dir Ref) error {
 	return err
 }
 
+// SyncFS flushes the whole filesystem that a file is on, unless it is read-only.
+func (c *Client) SyncFS(file Ref) error {
+	_, err := c.call(file, request{header: header{Op: opSyncFS}}, nil)
+	return err
+}
+
 // GetXattr reads an extended attribute.
 func (c *Client) GetXattr(file Ref, name string) (value []byte, err error) {
 	_, err = c.call(file, request{header: header{Op: opGetXattr}, Name: name}, func(d *decoder) { value = bytes.Clone(d.rest) })

@@ -113,6 +113,8 @@ func (c *call) dispatch() error {
 		return c.statFS()
 	case opSync:
 		return c.sync()
+	case opSyncFS:
+		return c.syncFS()
 	case opGetXattr, opSetXattr, opRemoveXattr:
 		if c.file.withholds(unix.S_IROTH) {
 			return unix.EACCES

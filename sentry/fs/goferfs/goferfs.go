@@ -125,6 +125,11 @@ func (fs *Filesystem) StatFS(vfs.Caller) (unix.Statfs_t, error) {
 	return fs.host.client.StatFS(gofer.Ref{Export: fs.export})
 }
 
+// Sync implements vfs.Syncer.
+func (fs *Filesystem) Sync(vfs.Caller, bool) error {
+	return fs.host.client.SyncFS(gofer.Ref{Export: fs.export})
+}
+
 // Refresh implements vfs.Refresher.
 func (fs *Filesystem) Refresh() { fs.host.drain() }
 

@@ -12,7 +12,7 @@ import (
 
 func fcntlCalls() []entry {
 	return []entry{
-		call3(unix.SYS_FCNTL, fcntl).partial("leases, F_NOTIFY and write hints return EINVAL; the host does not see locks"),
+		call3(unix.SYS_FCNTL, fcntl).partial("F_SETLEASE, F_NOTIFY for any event, and write hints return EINVAL; the host does not see locks"),
 	}
 }
 
@@ -140,6 +140,14 @@ func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand,
 		return p.SetPipeSize(t, uint32(arg))
 	case unix.F_GET_SEALS, unix.F_ADD_SEALS:
 		return fcntlSeals(f, command, uint32(arg))
+	case unix.F_GETLEASE:
+		return unix.F_UNLCK, nil // nobody can take one
+	case unix.F_NOTIFY:
+		// Asking for no events cancels notification, of which there is none.
+		const multishot = 1 << 31
+		if uint32(arg)&^multishot == 0 {
+			return 0, nil
+		}
 	}
 	return 0, unix.EINVAL
 }

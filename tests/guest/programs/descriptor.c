@@ -87,6 +87,8 @@ TEST(status_flags) {
   FAILS(ioctl(fd, FIOASYNC, &(int){1}), ENOTTY);
   FAILS(isatty(fd) - 1, ENOTTY);
   FAILS(fcntl(fd, F_GETPIPE_SZ), EBADF);
+  EQ(fcntl(fd, F_GETLEASE), F_UNLCK);
+  OK(fcntl(OK(open(".", O_RDONLY)), F_NOTIFY, DN_MULTISHOT));
 }
 
 TEST(access_modes) {

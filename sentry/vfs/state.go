@@ -41,15 +41,6 @@ func Attach[T any](inode Inode, create func() T) T {
 	return value
 }
 
-// Attached returns what Attach kept, if it is a T.
-func Attached[T any](inode Inode) (T, bool) {
-	s := inode.State()
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	value, ok := s.attached.(T)
-	return value, ok
-}
-
 // A claim is what an open file has added to its inode's count of writers.
 type claim = int32
 

@@ -19,7 +19,7 @@ type faultRecord struct {
 type signalContext struct {
 	general           [17]uint64 // in the order of generalRegisters
 	flags             uint64
-	cs, gs, fs, ss    uint16
+	cs, _, _, ss      uint16 // Linux leaves gs and fs at 0
 	errorCode, vector uint64
 	oldMask           SignalSet
 	cr2, fpState      guest.Addr

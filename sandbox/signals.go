@@ -11,8 +11,8 @@ import (
 	"github.com/redoubt-sandbox/redoubt/boot"
 )
 
-// forwardSignals passes this process's signals to the guest until stop is called.
-func (s *supervisor) forwardSignals() (stop func()) {
+// catchSignals queues the signals that are for the guest.
+func catchSignals() chan os.Signal {
 	signals := make(chan os.Signal, 32)
 	for _, sig := range []os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
@@ -23,17 +23,17 @@ func (s *supervisor) forwardSignals() (stop func()) {
 			signal.Notify(signals, sig)
 		}
 	}
-	go func() {
-		for sig := range signals {
-			s.forward(sig.(unix.Signal))
-		}
-	}()
-	return func() {
-		// Stop waits for a thread once for each signal. The exit status need not.
-		go func() {
-			signal.Stop(signals)
-			close(signals)
-		}()
+	return signals
+}
+
+func releaseSignals(signals chan os.Signal) {
+	signal.Stop(signals)
+	close(signals)
+}
+
+func (s *supervisor) forwardSignals() {
+	for sig := range s.signals {
+		s.forward(sig.(unix.Signal))
 	}
 }
 

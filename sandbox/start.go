@@ -76,7 +76,12 @@ func (s *supervisor) start(config boot.Config, exports []gofer.Export) error {
 		s.gofer, goferError = startGofer(exports, &config.Process.Credentials, files[1], reportPipe[1])
 		s.log.Debug("started the gofer")
 	})
-	if s.sentry, err = child.Start(child.Spec{Name: sentryName, Files: sentryFiles, Attr: child.Unprivileged()}); err != nil {
+	others.Go(func() { s.signals = catchSignals() })
+	attr, err := child.Unprivileged()
+	if err == nil {
+		s.sentry, err = child.Start(child.Spec{Name: sentryName, Files: sentryFiles, Attr: attr})
+	}
+	if err != nil {
 		err = fmt.Errorf("start the Sentry: %w", err)
 	}
 	s.log.Debug("started the Sentry")

@@ -28,6 +28,7 @@ type supervisor struct {
 	goferReport   int // a pipe that holds what the gofer has printed
 	control       *boot.Control
 	sentry, gofer *child.Process
+	signals       chan os.Signal
 }
 
 func (r *Runtime) newSupervisor() (*supervisor, error) {
@@ -60,10 +61,10 @@ func (s *supervisor) tell(text string) { fmt.Fprintln(os.Stderr, "redoubt:", tex
 // run lets the Sentry go ahead, and returns its last message. By then the
 // sandbox has been killed, its output written and the terminal restored.
 func (s *supervisor) run() (boot.Message, error) {
-	defer s.forwardSignals()()
 	// This fails only if the Sentry has died, which is reported below.
 	_ = s.config.Write(s.configPipe)
 	s.log.Debug("sent the configuration")
+	go s.forwardSignals()
 
 	end, err := s.listen()
 	if err == io.EOF {
@@ -138,6 +139,10 @@ func (s *supervisor) end() {
 
 func (s *supervisor) close() {
 	s.end()
+	if s.signals != nil {
+		// This waits for another thread once for each signal. The exit status need not.
+		go releaseSignals(s.signals)
+	}
 	if s.control != nil {
 		s.control.Close()
 	}

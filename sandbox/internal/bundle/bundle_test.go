@@ -1,0 +1,97 @@
+package bundle
+
+import (
+	"fmt"
+	"os"
+	"path/filepath"
+	"strings"
+	"testing"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+)
+
+// load adds fields to a minimal configuration. JSON merges objects that come twice.
+func load(t *testing.T, fields string) (*Bundle, error) {
+	dir := t.TempDir()
+	config := `{"ociVersion": "1.2.0", "root": {"path": "."}, "process": {"args": ["true"], "cwd": "/"}, ` + fields + "}"
+	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o644); err != nil {
+		t.Fatal(err)
+	}
+	return Load(dir)
+}
+
+func TestErrorsNameTheField(t *testing.T) {
+	mount := func(fields string) string { return `"mounts": [{"destination": "/m", ` + fields + `}]` }
+	for fields, want := range map[string]string{
+		`"ociVersion": "2.0"`:                                                    `ociVersion is "2.0"`,
+		`"process": null`:                                                        "process is missing",
+		`"root": null`:                                                           "root.path is missing",
+		`"root": {"path": "config.json"}`:                                        "config.json: not a directory",
+		`"hostname": "` + strings.Repeat("x", 65) + `"`:                          "hostname is longer",
+		`"process": {"cwd": "tmp"}`:                                              `process.cwd is "tmp"`,
+		`"process": {"args": ["a\u0000"]}`:                                       "process.args holds a zero byte",
+		`"process": {"env": ["A=1", "B"]}`:                                       "process.env[1]",
+		`"process": {"user": {"uid": 4294967295}}`:                               "process.user",
+		`"process": {"user": {"uid": -1}}`:                                       "process.user.uid",
+		`"process": {"rlimits": [{"type": "RLIMIT_X"}]}`:                         `unknown type "RLIMIT_X"`,
+		`"process": {"rlimits": [{"type": "RLIMIT_AS", "soft": 2, "hard": 1}]}`:  "soft limit of RLIMIT_AS",
+		`"process": {"rlimits": [{"type": "RLIMIT_AS"}, {"type": "RLIMIT_AS"}]}`: "given twice",
+		`"process": {"capabilities": {"bounding": ["CAP_X"]}}`:                   `bounding: unknown capability "CAP_X"`,
+		`"process": {"capabilities": {"effective": ["CAP_KILL"]}}`:               "not permitted",
+		`"process": {"apparmorProfile": "strict"}`:                               "process.apparmorProfile",
+		`"hooks": {"prestart": [{"path": "/bin/true"}]}`:                         "hooks",
+		`"linux": {"maskedPaths": ["proc"]}`:                                     "linux.maskedPaths[0]",
+		`"linux": {"sysctl": {"a": "1"}}`:                                        "linux.sysctl",
+		`"linux": {"resources": {"pids": {"limit": 5}}}`:                         "linux.resources.pids",
+		`"linux": {"namespaces": [{"type": "network", "path": "/run/netns/a"}]}`: "linux.namespaces[0].path",
+		`"linux": {"uidMappings": [{"hostID": 100000, "size": 65536}]}`:          "linux.uidMappings",
+		`"mounts": [{"type": "tmpfs", "destination": "/a/.."}]`:                  "cannot replace the root",
+		`"mounts": [{"type": "tmpfs"}]`:                                          "destination is missing",
+		mount(`"type": "nfs"`):                                                   `mounts[0] (/m): type "nfs" is not supported`,
+		mount(`"type": "bind"`):                                                  "source: it is missing",
+		mount(`"type": "bind", "source": "absent"`):                              "absent: no such file",
+		mount(`"type": "bind", "source": "/dev/null"`):                           "neither a folder nor a regular file",
+		mount(`"type": "bind", "source": "/proc"`):                               "cannot be shared",
+		mount(`"type": "proc", "options": ["hidepid=2"]`):                        `option "hidepid=2": it is not supported`,
+		mount(`"type": "bind", "source": ".", "options": ["nosymfollow"]`):       `option "nosymfollow"`,
+		mount(`"type": "tmpfs", "options": ["mode=9"]`):                          "not a valid mode",
+		mount(`"type": "tmpfs", "options": ["size=1kk"]`):                        "not a valid size",
+		mount(`"type": "tmpfs", "options": ["size=99999999999t"]`):               "not a valid size",
+	} {
+		if _, err := load(t, fields); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("%s: got %v, want %q", fields, err, want)
+		}
+	}
+}
+
+func TestSettingsThatAskForNothingAreAccepted(t *testing.T) {
+	for _, fields := range []string{
+		`"hooks": {"prestart": []}`,
+		`"process": {"apparmorProfile": "unconfined"}`,
+		`"linux": {"resources": {"devices": [{"allow": false, "access": "rwm"}], "memory": {}, "cpu": {"shares": 0}}}`,
+		fmt.Sprintf(`"linux": {"uidMappings": [{"containerID": 0, "hostID": %d, "size": 1}]}`, os.Geteuid()),
+		`"mounts": [{"type": "none", "source": "/sys", "destination": "/sys", "options": ["rbind", "ro"]}]`,
+	} {
+		if b, err := load(t, fields); err != nil || len(b.Exports) != 1 {
+			t.Errorf("%s: %v, %+v", fields, err, b)
+		}
+	}
+}
+
+func TestNamesHaveLinuxsNumbers(t *testing.T) {
+	b, err := load(t, `"process": {
+		"capabilities": {"bounding": ["CAP_SYS_ADMIN", "CAP_MKNOD", "CAP_CHECKPOINT_RESTORE"]},
+		"rlimits": [{"type": "RLIMIT_RTTIME", "soft": 1, "hard": 2}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	p := b.Config.Process
+	if want := auth.CapSet(1<<unix.CAP_SYS_ADMIN | 1<<unix.CAP_MKNOD | 1<<unix.CAP_CHECKPOINT_RESTORE); p.Credentials.Bounding != want {
+		t.Errorf("bounding set %#x, want %#x", p.Credentials.Bounding, want)
+	}
+	if p.Limits[unix.RLIMIT_RTTIME] != (unix.Rlimit{Cur: 1, Max: 2}) {
+		t.Errorf("limits %v", p.Limits)
+	}
+}

@@ -1,0 +1,27 @@
+package cli
+
+import (
+	"context"
+	"os/exec"
+	"testing"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
+)
+
+func TestBusyGoroutinesArePreempted(t *testing.T) {
+	dir := t.TempDir()
+	if out, err := exec.Command("go", "build", "-o", dir, "./testdata/busy").CombinedOutput(); err != nil {
+		t.Fatalf("%v\n%s", err, out)
+	}
+	for _, platform := range harness.Platforms {
+		t.Run(platform, func(t *testing.T) {
+			ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
+			defer cancel()
+			cmd := exec.CommandContext(ctx, harness.Redoubt(t), "--platform="+platform, "do", "--", "./busy")
+			cmd.Dir = dir
+			if out, err := cmd.CombinedOutput(); err != nil || string(out) != "100 goroutines finished\n" {
+				t.Errorf("%v: %s", err, out)
+			}
+		})
+	}
+}

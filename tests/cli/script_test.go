@@ -1,0 +1,176 @@
+// Package cli tests the redoubt command as a user meets it.
+//
+// Each script in testdata/scripts runs on every platform, as the user who runs
+// the tests and, if that is root, as an ordinary user too. Scripts have these
+// commands, which run programs as that user:
+//
+//	redoubt ARG...            must succeed; the platform and --root are set
+//	sh SCRIPT                 must succeed; a shell with -e, and redoubt in its PATH
+//	exits STATUS PROGRAM...   must exit with STATUS
+//	bundle DIR JSON [ARG...]  makes a bundle of the host's /usr; JSON is merged into its config
+//	needs PROGRAM...          skips, or fails in CI, unless they are installed
+package cli
+
+import (
+	"context"
+	"encoding/json"
+	"errors"
+	"fmt"
+	"io/fs"
+	"os"
+	"os/exec"
+	"path/filepath"
+	"strconv"
+	"syscall"
+	"testing"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
+)
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// hangLimit only turns a hang into a failure.
+const hangLimit = time.Minute
+
+const systemPath = "/usr/local/bin:/usr/bin:/bin"
+
+func TestScripts(t *testing.T) {
+	harness.EachUserAndPlatform(t, func(t *testing.T, user harness.User, platform string) {
+		binary := harness.Redoubt(t)
+		run := func(ts *testscript.TestScript, status int, args ...string) { runAs(ts, user, status, args) }
+		testscript.Run(t, testscript.Params{
+			Dir:   "testdata/scripts",
+			Setup: func(env *testscript.Env) error { return setUp(env, user, binary, platform) },
+			Condition: func(name string) (bool, error) {
+				if name != "root" {
+					return false, fmt.Errorf("unknown condition %q", name)
+				}
+				return user.UID == 0, nil
+			},
+			Cmds: map[string]func(*testscript.TestScript, bool, []string){
+				"redoubt": positive(func(ts *testscript.TestScript, args []string) { run(ts, 0, append([]string{"redoubt"}, args...)...) }),
+				"sh":      positive(func(ts *testscript.TestScript, args []string) { run(ts, 0, "sh", "-ec", args[0]) }),
+				"exits": positive(func(ts *testscript.TestScript, args []string) {
+					status, err := strconv.Atoi(args[0])
+					ts.Check(err)
+					run(ts, status, args[1:]...)
+				}),
+				"bundle": positive(func(ts *testscript.TestScript, args []string) {
+					ts.Check(makeBundle(ts.MkAbs(args[0]), args[1], args[2:]))
+					ts.Check(give(ts.MkAbs(args[0]), user))
+				}),
+				"needs": positive(func(ts *testscript.TestScript, args []string) {
+					for _, name := range args {
+						harness.SystemTool(ts.Value("t").(testing.TB), name)
+					}
+				}),
+			},
+		})
+	})
+}
+
+func positive(command func(*testscript.TestScript, []string)) func(*testscript.TestScript, bool, []string) {
+	return func(ts *testscript.TestScript, negated bool, args []string) {
+		if negated {
+			ts.Fatalf("use `exits` to say which status to expect")
+		}
+		command(ts, args)
+	}
+}
+
+func setUp(env *testscript.Env, user harness.User, binary, platform string) error {
+	env.Values["t"] = env.T()
+	tools := filepath.Join(env.WorkDir, ".tmp", "tools")
+	env.Setenv("PATH", tools+":"+systemPath)
+	env.Setenv("BINARY", binary)
+	env.Setenv("PLATFORM", platform)
+	env.Setenv("STATE", filepath.Join(env.WorkDir, ".tmp", "state"))
+	env.Setenv("ID", fmt.Sprintf("%d:%d", user.UID, user.GID))
+	wrapper := "#!/bin/sh\nexec \"$BINARY\" --platform=\"$PLATFORM\" --root=\"$STATE\" \"$@\"\n"
+	// A script that some fork still has open for writing could not be executed.
+	syscall.ForkLock.RLock()
+	defer syscall.ForkLock.RUnlock()
+	return errors.Join(
+		os.Chmod(filepath.Dir(env.WorkDir), 0o755),
+		os.Mkdir(tools, 0o755),
+		os.WriteFile(filepath.Join(tools, "redoubt"), []byte(wrapper), 0o755),
+		give(env.WorkDir, user))
+}
+
+func give(dir string, user harness.User) error {
+	return filepath.WalkDir(dir, func(path string, _ fs.DirEntry, err error) error {
+		return errors.Join(err, os.Lchown(path, user.UID, user.GID))
+	})
+}
+
+func runAs(ts *testscript.TestScript, user harness.User, status int, args []string) {
+	ctx, cancel := context.WithTimeout(context.Background(), hangLimit)
+	defer cancel()
+	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
+	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = ts.MkAbs("."), ts.Stdout(), ts.Stderr(), 10*time.Second
+	for _, name := range []string{"PATH", "HOME", "WORK", "BINARY", "PLATFORM", "STATE", "ID"} {
+		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
+	}
+	cmd.SysProcAttr = user.Attributes()
+	cmd.SysProcAttr.Setsid = true
+	cmd.Cancel = func() error { return syscall.Kill(-cmd.Process.Pid, syscall.SIGKILL) }
+	err := cmd.Run()
+	if _, exited := errors.AsType[*exec.ExitError](err); err != nil && !exited {
+		ts.Fatalf("%v", err)
+	}
+	if got := cmd.ProcessState.ExitCode(); got != status {
+		ts.Fatalf("%v, want exit status %d", cmd.ProcessState, status)
+	}
+}
+
+type object = map[string]any
+
+func makeBundle(dir, changes string, args []string) error {
+	mounts := []any{object{"type": "proc", "destination": "/proc"}}
+	if err := os.MkdirAll(filepath.Join(dir, "root"), 0o755); err != nil {
+		return err
+	}
+	for _, folder := range []string{"/usr", "/bin", "/lib", "/lib64"} {
+		if target, err := os.Readlink(folder); err == nil {
+			if err := os.Symlink(target, filepath.Join(dir, "root", folder)); err != nil && !errors.Is(err, fs.ErrExist) {
+				return err
+			}
+		} else if _, err := os.Stat(folder); err == nil {
+			mounts = append(mounts, object{"type": "bind", "source": folder, "destination": folder, "options": []string{"rbind", "ro"}})
+		}
+	}
+	config := object{
+		"ociVersion": "1.0.2",
+		"root":       object{"path": "root"},
+		"process":    object{"args": args, "cwd": "/", "env": []any{"PATH=" + systemPath}},
+		"mounts":     mounts,
+	}
+	var patch object
+	if err := json.Unmarshal([]byte(changes), &patch); err != nil {
+		return err
+	}
+	merge(config, patch)
+	text, err := json.Marshal(config)
+	return errors.Join(err, os.WriteFile(filepath.Join(dir, "config.json"), text, 0o644))
+}
+
+// merge adds to objects and lists, and replaces anything else.
+func merge(into, patch object) {
+	for key, value := range patch {
+		switch old := into[key].(type) {
+		case object:
+			if more, ok := value.(object); ok {
+				merge(old, more)
+				continue
+			}
+		case []any:
+			if more, ok := value.([]any); ok {
+				value = append(old, more...)
+			}
+		}
+		into[key] = value
+	}
+}

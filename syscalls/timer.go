@@ -204,7 +204,7 @@ func timerfdCreate(t *kernel.Task, id clockID, flags vfs.OpenFlags) (vfs.FD, err
 	}
 	switch id {
 	case unix.CLOCK_REALTIME, unix.CLOCK_MONOTONIC, unix.CLOCK_BOOTTIME:
-		return addEventFile(t, "timerfd", flags, timerfd.New(kernel.HostClock(id)))
+		return addEventFile(t, "timerfd", flags, timerfd.New(t.Kernel(), kernel.HostClock(id)))
 	case unix.CLOCK_REALTIME_ALARM, unix.CLOCK_BOOTTIME_ALARM:
 		return 0, unix.EPERM
 	}

@@ -27,10 +27,9 @@ func (t *Task) Block(deadline time.Time) error {
 			return unix.ETIMEDOUT
 		}
 		if t.alarm == nil {
-			t.alarm = time.AfterFunc(left, t.runner.Wake)
-		} else {
-			t.alarm.Reset(left)
+			t.alarm = t.kernel.alarms.newAlarm(t.runner.Wake)
 		}
+		t.alarm.Reset(left)
 		t.sleep()
 		t.alarm.Stop()
 	}

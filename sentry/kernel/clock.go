@@ -14,9 +14,9 @@ import (
 type Clock interface {
 	Now() time.Duration
 
-	// setAlarm makes alarm go off when the clock reaches due, or sooner.
-	setAlarm(alarm *time.Timer, due time.Duration)
-	clearAlarm(alarm *time.Timer)
+	// setAlarm makes a go off when the clock reaches due, or sooner.
+	setAlarm(a *alarm, due time.Duration)
+	clearAlarm(a *alarm)
 }
 
 // Later returns at+d for times that are not negative.
@@ -43,9 +43,9 @@ func (c HostClock) Deadline(due time.Duration) time.Time {
 	return time.Now().Add(left)
 }
 
-func (c HostClock) setAlarm(alarm *time.Timer, due time.Duration) { alarm.Reset(due - c.Now()) }
+func (c HostClock) setAlarm(a *alarm, due time.Duration) { a.Reset(due - c.Now()) }
 
-func (HostClock) clearAlarm(alarm *time.Timer) { alarm.Stop() }
+func (HostClock) clearAlarm(a *alarm) { a.Stop() }
 
 // minCPUCheck is the least time between two looks at a CPU clock.
 const minCPUCheck = time.Millisecond
@@ -80,11 +80,11 @@ func (c CPUClock) now() time.Duration {
 type parkedAlarms struct {
 	any atomic.Bool
 	// waits is how long each alarm then has to run. Process.mu guards it.
-	waits map[*time.Timer]time.Duration
+	waits map[*alarm]time.Duration
 }
 
 // setAlarm looks again at the soonest moment when the clock could reach due.
-func (c CPUClock) setAlarm(alarm *time.Timer, due time.Duration) {
+func (c CPUClock) setAlarm(a *alarm, due time.Duration) {
 	p := c.Process
 	p.mu.Lock()
 	defer p.mu.Unlock()
@@ -98,20 +98,20 @@ func (c CPUClock) setAlarm(alarm *time.Timer, due time.Duration) {
 	left := due - c.now()
 	wait := max(left/time.Duration(processors), minCPUCheck)
 	if running || left <= 0 {
-		alarm.Reset(wait)
+		a.Reset(wait)
 		return
 	}
 	if p.parked.waits == nil {
-		p.parked.waits = map[*time.Timer]time.Duration{}
+		p.parked.waits = map[*alarm]time.Duration{}
 	}
-	p.parked.waits[alarm] = wait
+	p.parked.waits[a] = wait
 }
 
-func (c CPUClock) clearAlarm(alarm *time.Timer) {
+func (c CPUClock) clearAlarm(a *alarm) {
 	c.Process.mu.Lock()
 	defer c.Process.mu.Unlock()
-	delete(c.Process.parked.waits, alarm)
-	alarm.Stop()
+	delete(c.Process.parked.waits, a)
+	a.Stop()
 }
 
 // resumeCPUAlarms is called by each task that wakes.
@@ -122,8 +122,8 @@ func (p *Process) resumeCPUAlarms() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.parked.any.Store(false)
-	for alarm, wait := range p.parked.waits {
-		alarm.Reset(wait)
+	for a, wait := range p.parked.waits {
+		a.Reset(wait)
 	}
 	clear(p.parked.waits)
 }
@@ -138,7 +138,7 @@ func (t *Task) SleepUntil(clock Clock, due time.Duration) error {
 		}
 		return nil
 	}
-	timer := NewTimer(clock, func(uint64) bool { t.Wake(); return true })
+	timer := t.kernel.NewTimer(clock, func(uint64) bool { t.Wake(); return true })
 	timer.Set(TimerSetting{Value: due}, true)
 	defer timer.Stop()
 	for clock.Now() < due {

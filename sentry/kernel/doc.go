@@ -15,8 +15,9 @@
 //  2. processTimers.mu, POSIXTimer.mu, Timer.mu, in that order
 //  3. Kernel.mu: ids, and the tree of processes, groups and sessions
 //  4. Process.mu: threads, signals and stops; only one process at a time
-//  5. actionTable.mu, a descriptor table's lock, the platform's locks, or the
-//     waiter queue of a signalfd or a pidfd, whose listeners send no signal
+//  5. actionTable.mu, alarmClock.mu, a descriptor table's lock, the platform's
+//     locks, or the waiter queue of a signalfd or a pidfd, whose listeners
+//     send no signal
 //
 // No lock of this package is held while guest memory is copied, a file or an
 // address space is released, or a Terminal is called.

@@ -48,6 +48,7 @@ type Kernel struct {
 	vfs      *vfs.VFS
 	futexes  *futex.Table
 	started  time.Time
+	alarms   alarmClock
 	buffers  bufferPool
 	load     loadAverage
 

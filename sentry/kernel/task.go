@@ -72,7 +72,7 @@ type Task struct {
 	vfork           *vforkWait
 	sleeps          uint64
 	buffer          *[]byte
-	alarm           *time.Timer
+	alarm           *alarm
 	waiting         waiter.Entry
 }
 

@@ -24,7 +24,7 @@ type Timer struct {
 
 	mu       sync.Mutex
 	clock    Clock // of the current setting
-	alarm    *time.Timer
+	alarm    *alarm
 	due      time.Duration // 0 while disarmed
 	interval time.Duration
 	kept     uint64 // expirations that wait for Collect
@@ -33,8 +33,10 @@ type Timer struct {
 // NewTimer returns a disarmed timer. It reports n new expirations to expired,
 // which runs under the timer's lock. If that does not take them, the timer is
 // silent until the next Collect or Set.
-func NewTimer(clock Clock, expired func(n uint64) (taken bool)) *Timer {
-	return &Timer{absolute: clock, relative: ClockForIntervals(clock), clock: clock, expired: expired}
+func (k *Kernel) NewTimer(clock Clock, expired func(n uint64) (taken bool)) *Timer {
+	t := &Timer{absolute: clock, relative: ClockForIntervals(clock), clock: clock, expired: expired}
+	t.alarm = k.alarms.newAlarm(t.tick)
+	return t
 }
 
 // ClockForIntervals returns the clock that measures a length of time given on
@@ -75,9 +77,7 @@ func (t *Timer) Set(s TimerSetting, absolute bool) TimerSetting {
 	// An expiration that has come is not lost because its alarm is late.
 	t.report()
 	old := t.setting()
-	if t.alarm != nil {
-		t.clock.clearAlarm(t.alarm)
-	}
+	t.clock.clearAlarm(t.alarm)
 	t.clock, t.due, t.interval, t.kept = t.absolute, s.Value, s.Interval, 0
 	if s.Value == 0 {
 		return old
@@ -85,10 +85,6 @@ func (t *Timer) Set(s TimerSetting, absolute bool) TimerSetting {
 	if !absolute {
 		t.clock = t.relative
 		t.due = Later(t.clock.Now(), s.Value)
-	}
-	if t.alarm == nil {
-		t.alarm = time.AfterFunc(time.Hour, t.tick)
-		t.alarm.Stop()
 	}
 	t.clock.setAlarm(t.alarm, t.due)
 	return old

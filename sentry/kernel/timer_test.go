@@ -11,9 +11,9 @@ type manualClock struct {
 	now, alarmAt time.Duration
 }
 
-func (c *manualClock) Now() time.Duration                        { return c.now }
-func (c *manualClock) setAlarm(_ *time.Timer, due time.Duration) { c.alarmAt = due }
-func (c *manualClock) clearAlarm(*time.Timer)                    { c.alarmAt = 0 }
+func (c *manualClock) Now() time.Duration                   { return c.now }
+func (c *manualClock) setAlarm(_ *alarm, due time.Duration) { c.alarmAt = due }
+func (c *manualClock) clearAlarm(*alarm)                    { c.alarmAt = 0 }
 
 func (c *manualClock) advanceTo(now time.Duration, timer *Timer) {
 	if c.now = now; c.alarmAt != 0 && c.alarmAt <= now {
@@ -24,7 +24,7 @@ func (c *manualClock) advanceTo(now time.Duration, timer *Timer) {
 
 func TestUnreadTimerStopsTickingButKeepsCounting(t *testing.T) {
 	clock, reports := &manualClock{}, 0
-	timer := NewTimer(clock, func(uint64) bool { reports++; return false })
+	timer := new(Kernel).NewTimer(clock, func(uint64) bool { reports++; return false })
 	timer.Set(TimerSetting{Value: time.Second, Interval: time.Second}, false)
 	clock.advanceTo(time.Second, timer)
 	clock.advanceTo(10*time.Second+300*time.Millisecond, timer)
@@ -42,7 +42,7 @@ func TestUnreadTimerStopsTickingButKeepsCounting(t *testing.T) {
 func TestFastTimerIsReportedInBatches(t *testing.T) {
 	clock := &manualClock{}
 	var reports, total uint64
-	timer := NewTimer(clock, func(n uint64) bool { reports, total = reports+1, total+n; return true })
+	timer := new(Kernel).NewTimer(clock, func(n uint64) bool { reports, total = reports+1, total+n; return true })
 	timer.Set(TimerSetting{Value: 1, Interval: 1}, false)
 	for now := time.Microsecond; now <= time.Millisecond; now += time.Microsecond {
 		clock.advanceTo(now, timer)
@@ -55,7 +55,7 @@ func TestFastTimerIsReportedInBatches(t *testing.T) {
 
 func TestDistantTimerDoesNotWrap(t *testing.T) {
 	clock := &manualClock{now: time.Hour}
-	timer := NewTimer(clock, func(uint64) bool { return false })
+	timer := new(Kernel).NewTimer(clock, func(uint64) bool { return false })
 	timer.Set(TimerSetting{Value: math.MaxInt64}, false)
 	if timer.Expired() || clock.alarmAt != math.MaxInt64 {
 		t.Errorf("the alarm is at %v", clock.alarmAt)
@@ -67,15 +67,14 @@ func TestCPUAlarmWaitsForATaskToWake(t *testing.T) {
 	task := &Task{process: p}
 	p.tasks = []*Task{task}
 	task.sleeping.Store(1)
-	alarm := time.AfterFunc(time.Hour, func() {})
-	alarm.Stop()
+	alarm := new(alarmClock).newAlarm(func() {})
 
 	CPUClock{Process: p}.setAlarm(alarm, time.Hour)
-	if alarm.Stop() {
+	if alarm.coarse.Stop() {
 		t.Error("the alarm runs while every task sleeps")
 	}
 	p.resumeCPUAlarms()
-	if !alarm.Stop() {
+	if !alarm.coarse.Stop() {
 		t.Error("the alarm does not run after a task has woken")
 	}
 }

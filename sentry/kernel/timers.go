@@ -42,7 +42,7 @@ func (p *Process) IntervalTimer(kind IntervalTimerKind) (*Timer, error) {
 	p.timers.mu.Lock()
 	defer p.timers.mu.Unlock()
 	if p.timers.interval[kind] == nil {
-		p.timers.interval[kind] = NewTimer(clock, func(uint64) bool {
+		p.timers.interval[kind] = p.kernel.NewTimer(clock, func(uint64) bool {
 			_ = p.SendSignal(KernelSignal(sig)) // a standard signal never fails
 			return true
 		})
@@ -87,7 +87,7 @@ func (p *Process) CreateTimer(clock Clock, event *TimerEvent) (TimerID, error) {
 		event = &TimerEvent{Signal: unix.SIGALRM, Value: uint64(id)}
 	}
 	t := &POSIXTimer{signal: TimerSignal{Process: p, Task: event.Task, Signal: event.Signal, ID: int32(id), Value: event.Value}}
-	t.timer = NewTimer(clock, func(n uint64) bool {
+	t.timer = p.kernel.NewTimer(clock, func(n uint64) bool {
 		if t.signal.Signal == 0 {
 			return false
 		}
@@ -188,7 +188,7 @@ func (p *Process) EnforceCPULimit() {
 		return
 	}
 	if timers.cpuLimit == nil {
-		timers.cpuLimit = NewTimer(CPUClock{Process: p}, p.checkCPULimit)
+		timers.cpuLimit = p.kernel.NewTimer(CPUClock{Process: p}, p.checkCPULimit)
 	}
 	first := time.Duration(min(soft, longest)) * time.Second
 	timers.cpuLimit.Set(TimerSetting{Value: max(first, 1), Interval: time.Second}, true)

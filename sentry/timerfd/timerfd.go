@@ -23,9 +23,9 @@ type Timer struct {
 }
 
 // New returns a disarmed timer.
-func New(clock kernel.Clock) *Timer {
+func New(k *kernel.Kernel, clock kernel.Clock) *Timer {
 	t := &Timer{}
-	t.Timer = kernel.NewTimer(clock, func(uint64) bool {
+	t.Timer = k.NewTimer(clock, func(uint64) bool {
 		t.Notify(waiter.EventIn)
 		return false
 	})

@@ -138,6 +138,8 @@ func (v *View) addCurrentFolder() string {
 		v.withhold("it is a home folder; run from a folder inside it")
 	case slices.ContainsFunc(v.private, func(path string) bool { return within(v.Dir, path) && !isHome(path, v.user) }):
 		v.withhold("it holds credentials")
+	case unix.Access(v.Dir, unix.X_OK) != nil:
+		v.withhold("you have no permission to reach it")
 	default:
 		// Standing in one of the system's own folders does not open its secrets.
 		system := strings.Fields(systemFolders + " /var /var/lib /run /boot")

@@ -62,7 +62,7 @@ func Open(path string) (Folder, error) {
 func CheckID(id string) error {
 	const allowed = "abcdefghijklmnopqrstuvwxyzABCDEFGHIJKLMNOPQRSTUVWXYZ0123456789_+-."
 	if id == "" || id == "." || id == ".." || len(id) > unix.NAME_MAX || strings.Trim(id, allowed) != "" {
-		return fmt.Errorf("container ID %q is not valid: use up to %d letters, digits and _+-.", id, unix.NAME_MAX)
+		return fmt.Errorf("container ID %q is not valid: use up to %d letters, digits, dots, dashes, underscores and plus signs", id, unix.NAME_MAX)
 	}
 	return nil
 }

@@ -115,7 +115,8 @@ func CloseStrays() error {
 // watching them, by telling it what this one has found there.
 func environment() []string {
 	return []string{
-		fmt.Sprintf("GOMAXPROCS=%d", runtime.GOMAXPROCS(0)),
+		// With only one, a thread that waits in the host holds up timers for 10 ms or more.
+		fmt.Sprintf("GOMAXPROCS=%d", max(runtime.GOMAXPROCS(0), 2)),
 		"MALLOC_ARENA_MAX=1", // or else libc reads /sys to choose a number
 		"GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0",
 	}

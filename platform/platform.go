@@ -44,6 +44,10 @@ type Layout struct {
 	// address space and that reads the host's clocks. It is empty if there is
 	// none. AddressSpace.Read can read it.
 	VDSO Range
+
+	// SyscallEntry, if not 0, is a cheaper way to trap. A jump there with a return
+	// address in R11 is a syscall instruction that ends at that address.
+	SyscallEntry Addr
 }
 
 // A Runner is the flow of control of one guest task inside the Sentry.
@@ -110,6 +114,10 @@ type Thread interface {
 	// Run executes guest code until it traps. r is the calling Runner. The
 	// result is valid until the next Run.
 	Run(r Runner) *Trap
+
+	// Read and Write are those of the thread's address space, and may be faster.
+	Read(addr Addr, dst []byte) (int, error)
+	Write(addr Addr, src []byte) (int, error)
 
 	// FPState copies the floating-point and vector state to dst, which is
 	// FPStateSize bytes long, in the format of a signal frame.

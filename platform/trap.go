@@ -31,6 +31,9 @@ const (
 type Trap struct {
 	Kind TrapKind
 
+	// Patched marks a TrapSyscall that came by Layout.SyscallEntry.
+	Patched bool
+
 	// The rest describes a TrapFault as Linux would. Signal is SIGSEGV, SIGBUS,
 	// SIGILL, SIGFPE or SIGTRAP, and Code is positive.
 	Signal    unix.Signal

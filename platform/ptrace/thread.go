@@ -161,6 +161,10 @@ func (t *thread) describeFault(trap *platform.Trap) {
 	}
 }
 
+func (t *thread) Read(addr platform.Addr, dst []byte) (int, error) { return t.space.Read(addr, dst) }
+
+func (t *thread) Write(addr platform.Addr, src []byte) (int, error) { return t.space.Write(addr, src) }
+
 func (t *thread) FPState(dst []byte) error {
 	if !t.fpChanged && t.transferFPState(unix.PTRACE_GETREGSET) != nil {
 		return t.fail()

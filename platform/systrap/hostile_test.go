@@ -101,7 +101,7 @@ func TestMaskingTheInterruptIsFatal(t *testing.T) {
 }
 
 func TestUnorderedHostCallIsFatal(t *testing.T) {
-	stub := unsafe.Slice((*byte)(stubCode()), 512)
+	stub := unsafe.Slice((*byte)(stubCode()), 2048)
 	for _, number := range []uint64{unix.SYS_MUNMAP, unix.SYS_MPROTECT, unix.SYS_MMAP} {
 		withThread(t, nil, func(th *thread, r platform.Runner) {
 			instruction := uint64(th.p.arena.Code) + uint64(bytes.Index(stub, syscallLoop[:2]))
@@ -124,8 +124,8 @@ func TestScribblingOnTheMailboxHarmsOnlyTheGuest(t *testing.T) {
 			for words, i := (*[stackSize / 8]uint64)(unsafe.Pointer(&box.stack)), 0; i < len(words); i++ {
 				words[i] = uint64(th.stub.address) + random.Uint64N(2*mailboxSize)
 			}
-			if th.findFrame() {
-				start := uintptr(unsafe.Pointer(box))
+			if th.checkFrame() {
+				start := uintptr(unsafe.Pointer(&box.stack))
 				frameEnd := uintptr(unsafe.Pointer(th.frame)) + unsafe.Sizeof(frame{})
 				if frameEnd-start > stackSize || uintptr(unsafe.Pointer(&th.fpState[len(th.fpState)-1]))-start >= stackSize {
 					t.Error("accepted a frame that leaves the stack")

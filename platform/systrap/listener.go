@@ -50,19 +50,11 @@ func (l *listener) init(fd int) (err error) {
 	if l.alarm, err = unix.Eventfd(0, unix.EFD_CLOEXEC|unix.EFD_NONBLOCK); err != nil {
 		return fmt.Errorf("create an eventfd: %w", err)
 	}
-	l.wakeOnSameCore(true)
+	// A ring and its answer should each run the other side where they were made,
+	// which is several times faster than waking an idle core. Hosts before Linux
+	// 6.6 refuse, and are only slower.
+	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP)
 	return nil
-}
-
-// wakeOnSameCore makes a ring and its answer each run the other side where they
-// were made, which is several times faster than waking an idle core. Hosts
-// before Linux 6.6 refuse, and are only slower.
-func (l *listener) wakeOnSameCore(on bool) {
-	var flags uintptr
-	if on {
-		flags = unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP
-	}
-	_, _, _ = unix.RawSyscall(unix.SYS_IOCTL, uintptr(l.fd), unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, flags)
 }
 
 // receive waits for a notification. It fails if the stub that rang has been

@@ -11,38 +11,62 @@ import (
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
-// A mailbox is the memory that one stub shares with the Sentry: a signal stack
-// with a header above it. The stub can write all of it at any moment, so the
+// A mailbox is the memory that one stub shares with the Sentry: a transfer
+// buffer, a signal stack and a header. The stub can write all of it at any moment, so the
 // Sentry reads each field once, and trusts none.
 const (
 	mailboxSize   = 16 << 10
-	headerSize    = 256
-	stackSize     = mailboxSize - headerSize
+	transferSize  = 4 << 10
+	headerSize    = 512
+	stackTop      = mailboxSize - headerSize
+	stackSize     = stackTop - transferSize
 	mailboxProt   = unix.PROT_READ | unix.PROT_WRITE
 	mailboxFlags  = unix.MAP_SHARED | unix.MAP_FIXED
 	mailboxAdvice = unix.MADV_DONTFORK
+)
+
+// Offsets in the stub's code.
+const (
+	lightEntry      = 16
+	refusal         = 64
+	copyInstruction = 128
+
+	interruptSignal = int(host.InterruptSignal)
 )
 
 // A turn says who acts next and, if it is the stub, what it does.
 type turn = uint32
 
 const (
-	turnBirth  turn = iota // map the mailbox
-	turnSentry             // the stub has reported, and waits
-	turnResume             // run guest code
-	turnCall               // make header.call
-	turnClone              // the same, and a child takes header.birth
-	turnSwap               // compare and swap, with header.call's arguments
+	turnBirth   turn = iota // map the mailbox
+	turnSentry              // the stub has reported, and waits
+	turnResume              // run guest code
+	turnCall                // make header.call
+	turnClone               // the same, and a child takes header.birth
+	turnSwap                // compare and swap, with header.call's arguments
+	turnFrame               // having come the light way, trap to leave a signal frame
+	turnCopy                // copy memory, with header.call's arguments
+	turnCopying             // the stub has claimed that
+)
+
+// waitBy says how a stub that has reported waits for its turn.
+type waitBy = uint32
+
+const (
+	waitByRinging waitBy = iota
+	waitBySpinning
+	waitBySleeping
 )
 
 type header struct {
 	turn   atomic.Uint32
-	polled atomic.Uint32 // the Sentry is watching turn, so the stub may spin
-	frame  atomic.Uint64 // the stub's address of a frame
+	waitBy atomic.Uint32
+	frame  atomic.Uint64 // the stub's address of its signal frame, or 0 for light
 	fsBase uint64
 	gsBase uint64
 	result uint64
 	call   host.Call
+	light  general
 	birth  birth
 }
 
@@ -52,7 +76,8 @@ type birth struct {
 }
 
 type mailbox struct {
-	stack [stackSize]byte
+	transfer [transferSize]byte
+	stack    [stackSize]byte
 	header
 	_ [headerSize - unsafe.Sizeof(header{})]byte
 }
@@ -107,14 +132,19 @@ func (s *slab) giveBack() {
 	}
 }
 
+// general is the registers at the start of Linux's sigcontext.
+type general struct {
+	r8, r9, r10, r11, r12, r13, r14, r15   uint64
+	rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp uint64
+	rip, eflags                            uint64
+}
+
 // frame is Linux's ucontext_t and the siginfo_t after it.
 type frame struct {
 	flags, link uint64
 	stack       struct{ base, flags, size uint64 }
 
-	r8, r9, r10, r11, r12, r13, r14, r15    uint64
-	rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp  uint64
-	rip, eflags                             uint64
+	general
 	cs, _, _, ss                            uint16
 	errorCode, vector, _, _, fpStateAddress uint64
 	_                                       [8]uint64
@@ -124,22 +154,21 @@ type frame struct {
 	_    [128 - unsafe.Sizeof(host.SignalInfo{})]byte
 }
 
-// frameLayout returns the offsets at which Linux puts a frame and its
+// frameLayout returns the offsets in the stack at which Linux puts a frame and its
 // floating-point state on an empty signal stack.
 func frameLayout() (frameOffset, fpOffset uint64) {
 	fpOffset = uint64(stackSize-platform.FPStateSize()) &^ 63
 	return (fpOffset - uint64(unsafe.Sizeof(frame{})) - 8) &^ 15, fpOffset
 }
 
-func (f *frame) load(r *platform.Registers) {
+func (f *general) load(r *platform.Registers) {
 	r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15 = f.r8, f.r9, f.r10, f.r11, f.r12, f.r13, f.r14, f.r15
 	r.Rdi, r.Rsi, r.Rbp, r.Rbx, r.Rdx, r.Rax, r.Rcx, r.Rsp = f.rdi, f.rsi, f.rbp, f.rbx, f.rdx, f.rax, f.rcx, f.rsp
-	r.Rip, r.Eflags, r.Cs, r.Ss = f.rip, f.eflags, uint64(f.cs), uint64(f.ss)
+	r.Rip, r.Eflags = f.rip, f.eflags
 }
 
-func (f *frame) store(r *platform.Registers) {
+func (f *general) store(r *platform.Registers) {
 	f.r8, f.r9, f.r10, f.r11, f.r12, f.r13, f.r14, f.r15 = r.R8, r.R9, r.R10, r.R11, r.R12, r.R13, r.R14, r.R15
 	f.rdi, f.rsi, f.rbp, f.rbx, f.rdx, f.rax, f.rcx, f.rsp = r.Rdi, r.Rsi, r.Rbp, r.Rbx, r.Rdx, r.Rax, r.Rcx, r.Rsp
-	cs, ss := host.Selectors(r)
-	f.rip, f.eflags, f.cs, f.ss = r.Rip, r.Eflags, uint16(cs), uint16(ss)
+	f.rip, f.eflags = r.Rip, r.Eflags
 }

@@ -9,9 +9,16 @@ import (
 
 // give hands s an order, and does not wait.
 func (p *systrap) give(s *stub, kind turn, call host.Call) {
-	p.coolDown(s)
+	switch {
+	case s.thread == nil:
+	case kind == turnClone:
+		p.endSplit() // or the child would inherit its parent's cores
+	case kind == turnCall:
+		p.streak = 0
+		p.book(-orderCost)
+	}
 	s.box.call = call
-	if kind != turnSwap {
+	if kind == turnCall || kind == turnClone {
 		s.permit(call)
 	}
 	b := p.handOver(s, kind)
@@ -44,7 +51,8 @@ func (p *systrap) awaitReport(s, blame *stub) {
 
 // clone has parent make a stub, and waits until that is ready.
 func (p *systrap) clone(parent *stub, flags uint64, in *space, slot int) (*stub, error) {
-	if parent.dead {
+	// In its handler the parent has signals blocked, as a child must until it is ready.
+	if !parent.thread.needFrame() {
 		return nil, platform.ErrDead
 	}
 	child, err := p.conceive(in, slot)

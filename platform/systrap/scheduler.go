@@ -61,7 +61,8 @@ func (r *runner) Sleep() {
 	}
 	r.sleeping = true
 	if t := r.thread; t != nil && !t.released {
-		p.coolDown(t.stub)
+		t.attentive = false
+		p.rest(t.stub)
 	}
 	p.mu.Unlock()
 	r.yield()
@@ -113,8 +114,8 @@ func (p *systrap) work() {
 			p.runNext()
 		case p.listening || p.closed:
 			return
-		case p.hot != nil:
-			p.spin()
+		case p.split:
+			p.poll(true)
 		default:
 			p.listen(false)
 		}
@@ -171,7 +172,11 @@ func (p *systrap) await(done func() bool) {
 			p.changed.Wait()
 			continue
 		}
-		p.listen(true)
+		if p.split {
+			p.poll(false)
+		} else {
+			p.listen(true)
+		}
 		if len(p.runnable) > 0 {
 			p.dispatch()
 		}

@@ -1,105 +1,233 @@
 package systrap
 
-import "time"
+import (
+	"slices"
+	"time"
+	"unsafe"
 
-// A ring costs two context switches. When one thread makes syscall after
-// syscall and a core is spare, it is cheaper for its stub and a worker to take
-// a core each and spin. Moving them apart costs as much as several rings, so a
-// thread must earn it with a streak, and the streak needed grows whenever
-// spinning does not pay, as on a host whose cores are taken.
+	"golang.org/x/sys/unix"
+)
+
+// A ring costs two context switches. When syscalls come thick and fast it is
+// cheaper to split the cores: a worker takes one and polls the mailboxes, and
+// the stubs take the rest and spin for their answers.
+//
+// A split has a price, so it must be earned by a streak of quick syscalls, and
+// it keeps an account: each ring saved is a credit, and each wait a debit. It
+// ends when the credit does. The streak needed doubles whenever a split did not
+// pay, as on a host whose cores are taken.
 type spinner struct {
-	hot     *stub // whose mailbox a worker watches
-	polling bool  // a worker is doing so now
-	hits    int   // traps caught that way since it became hot
-	streak  int
+	split   bool
+	polling bool // a worker is spinning now
+
+	epoch      time.Time
+	lastResume time.Duration
+	streak     int
+	needed     int
+
+	credit, profit time.Duration
+	lastListen     time.Duration
+
+	allCores unix.CPUSet
+	moved    []*stub // kept off the worker's core
+	loiterer *stub   // its task sleeps, but it still spins, in case that is brief
 }
 
+// core is a host processor's number.
+type core int32
+
+const anyCore core = -1
+
 const (
-	minStreak, maxStreak = 8, 4096
+	minStreak, maxStreak = 8, 2048
+	quickSyscall         = 60 * time.Microsecond // from one to the next, rings included
 
-	// worthwhile is the number of hits that repays the move.
-	worthwhile = 8
+	// The account, in time saved or lost.
+	ringCost  = 10 * time.Microsecond
+	orderCost = 15 * time.Microsecond // its notification leaves a core to be woken
+	splitCost = 80 * time.Microsecond
+	maxCredit = 400 * time.Microsecond
 
-	// spinTime bounds a worker's wait for the next trap, and spinCycles, in
-	// time-stamp ticks, a stub's wait for its answer.
-	spinTime   = 100 * time.Microsecond
-	spinCycles = 400_000
+	// spareCoreDiscount divides the cost of a wait that keeps no stub from a core.
+	spareCoreDiscount = 8
+
+	// spinTime bounds a worker's wait, and spinCycles, in time-stamp ticks, a stub's.
+	spinTime   = 150 * time.Microsecond
+	spinCycles = 500_000
+
+	// listenEvery is how often a polling worker looks for rings.
+	listenEvery = 15 * time.Microsecond
+
+	maxPolled, maxMoved = 8, 32
 )
 
 func pause()
+func currentCore() core
 
-func (s *spinner) init() { s.streak = minStreak }
-
-// considerSpinning is called as t resumes. It reports whether t has just become
-// hot, and so should wake on another core.
-func (p *systrap) considerSpinning(t *thread) (apart bool) {
-	s := t.stub
-	t.streak++
-	if p.running+len(p.runnable)+2 > p.cores || p.listening {
-		if p.hot != nil {
-			p.coolDown(p.hot)
-		}
-		t.streak = 0
-		return false
-	}
-	if p.hot == s && s.rung {
-		p.coolDown(s) // it gave up, and its ring has brought this thread to its core
-	}
-	if p.hot != nil || t.streak < p.streak {
-		return false
-	}
-	p.hot, p.hits = s, 0
-	s.box.polled.Store(1)
-	return true
+func (s *spinner) init() error {
+	s.epoch, s.needed = time.Now(), minStreak
+	return unix.SchedGetaffinity(0, &s.allCores)
 }
 
-// coolDown ends a streak, and any spinning for s.
-func (p *systrap) coolDown(s *stub) {
-	if s.thread != nil {
-		s.thread.streak = 0
-	}
-	if p.hot != s {
+func (s *spinner) now() time.Duration { return time.Since(s.epoch) }
+
+func (s *spinner) book(amount time.Duration) {
+	s.credit, s.profit = min(s.credit+amount, maxCredit), s.profit+amount
+}
+
+// considerSplit is called before a stub resumes the guest.
+func (p *systrap) considerSplit() {
+	if p.split || p.cores < 2 {
 		return
 	}
-	p.hot = nil
-	s.box.polled.Store(0)
-	if p.hits < worthwhile {
-		p.streak = min(2*p.streak, maxStreak)
+	now := p.now()
+	if p.streak++; now-p.lastResume > quickSyscall {
+		p.streak = 0
+	}
+	p.lastResume = now
+	if p.streak < p.needed || p.listening || len(p.active) >= maxPolled {
+		return
+	}
+	p.split, p.credit, p.profit = true, splitCost, -splitCost
+	for _, s := range p.active {
+		p.enlist(s)
+	}
+}
+
+// enlist tells a stub that has the turn, or is about to, how to wait next.
+func (p *systrap) enlist(s *stub) {
+	if p.split && (len(p.active) > maxPolled || len(p.moved) > maxMoved) {
+		p.endSplit()
+	}
+	if !p.split || s.thread == nil {
+		s.setWait(waitByRinging)
+		return
+	}
+	s.setWait(waitBySpinning)
+	if p.loiterer == s {
+		p.loiterer = nil
+	} else if len(p.active) >= p.cores-1 {
+		p.dismiss(p.loiterer)
+	}
+	// The host would rather keep a waker and its wakee together.
+	if here := currentCore(); s.avoids != here {
+		if s.avoids == anyCore {
+			p.moved = append(p.moved, s)
+		}
+		p.move(s, here)
+	}
+}
+
+func (s *stub) setWait(how waitBy) {
+	if s.waitBy != how {
+		s.waitBy = how
+		s.box.waitBy.Store(how)
+	}
+}
+
+func (p *systrap) move(s *stub, avoid core) {
+	cores := p.allCores
+	if s.avoids = avoid; avoid != anyCore {
+		cores.Clear(int(avoid))
+	}
+	if !s.dead {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETAFFINITY, uintptr(s.pid), unsafe.Sizeof(cores), uintptr(unsafe.Pointer(&cores)))
+	}
+}
+
+// rest is called when the task of a stub that has reported goes to sleep.
+func (p *systrap) rest(s *stub) {
+	if !p.split || len(p.active) >= p.cores-1 {
+		p.dismiss(s)
+	} else if p.loiterer != s {
+		p.dismiss(p.loiterer)
+		p.loiterer = s
+	}
+}
+
+// dismiss stops a stub that has reported from spinning.
+func (p *systrap) dismiss(s *stub) {
+	if s == p.loiterer {
+		p.loiterer = nil
+	}
+	if s != nil && !s.dead && s.waitBy == waitBySpinning {
+		s.setWait(waitBySleeping)
+		s.sleeping = !s.rung
+	}
+}
+
+func (p *systrap) endSplit() {
+	if p.streak = 0; !p.split {
+		return
+	}
+	p.split = false
+	if p.profit < 0 {
+		p.needed = min(2*p.needed, maxStreak)
 	} else {
-		p.streak = max(p.streak/2, minStreak)
+		p.needed = max(p.needed/4, minStreak)
 	}
+	p.dismiss(p.loiterer)
+	for _, s := range p.active {
+		s.setWait(waitByRinging)
+	}
+	for _, s := range p.moved {
+		p.move(s, anyCore)
+	}
+	p.moved = slices.Delete(p.moved, 0, len(p.moved))
 }
 
-// spin waits briefly for the hot stub's report, or for anything else to do.
-func (p *systrap) spin() {
-	s := p.hot
-	if s.turn != turnResume {
-		p.coolDown(s) // another worker has its syscall
-		return
+// poll is listen for split cores. A worker also stops for a runnable task; a
+// caller of await cannot run one, and expects a notification.
+func (p *systrap) poll(worker bool) {
+	var array [maxPolled]*stub
+	watched := array[:copy(array[:], p.active)]
+	for _, s := range watched {
+		s.slab.pin()
 	}
-	p.listening, p.polling = true, true
-	s.slab.pin()
+	discount := time.Duration(1)
+	if len(watched) > 0 && len(watched) < p.cores {
+		discount = spareCoreDiscount
+	}
+	start := p.now()
+	now, deadline, lastListen := start, start+min(spinTime, p.credit*discount), p.lastListen
+	p.listening, p.polling = true, worker
 	p.mu.Unlock()
-	reported, rung := false, false
-	for start := time.Now(); !reported && !rung && p.queued.Load() == 0 && time.Since(start) < spinTime; {
-		for i := 0; i < 128 && !reported; i++ {
-			pause()
-			reported = s.box.turn.Load() == turnSentry
+
+	rung := false
+	for found := false; !found && !rung; {
+		if !worker || now-lastListen > listenEvery {
+			rung, lastListen = p.listener.pending(), now
 		}
-		rung = !reported && p.listener.pending()
+		for i := 0; i < 16 && !found && !rung; i++ {
+			pause()
+			found = worker && p.queued.Load() > 0
+			for _, s := range watched {
+				found = found || s.box.turn.Load() == turnSentry
+			}
+		}
+		if now = p.now(); now > deadline {
+			break
+		}
 	}
+
 	p.mu.Lock()
-	s.slab.giveBack()
-	p.polling = false
-	p.stopListening()
-	switch {
-	case s.dead:
-	case reported:
-		p.hits++
-		p.reported(s)
-	case rung:
+	p.polling, p.lastListen = false, lastListen
+	p.book(-(now - start) / discount)
+	for _, s := range watched {
+		if !s.waiting() && s.box.turn.Load() == turnSentry {
+			if s.turn == turnResume {
+				p.book(ringCost)
+			}
+			p.reported(s)
+		}
+		s.slab.giveBack()
+	}
+	if now > deadline || p.credit <= 0 {
+		p.endSplit()
+	}
+	if rung {
 		p.listen(false)
-	case len(p.runnable) == 0:
-		p.coolDown(s)
+	} else {
+		p.stopListening()
 	}
 }

@@ -28,7 +28,10 @@ type stub struct {
 	reaped bool
 
 	// turn is turnSentry from a report until the next hand-over.
-	turn turn
+	turn   turn
+	index  int // in p.active, while it has the turn
+	waitBy waitBy
+	avoids core
 
 	// A stub that has reported is spinning, or on its way to ring, or one of:
 	ring     notificationID
@@ -63,10 +66,10 @@ func (p *systrap) conceive(in *space, slot int) (*stub, error) {
 	box, offset := p.slab.take()
 	s := &stub{
 		space: in, slot: slot, address: p.arena.Free + platform.Addr(slot)*mailboxSize,
-		box: box, slab: p.slab, fresh: true, turn: turnBirth,
+		box: box, slab: p.slab, fresh: true, turn: turnBirth, avoids: anyCore,
 	}
 	// The global generator is ChaCha8 with a seed from the host.
-	s.birth = birth{header: uint64(s.address) + stackSize, offset: offset, password: rand.Uint64(), fd: uint64(s.slab.fd)}
+	s.birth = birth{header: uint64(s.address) + stackTop, offset: offset, password: rand.Uint64(), fd: uint64(s.slab.fd)}
 	s.permit(
 		host.NewCall(unix.SYS_MMAP, uint64(s.address), mailboxSize, mailboxProt, mailboxFlags, s.birth.fd, offset),
 		host.NewCall(unix.SYS_MADVISE, uint64(s.address), mailboxSize, mailboxAdvice),
@@ -83,10 +86,27 @@ func (s *stub) permit(orders ...host.Call) {
 // waiting reports whether the Sentry has nothing more to expect of s.
 func (s *stub) waiting() bool { return s.turn == turnSentry || s.dead }
 
+// activate records that s has the turn.
+func (p *systrap) activate(s *stub, next turn) {
+	p.enlist(s)
+	s.turn, s.index = next, len(p.active)
+	p.active = append(p.active, s)
+}
+
+func (p *systrap) deactivate(s *stub) {
+	if s.turn != turnSentry && s.turn != turnBirth {
+		last := len(p.active) - 1
+		p.active[s.index] = p.active[last]
+		p.active[s.index].index = s.index
+		p.active = slices.Delete(p.active, last, last+1)
+	}
+	s.turn = turnSentry
+}
+
 // handOver gives s the turn. The caller rings the returned bell once it has
 // dropped the lock, since the stub may take this core at once.
 func (p *systrap) handOver(s *stub, next turn) (b bell) {
-	s.turn = next
+	p.activate(s, next)
 	s.box.turn.Store(next)
 	switch {
 	case s.rung:
@@ -190,9 +210,9 @@ func (p *systrap) welcome(n *notification) {
 // reported takes the turn back from s.
 func (p *systrap) reported(s *stub) {
 	was := s.turn
-	s.turn, s.orderCount = turnSentry, 0
+	p.deactivate(s)
+	s.orderCount = 0
 	if was == turnResume {
-		p.running--
 		p.excuse(s)
 		p.schedule(s.thread.runner)
 	} else if s.thread == nil {
@@ -240,11 +260,8 @@ func (p *systrap) bury(s *stub) {
 	s.dead = true
 	p.forgetRing(s)
 	p.excuse(s)
-	if p.hot == s {
-		p.hot = nil
-	}
-	if s.turn == turnResume {
-		p.running--
+	was := s.turn
+	if p.deactivate(s); was == turnResume {
 		p.schedule(s.thread.runner)
 		p.dispatch()
 	}

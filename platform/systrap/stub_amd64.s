@@ -7,19 +7,97 @@
 #define SYS_futex 202
 #define FUTEX_WAIT 0
 
+// EACH moves the general registers, but for RCX and R11, in one direction.
+#define EACH(move) \
+	move(R8, general_r8) \
+	move(R9, general_r9) \
+	move(R10, general_r10) \
+	move(R12, general_r12) \
+	move(R13, general_r13) \
+	move(R14, general_r14) \
+	move(R15, general_r15) \
+	move(DI, general_rdi) \
+	move(SI, general_rsi) \
+	move(BP, general_rbp) \
+	move(BX, general_rbx) \
+	move(DX, general_rdx) \
+	move(AX, general_rax) \
+	move(SP, general_rsp)
+#define SAVE(register, field) MOVQ register, (header_light+field)(CX);
+#define LOAD(register, field) MOVQ (header_light+field)(CX), register;
+
 // stub is all the code that a guest process has of ours. It is dumb: it reports
-// a trap, carries out orders, and resumes. It runs with every signal blocked,
-// uses no stack and no vector register, and keeps its header in R12.
+// a trap, carries out orders, and resumes. It uses neither the guest's stack nor
+// a vector register, and keeps its header in R12.
 //
 // Nothing depends on its honesty: the guest can jump anywhere in it.
 TEXT stub<>(SB), NOSPLIT|NOFRAME, $0
+	JMP start
+
+	// At lightEntry, the light way in: no signal, and R11 is the return address.
+	// GS holds the complement of the header's address, unless the guest has taken
+	// it. Nothing here changes a flag before they are saved.
+	PCALIGN   $const_lightEntry
+	RDGSBASEQ CX
+	NOTQ      CX
+	BSWAPQ    CX
+	MOVBLZX   CX, CX
+	JCXZQ     light
+	JMP       refuse
+
+	PCALIGN $const_refusal
+
+refuse:
+	UD2
+
+	// At copyInstruction, the one place where a fault is expected.
+	PCALIGN $const_copyInstruction
+
+move:
+	REP
+	MOVSB
+	MOVQ CX, AX
+	JMP  result
+
+light:
+	RDGSBASEQ CX
+	NOTQ      CX
+	EACH(SAVE)
+	MOVQ      R11, (header_light+general_rip)(CX)
+	LEAQ      (header_light+general_eflags+8)(CX), SP
+	BYTE      $0x9c // PUSHFQ, which the assembler would count
+	CLD
+	MOVQ      CX, R12
+	XORL      DX, DX
+	JMP       trapped
+
+start:
 	TESTL DI, DI
 	JZ    born
 
-	// A signal handler, on the mailbox, with the ucontext in DX.
-	MOVQ      DX, R12
-	ORQ       $(const_mailboxSize-1), R12
-	SUBQ      $(const_headerSize-1), R12
+	// A signal handler, on the mailbox, with the ucontext in DX and every signal
+	// blocked. The light way blocks none, so a signal can also land in the stub.
+	MOVQ (frame_general+general_rip)(DX), AX
+	LEAQ stub<>(SB), BX
+	SUBQ BX, AX
+	CMPQ AX, $4096
+	JCC  heavy
+	CMPL DI, $const_interruptSignal
+	JEQ  ignore // the Sentry sends another if it still wants one
+	CMPL AX, $const_copyInstruction
+	JNE  heavy
+	ADDQ $2, (frame_general+general_rip)(DX)
+
+ignore:
+	MOVQ DX, SP
+	JMP  sigreturn
+
+heavy:
+	MOVQ DX, R12
+	ORQ  $(const_mailboxSize-1), R12
+	SUBQ $(const_headerSize-1), R12
+
+trapped:
 	MOVQ      DX, header_frame(R12)
 	RDFSBASEQ AX
 	MOVQ      AX, header_fsBase(R12)
@@ -28,19 +106,22 @@ TEXT stub<>(SB), NOSPLIT|NOFRAME, $0
 
 report:
 	MOVL $const_turnSentry, header_turn(R12)
-	CMPL header_polled(R12), $0
-	JEQ  ring
+
+wait:
 	RDTSC
-	MOVL AX, BX
+	MOVL AX, R13
 
 spin:
-	PAUSE
 	CMPL header_turn(R12), $const_turnSentry
 	JNE  obey
-	CMPL header_polled(R12), $0
+	MOVL header_waitBy(R12), BX
+	CMPL BX, $const_waitByRinging
 	JEQ  ring
+	CMPL BX, $const_waitBySleeping
+	JEQ  sleep
+	PAUSE
 	RDTSC
-	SUBL BX, AX
+	SUBL R13, AX
 	CMPL AX, $const_spinCycles
 	JCS  spin
 
@@ -63,23 +144,43 @@ sleep:
 	JEQ  sleep
 
 obey:
-	MOVL header_turn(R12), BX
-	CMPL BX, $const_turnResume
-	JNE  order
-	MOVQ header_fsBase(R12), AX
+	MOVL      header_turn(R12), BX
+	CMPL      BX, $const_turnResume
+	JNE       order
+	MOVQ      header_fsBase(R12), AX
 	WRFSBASEQ AX
-	MOVQ header_gsBase(R12), AX
+	MOVQ      header_gsBase(R12), AX
 	WRGSBASEQ AX
-	MOVQ header_frame(R12), SP
+	MOVQ      header_frame(R12), AX
+	TESTQ     AX, AX
+	JZ        leave
+	MOVQ      AX, SP
+
+sigreturn:
 	MOVL $SYS_rt_sigreturn, AX
 	SYSCALL
+
+leave:
+	MOVQ R12, CX
+	LEAQ (header_light+general_eflags)(CX), SP
+	BYTE $0x9d // POPFQ
+	EACH(LOAD)
+	MOVQ (header_light+general_r11)(CX), R11
+	MOVQ (header_light+general_rip)(CX), CX
+	JMP  CX
 
 order:
 	MOVQ (header_call+8)(R12), DI
 	MOVQ (header_call+16)(R12), SI
 	MOVQ (header_call+24)(R12), DX
+	CMPL BX, $const_turnCopy
+	JEQ  copy
+	CMPL BX, $const_turnSentry
+	JEQ  wait
 	CMPL BX, $const_turnSwap
 	JEQ  swap
+	CMPL BX, $const_turnFrame
+	JEQ  refuse
 
 	// A child cannot read this mailbox, so it gets its birth in registers,
 	// of which SP is free.
@@ -99,22 +200,22 @@ order:
 	MOVQ  SP, R12
 
 born:
-	MOVQ  R14, DI
-	MOVL  $const_ringSyscall, AX
+	MOVQ R14, DI
+	MOVL $const_ringSyscall, AX
 	SYSCALL
-	LEAQ  (const_headerSize-const_mailboxSize)(R12), DI
-	MOVL  $const_mailboxSize, SI
-	MOVL  $const_mailboxProt, DX
-	MOVL  $const_mailboxFlags, R10
-	MOVQ  R15, R8
-	MOVQ  R13, R9
-	MOVL  $SYS_mmap, AX
+	LEAQ (const_headerSize-const_mailboxSize)(R12), DI
+	MOVL $const_mailboxSize, SI
+	MOVL $const_mailboxProt, DX
+	MOVL $const_mailboxFlags, R10
+	MOVQ R15, R8
+	MOVQ R13, R9
+	MOVL $SYS_mmap, AX
 	SYSCALL
-	MOVL  $const_mailboxAdvice, DX
-	XORL  R10, R10
-	XORL  R8, R8
-	XORL  R9, R9
-	MOVL  $SYS_madvise, AX
+	MOVL $const_mailboxAdvice, DX
+	XORL R10, R10
+	XORL R8, R8
+	XORL R9, R9
+	MOVL $SYS_madvise, AX
 	SYSCALL
 
 result:
@@ -126,6 +227,19 @@ swap:
 	LOCK
 	CMPXCHGL DX, (DI)
 	JMP      result
+
+	// The Sentry may withdraw a copy until the stub has claimed it, and then
+	// offer another, so the arguments are read afresh.
+copy:
+	MOVL     BX, AX
+	MOVL     $const_turnCopying, BX
+	LOCK
+	CMPXCHGL BX, header_turn(R12)
+	JNE      wait
+	MOVQ     (header_call+8)(R12), DI
+	MOVQ     (header_call+16)(R12), SI
+	MOVQ     (header_call+24)(R12), CX
+	JMP      move
 	QUAD     $0xcccccccccccccccc // host.EndOfCode
 
 // func stubCode() unsafe.Pointer
@@ -137,4 +251,11 @@ TEXT ·stubCode(SB), NOSPLIT, $0-8
 // func pause()
 TEXT ·pause(SB), NOSPLIT, $0-0
 	PAUSE
+	RET
+
+// func currentCore() core
+TEXT ·currentCore(SB), NOSPLIT, $0-4
+	RDTSCP
+	ANDL $0xfff, CX
+	MOVL CX, ret+0(FP)
 	RET

@@ -3,8 +3,9 @@
 //
 // The signal's handler is the stub. Its stack is in a mailbox that the Sentry
 // has mapped too, so registers need no copy. It rings the Sentry by seccomp
-// notification, which switches to the Sentry on the same core, or both spin for
-// a moment when a core is spare.
+// notification, which switches to the Sentry on the same core, or both spin
+// when syscalls come thick and fast. A syscall instruction that has been patched
+// comes into the stub the light way, by a jump, with no signal.
 //
 // The guest controls its stub. Unaided it reaches rt_sigreturn, and futex to
 // wait and wake. The stub's other host calls go to the listener, which lets one
@@ -45,7 +46,7 @@ type systrap struct {
 	stubs   map[host.PID]*stub
 	unborn  map[uint64]*stub // by password
 	ringing []*stub          // those with an open notification, oldest first
-	running int              // stubs in guest code
+	active  []*stub          // those that have the turn, newborns aside
 	slab    *slab
 
 	pool
@@ -68,7 +69,9 @@ func New() (platform.Platform, error) {
 	}
 	p := &systrap{arena: arena, cores: runtime.NumCPU(), stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
 	p.changed.L = &p.mu
-	p.spinner.init()
+	if err := p.spinner.init(); err != nil {
+		return nil, fmt.Errorf("list the host's processors: %w", err)
+	}
 	p.watchdog.init()
 	if p.source, err = p.conceive(p.newSpace(), 0); err != nil {
 		return nil, err
@@ -118,7 +121,7 @@ func HostCalls() []filter.Rule {
 	return append([]filter.Rule{
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, "hear a stub ring"),
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, "answer a stub"),
-		ioctl(unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS, "choose the core that a stub wakes on"),
+		{Syscall: unix.SYS_SCHED_SETAFFINITY, Why: "keep stubs off the core that polls them"},
 		{Syscall: unix.SYS_PPOLL, Why: "wait for a ring or a stub's death"},
 		{Syscall: unix.SYS_READ, Why: "clear the notice of a stub's death"},
 		{Syscall: unix.SYS_WRITE, Why: "give notice of a stub's death"},
@@ -132,7 +135,11 @@ func HostCalls() []filter.Rule {
 	}, host.SentryRules()...)
 }
 
-func (p *systrap) Layout() platform.Layout { return p.arena.Layout() }
+func (p *systrap) Layout() platform.Layout {
+	layout := p.arena.Layout()
+	layout.SyscallEntry = p.arena.Code + lightEntry
+	return layout
+}
 
 func (p *systrap) Close() {
 	p.mu.Lock()

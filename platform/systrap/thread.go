@@ -1,8 +1,6 @@
 package systrap
 
 import (
-	"unsafe"
-
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
@@ -16,15 +14,19 @@ type thread struct {
 	stopwatch host.Stopwatch
 
 	// The stub's last signal frame, whose place in the mailbox has been checked.
-	frame   *frame
-	fpState []byte
+	// It is nil if the stub came the light way, with lightFlags.
+	frame      *frame
+	fpState    []byte
+	lightFlags uint64
+
+	usesLight bool // so GS leads to the mailbox, unless the guest wants GS
+	attentive bool // the stub was spinning when last seen
 
 	// Guarded by p.mu.
 	runner      *runner
 	interrupted bool
 	released    bool
 	onDeath     func()
-	streak      int // traps since it last slept or gave an order
 }
 
 // newThread gives s the frame that starts a thread and installs its signal stack.
@@ -36,32 +38,11 @@ func (p *systrap) newThread(s *stub) *thread {
 	const hasXSAVE, restoresSS = 1, 2 | 4 // uc_flags
 	frameOffset, fpOffset := frameLayout()
 	t.locate(frameOffset, fpOffset)
-	*t.frame = frame{flags: hasXSAVE | restoresSS, fpStateAddress: uint64(s.address) + fpOffset}
-	t.frame.stack.base, t.frame.stack.size = uint64(s.address), stackSize
+	*t.frame = frame{flags: hasXSAVE | restoresSS, fpStateAddress: s.stackAddress() + fpOffset}
+	t.frame.stack.base, t.frame.stack.size = s.stackAddress(), stackSize
 	_ = platform.CleanFPState(t.fpState, nil)
-	s.box.frame.Store(uint64(s.address) + frameOffset)
+	s.box.frame.Store(s.stackAddress() + frameOffset)
 	return t
-}
-
-func (t *thread) locate(frameOffset, fpOffset uint64) {
-	stack := t.stub.box.stack[:]
-	t.frame = (*frame)(unsafe.Pointer(&stack[frameOffset]))
-	t.fpState = stack[fpOffset:][:platform.FPStateSize()]
-}
-
-// findFrame follows the stub's pointers, if they stay within its stack.
-func (t *thread) findFrame() bool {
-	s := t.stub
-	frameOffset := s.box.frame.Load() - uint64(s.address)
-	if frameOffset%8 != 0 || frameOffset > stackSize-uint64(unsafe.Sizeof(frame{})) {
-		return false
-	}
-	fpOffset := (*frame)(unsafe.Pointer(&s.box.stack[frameOffset])).fpStateAddress - uint64(s.address)
-	if fpOffset > stackSize-uint64(len(t.fpState)) {
-		return false
-	}
-	t.locate(frameOffset, fpOffset)
-	return true
 }
 
 func (t *thread) Registers() *platform.Registers { return &t.registers }
@@ -74,58 +55,51 @@ func (t *thread) Run(r platform.Runner) *platform.Trap {
 func (t *thread) run(r *runner) platform.Trap {
 	p, s := t.p, t.stub
 	p.mu.Lock()
-	if dead := s.dead; dead || t.interrupted {
+	if t.interrupted && !s.dead {
 		t.interrupted = false
 		p.mu.Unlock()
-		if dead {
-			return platform.Trap{Kind: platform.TrapDead}
-		}
 		t.registers.Orig_rax = ^uint64(0)
 		return platform.Trap{Kind: platform.TrapInterrupt}
 	}
-	t.frame.store(&t.registers)
-	s.box.fsBase, s.box.gsBase = t.registers.Fs_base, t.registers.Gs_base
-	t.runner, r.thread = r, t
-	apart := p.considerSpinning(t)
-	p.running++
-	b := p.handOver(s, turnResume)
-	p.mu.Unlock()
-
-	if apart {
-		p.listener.wakeOnSameCore(false)
-		b.ring()
-		p.listener.wakeOnSameCore(true)
-	} else {
-		b.ring()
+	if !t.storeRegisters() {
+		p.mu.Unlock()
+		return platform.Trap{Kind: platform.TrapDead}
 	}
+	t.runner, r.thread = r, t
+	p.considerSplit()
+	b := p.handOver(s, turnResume)
+	if t.interrupted { // while storeRegisters waited
+		p.interrupt(s)
+	}
+	p.mu.Unlock()
+	b.ring()
 	r.yield()
 
 	p.mu.Lock()
-	t.interrupted = false
-	if !s.dead && !t.findFrame() {
-		p.kill(s.space)
-	}
-	dead := s.dead
+	t.interrupted, t.attentive = false, s.waitBy == waitBySpinning && !s.rung
+	alive := !s.dead && t.findFrame()
 	p.mu.Unlock()
-	if dead {
+	if !alive {
+		t.attentive = false
 		return platform.Trap{Kind: platform.TrapDead}
 	}
-	t.frame.load(&t.registers)
-	t.registers.Fs_base, t.registers.Gs_base = s.box.fsBase, s.box.gsBase
-	info := t.frame.info
-	trap := info.Trap(&t.registers)
-	if trap.Kind == platform.TrapFault {
-		trap.Vector, trap.ErrorCode = t.frame.vector, t.frame.errorCode
-	}
-	return trap
+	return t.loadRegisters()
 }
 
 func (t *thread) FPState(dst []byte) error {
+	if err := t.withFrame(); err != nil {
+		return err
+	}
 	copy(dst, t.fpState)
 	return nil
 }
 
-func (t *thread) SetFPState(src []byte) error { return platform.CleanFPState(t.fpState, src) }
+func (t *thread) SetFPState(src []byte) error {
+	if err := t.withFrame(); err != nil {
+		return err
+	}
+	return platform.CleanFPState(t.fpState, src)
+}
 
 func (t *thread) HostCall(c host.Call) (uint64, error) {
 	t.p.mu.Lock()
@@ -145,10 +119,14 @@ func (t *thread) Interrupt() {
 	}
 	t.interrupted = true
 	if s := t.stub; s.turn == turnResume && !s.dead {
-		// The guest can mask the signal through rt_sigreturn, hence a deadline.
-		s.pid.Signal(host.InterruptSignal)
-		t.p.expect(s)
+		t.p.interrupt(s)
 	}
+}
+
+// interrupt sets a deadline, because the guest can mask the signal through rt_sigreturn.
+func (p *systrap) interrupt(s *stub) {
+	s.pid.Signal(host.InterruptSignal)
+	p.expect(s)
 }
 
 func (t *thread) OnDeath(notify func()) {
@@ -166,7 +144,8 @@ func (t *thread) Release() {
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
 	if s := t.stub; !t.released {
-		t.p.coolDown(s)
+		t.attentive = false
+		t.p.dismiss(s)
 		t.released, s.thread = true, nil
 		s.space.retire(s)
 	}

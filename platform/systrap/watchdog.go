@@ -1,6 +1,10 @@
 package systrap
 
-import "time"
+import (
+	"time"
+
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
 
 // The watchdog adds a worker when the others are held up in long syscalls, and
 // kills stubs that do not answer. It ticks only while there is something to
@@ -51,6 +55,17 @@ func (w *watchdog) excuse(s *stub) {
 	}
 }
 
+// chase repeats an interrupt, ever more rarely, since a stub ignores one that
+// lands in its own code.
+func (p *systrap) chase(s *stub) {
+	p.overdue[s]++
+	if ticks := p.overdue[s]; ticks > p.patience {
+		p.kill(s.space)
+	} else if s.turn == turnResume && ticks&(ticks-1) == 0 {
+		s.pid.Signal(host.InterruptSignal)
+	}
+}
+
 func (p *systrap) watch() {
 	for range p.alert {
 		var seen uint64
@@ -64,9 +79,7 @@ func (p *systrap) watch() {
 				p.startWorker()
 			}
 			for s := range p.overdue {
-				if p.overdue[s]++; p.overdue[s] > p.patience {
-					p.kill(s.space)
-				}
+				p.chase(s)
 			}
 			if quiet++; !stuck || p.busy > 0 || len(p.overdue) > 0 {
 				quiet = 0

@@ -39,6 +39,9 @@ type Config struct {
 	VFS        *vfs.VFS
 	Hostname   string
 	Domainname string
+
+	// NoPatching leaves hot syscall instructions as they are.
+	NoPatching bool
 }
 
 // A Kernel is one PID namespace and the tasks in it.
@@ -51,6 +54,8 @@ type Kernel struct {
 	alarms   alarmClock
 	buffers  bufferPool
 	load     loadAverage
+
+	patchSyscalls bool
 
 	hostname, domainname atomic.Pointer[string]
 	queuedSignals        atomic.Int32
@@ -77,6 +82,7 @@ func New(c Config) *Kernel {
 		groups:    map[PID]*ProcessGroup{},
 		sessions:  map[PID]*Session{},
 	}
+	k.patchSyscalls = !c.NoPatching && c.Platform.Layout().SyscallEntry != 0
 	k.SetHostname(c.Hostname)
 	k.SetDomainname(c.Domainname)
 	return k

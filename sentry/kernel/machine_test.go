@@ -39,6 +39,7 @@ func (space) Release()                                           {}
 
 // A thread that has no guest sleeps in pause.
 type thread struct {
+	platform.Thread
 	guest     func(r *platform.Registers) platform.TrapKind
 	registers platform.Registers
 	trap      platform.Trap

@@ -24,6 +24,9 @@ func (t *Task) run() {
 
 		switch trap.Kind {
 		case platform.TrapSyscall:
+			if t.kernel.patchSyscalls && !trap.Patched {
+				t.countSite()
+			}
 			t.syscall()
 		case platform.TrapForeignSyscall:
 			t.thread.Registers().Rax = errnoResult(unix.ENOSYS)
@@ -32,6 +35,8 @@ func (t *Task) run() {
 		case platform.TrapDead:
 			t.ExitGroup(killedBy(unix.SIGKILL))
 		case platform.TrapInterrupt:
+			r := t.thread.Registers()
+			r.Rip = uint64(t.memory.Undetoured(platform.Addr(r.Rip)))
 		}
 	}
 	t.exit()
@@ -39,8 +44,11 @@ func (t *Task) run() {
 
 // fault turns a processor exception into a signal.
 func (t *Task) fault(trap *platform.Trap) {
-	const pageFault, notMapped = 14, 1
+	const pageFault, notMapped, instructionFetch = 14, 1, 1 << 4
 	if trap.Signal == unix.SIGSEGV && trap.Code == notMapped && t.memory.GrowStack(t.MemoryCaller(), trap.Addr) {
+		return
+	}
+	if trap.Signal == unix.SIGSEGV && trap.Vector == pageFault && trap.ErrorCode&instructionFetch != 0 && t.memory.WasBeingPatched(trap.Addr) {
 		return
 	}
 	t.lastFault.vector, t.lastFault.errorCode = trap.Vector, trap.ErrorCode

@@ -70,6 +70,7 @@ type Task struct {
 	lastFault       faultRecord
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
+	hotSites        hotSites
 	sleeps          uint64
 	buffer          *[]byte
 	alarm           *alarm
@@ -121,7 +122,7 @@ func (t *Task) CopyIn(addr guest.Addr, dst []byte) (int, error) {
 	if t.memory == nil {
 		return 0, unix.EFAULT
 	}
-	return t.memory.CopyIn(addr, dst)
+	return t.thread.Read(addr, dst)
 }
 
 // CopyOut implements guest.Memory.
@@ -129,7 +130,7 @@ func (t *Task) CopyOut(addr guest.Addr, src []byte) (int, error) {
 	if t.memory == nil {
 		return 0, unix.EFAULT
 	}
-	return t.memory.CopyOut(addr, src)
+	return t.thread.Write(addr, src)
 }
 
 // Credentials implements vfs.Caller. Anyone may call it.

@@ -26,6 +26,7 @@ const (
 	Stack            // the first thread's stack
 	DontFork         // absent from a child
 	WipeOnFork       // zero in a child
+	PatchSlots       // where patched syscalls lead
 	VDSO             // the platform's; only in snapshots
 )
 

@@ -34,6 +34,7 @@ type AddressSpace struct {
 	program      Program
 	brk          Addr
 	stackTop     Addr
+	patches      []patch
 	lockFuture   bool // mlockall(MCL_FUTURE)
 }
 
@@ -109,7 +110,7 @@ func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread
 	}
 	child := &AddressSpace{
 		host: host, layout: as.layout, tree: as.tree.clone(), peak: as.tree.usage.Total,
-		program: as.program, brk: as.brk, stackTop: as.stackTop,
+		program: as.program, brk: as.brk, stackTop: as.stackTop, patches: as.patches,
 	}
 	child.users.Store(1)
 	if as.program.Executable != nil {

@@ -140,10 +140,10 @@ func (a *Arena) writeScript(s *script, source Source) (purposes []string) {
 	add("drop its capabilities", unix.SYS_CAPSET, addressOf(&s.capHeader), addressOf(&s.noCaps))
 	add("set no_new_privs", unix.SYS_PRCTL, unix.PR_SET_NO_NEW_PRIVS, 1)
 
-	const ssDisable, saSiginfo, saRestorer, saOnstack = 2, 4, 1 << 26, 1 << 27
+	const ssDisable, saSiginfo, saRestorer, saOnstack, saRestart = 2, 4, 1 << 26, 1 << 27, 1 << 28
 	s.noStack.flags = ssDisable
 	add("drop its signal stack", unix.SYS_SIGALTSTACK, addressOf(&s.noStack))
-	s.handler = sigaction{handler: code, flags: saSiginfo | saRestorer | saOnstack, mask: ^uint64(0)}
+	s.handler = sigaction{handler: code, flags: saSiginfo | saRestorer | saOnstack | saRestart, mask: ^uint64(0)}
 	for signal := unix.Signal(1); signal <= 64; signal++ {
 		action := &s.noHandler
 		if slices.Contains(source.Handled, signal) {

@@ -11,14 +11,14 @@ const InterruptSignal = unix.SIGUSR1
 
 // The selectors of 64-bit user mode.
 const (
-	userCS = 0x33
-	userSS = 0x2b
+	UserCS = 0x33
+	UserSS = 0x2b
 )
 
 // Selectors returns the code and stack segments to run with.
 func Selectors(r *platform.Registers) (cs, ss uint64) {
 	if r.Cs == 0 || r.Ss == 0 {
-		return userCS, userSS
+		return UserCS, UserSS
 	}
 	return uint64(uint16(r.Cs)) | 3, uint64(uint16(r.Ss)) | 3
 }

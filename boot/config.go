@@ -32,6 +32,9 @@ type Config struct {
 	Log      LogConfig
 	Strace   bool
 
+	// NoPatching leaves hot syscall instructions as they are.
+	NoPatching bool
+
 	Hostname, Domainname string
 
 	// The tree of files is built in the order of these fields.

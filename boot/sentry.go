@@ -150,6 +150,7 @@ func (s *sentry) assemble(p platform.Platform) error {
 	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
 	s.kernel = kernel.New(kernel.Config{
 		Platform: p, Syscalls: s.table, VFS: v, Hostname: s.config.Hostname, Domainname: s.config.Domainname,
+		NoPatching: s.config.NoPatching,
 	})
 	s.tree = &tree{kernel: s.kernel, vfs: v, host: goferfs.NewHost(v, client, s.descriptors/2), store: store, memory: memory}
 	if err := s.tree.build(&s.config); err != nil {

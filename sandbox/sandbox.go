@@ -50,6 +50,10 @@ type Runtime struct {
 	// where systrap cannot run.
 	Platform string
 
+	// NoSyscallPatching stops systrap from rewriting the guest's hot syscall
+	// instructions in memory. It is for programs that check or move their own code.
+	NoSyscallPatching bool
+
 	// StateDir is the folder that records containers. If it is empty, it is
 	// /run/redoubt for root, and a private folder for other users.
 	StateDir string

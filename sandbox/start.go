@@ -22,6 +22,7 @@ const (
 // start starts the gofer and the Sentry side by side. The Sentry then waits for run.
 func (s *supervisor) start(config boot.Config, exports []gofer.Export) error {
 	config.Platform, config.Log, config.Strace = s.config.Platform, s.config.Log, s.config.Strace
+	config.NoPatching = s.config.NoPatching
 	s.config = config
 	s.log.Debug("described the sandbox")
 

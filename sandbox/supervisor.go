@@ -34,6 +34,7 @@ type supervisor struct {
 func (r *Runtime) newSupervisor() (*supervisor, error) {
 	s := &supervisor{logFile: os.Stderr, goferReport: child.Closed}
 	s.config.Platform, s.config.Strace = boot.Platform(r.Platform), r.Strace
+	s.config.NoPatching = r.NoSyscallPatching
 	if err := s.config.Platform.Check(); err != nil {
 		return nil, err
 	}

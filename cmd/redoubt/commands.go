@@ -42,6 +42,7 @@ func (c *cli) commands() *cobra.Command {
 	flags.StringVar(&c.runtime.Platform, "platform", "", "`name` of the way to trap syscalls: systrap or ptrace (default: systrap where it can run)")
 	flags.StringVar(&c.network, "network", "none", "`mode` of the network: none, which is loopback alone")
 	flags.StringVar(&c.runtime.StateDir, "root", "", "`folder` for the state of containers (default: /run/redoubt, or $XDG_RUNTIME_DIR/redoubt)")
+	flags.BoolVar(&c.runtime.NoSyscallPatching, "systrap-disable-syscall-patching", false, "leave the guest's code as it is, at a cost in speed")
 	flags.BoolVar(&c.runtime.Strace, "strace", false, "log every syscall of the guest")
 	flags.BoolVar(&c.runtime.Debug, "debug", false, "log a start-up timeline, and the syscalls that are not supported")
 	flags.StringVar(&c.runtime.DebugLog, "debug-log", "", "append the log to `file` instead of standard error")

@@ -6,12 +6,9 @@
 package bundle
 
 import (
-	"bytes"
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
-	"os"
 	"path"
 	"path/filepath"
 	"strings"
@@ -48,30 +45,6 @@ func Load(dir string) (*Bundle, error) {
 		return nil, fmt.Errorf("bundle %s: config.json: %w", b.Dir, err)
 	}
 	return b, nil
-}
-
-func readSpec(file string) (*specs.Spec, error) {
-	text, err := os.ReadFile(file)
-	if err != nil {
-		return nil, cause(err)
-	}
-	var (
-		spec   specs.Spec
-		syntax *json.SyntaxError
-		kind   *json.UnmarshalTypeError
-	)
-	switch err := json.Unmarshal(text, &spec); {
-	case errors.As(err, &syntax):
-		return nil, fmt.Errorf("line %d: %w", 1+bytes.Count(text[:syntax.Offset], []byte("\n")), err)
-	case errors.As(err, &kind) && kind.Field != "":
-		return nil, fmt.Errorf("%s cannot be a JSON %s", kind.Field, kind.Value)
-	case err != nil:
-		return nil, errors.New("it is not a JSON object")
-	}
-	if spec.Linux == nil {
-		spec.Linux = &specs.Linux{}
-	}
-	return &spec, nil
 }
 
 // cause drops the operation and the path from an error of package os.

@@ -95,3 +95,13 @@ func TestNamesHaveLinuxsNumbers(t *testing.T) {
 		t.Errorf("limits %v", p.Limits)
 	}
 }
+
+func TestOpenFileLimitIsOneThatHolds(t *testing.T) {
+	b, err := load(t, `"process": {"rlimits": [{"type": "RLIMIT_NOFILE", "soft": 1024, "hard": 1073741816}]}`)
+	if err != nil {
+		t.Fatal(err)
+	}
+	if got := b.Config.Process.Limits[unix.RLIMIT_NOFILE]; got != (unix.Rlimit{Cur: 1024, Max: 1 << 20}) {
+		t.Errorf("limit %v", got)
+	}
+}

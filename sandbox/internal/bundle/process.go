@@ -85,6 +85,10 @@ func limits(list []specs.POSIXRlimit) (map[int]unix.Rlimit, error) {
 		case l.Soft > l.Hard:
 			return nil, fmt.Errorf("process.rlimits[%d]: the soft limit of %s is above the hard one", i, l.Type)
 		}
+		if resource == unix.RLIMIT_NOFILE {
+			// Engines pass on the host's limit. The guest is told the one that it really has.
+			l.Soft, l.Hard = min(l.Soft, vfs.MaxFDs), min(l.Hard, vfs.MaxFDs)
+		}
 		limits[resource] = unix.Rlimit{Cur: l.Soft, Max: l.Hard}
 	}
 	return limits, nil

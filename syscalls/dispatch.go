@@ -55,13 +55,13 @@ func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kerne
 	e := table.find(number)
 	if e == nil {
 		if table.unsupported[min(number, tableSize)].Add(1) == 1 {
-			table.options.Log.Debugf("%s (%d) called %s, which is not supported", t.Name(), t.TID(), Name(number))
+			table.options.Log.Debugf("%q (%d) called %s, which is not supported", t.Name(), t.TID(), syscallName(number))
 		}
 		return 0, unix.ENOSYS
 	}
 	defer func() {
 		if bug := recover(); bug != nil {
-			table.complain(number, "a bug in Redoubt has killed process %d in %s: %v\n%s", t.Process().PID(), Name(number), bug, debug.Stack())
+			table.complain(number, "a bug in Redoubt has killed process %d in %s: %v\n%s", t.Process().PID(), syscallName(number), bug, debug.Stack())
 			t.ExitGroup(unix.WaitStatus(unix.SIGKILL))
 			err = unix.EIO
 		}
@@ -73,7 +73,7 @@ func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kerne
 	if errno, wrapped := errors.AsType[unix.Errno](err); wrapped {
 		return 0, errno
 	}
-	table.complain(number, "%s by task %d fails with EIO: %v", Name(number), t.TID(), err)
+	table.complain(number, "%s by task %d fails with EIO: %v", syscallName(number), t.TID(), err)
 	return 0, unix.EIO
 }
 
@@ -89,7 +89,7 @@ func (table *Table) LogUnsupported() {
 		name := "numbers that Linux does not have"
 		if count := table.unsupported[number].Load(); count > 0 {
 			if number < tableSize {
-				name = Name(kernel.SyscallNumber(number))
+				name = syscallName(kernel.SyscallNumber(number))
 			}
 			table.options.Log.Debugf("unsupported calls to %s: %d", name, count)
 		}

@@ -18,6 +18,7 @@ import (
 // runners is a platform for tasks that never reach guest code.
 type runners struct{ platform.Platform }
 
+func (runners) Layout() platform.Layout    { return platform.Layout{} }
 func (runners) NewRunner() platform.Runner { return runner{} }
 
 type runner struct{ platform.Runner }

@@ -6,8 +6,8 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
 
-// Name is what Linux calls a syscall.
-func Name(number kernel.SyscallNumber) string {
+// syscallName is what Linux calls a syscall.
+func syscallName(number kernel.SyscallNumber) string {
 	if number < tableSize && names[number] != "" {
 		return names[number]
 	}

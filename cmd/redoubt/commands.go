@@ -3,6 +3,7 @@ package main
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 	"text/tabwriter"
 
 	"github.com/spf13/cobra"
@@ -25,6 +26,7 @@ func (c *cli) commands() *cobra.Command {
 		Example: `  redoubt do -- uname -a
   redoubt --strace do -- python3 script.py
   redoubt run --bundle ./bundle my-container`,
+		Version:           version(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
@@ -38,6 +40,7 @@ func (c *cli) commands() *cobra.Command {
 	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
 		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
 	})
+	root.Flags().Bool("version", false, "print the version") // Cobra's own would take -v too.
 	flags := root.PersistentFlags()
 	flags.StringVar(&c.runtime.Platform, "platform", "", "`name` of the way to trap syscalls: systrap or ptrace (default: systrap where it can run)")
 	flags.StringVar(&c.network, "network", "none", "`mode` of the network: none, which is loopback alone")
@@ -50,9 +53,17 @@ func (c *cli) commands() *cobra.Command {
 	return root
 }
 
+// version is the module's. For a build in a clone, it names the commit.
+func version() string {
+	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
+		return build.Main.Version
+	}
+	return "(unknown)"
+}
+
 func (c *cli) do() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "do [--] PROGRAM [ARGUMENT...]",
+		Use:   "do [flags] [--] PROGRAM [ARGUMENT...]",
 		Short: "Run an installed program in a sandbox",
 		Long: `Run an installed program in a sandbox.
 

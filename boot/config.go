@@ -74,9 +74,10 @@ type Mount struct {
 
 	ReadOnly, NoExec, NoSUID, NoDev bool
 
-	// Export is the index of a Bind's files among the gofer's exports. With
-	// ThrowAway, an overlay keeps changes to them in memory.
-	Export    int
+	// Export is the index of a Bind's files among the gofer's exports.
+	Export int
+
+	// ThrowAway adds an overlay, which keeps changes in memory and notes that there are some.
 	ThrowAway bool
 
 	// Installed says that the host changes a Bind's files only as a package manager

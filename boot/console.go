@@ -17,6 +17,7 @@ import (
 type console struct {
 	master *tty.Master
 	relay  *os.File
+	typed  func() // called after each piece of input
 
 	finish, finished chan struct{}
 }
@@ -40,9 +41,8 @@ func (s *sentry) openConsole() (*vfs.File, error) {
 	if err != nil {
 		return nil, err
 	}
-	s.console = &console{master: master, relay: s.relay, finish: make(chan struct{}), finished: make(chan struct{})}
+	s.console = &console{master: master, relay: s.relay, typed: s.reportStop, finish: make(chan struct{}), finished: make(chan struct{})}
 	go s.console.relayOutput()
-	go s.console.relayInput()
 	return file, nil
 }
 
@@ -86,6 +86,7 @@ func (c *console) relayInput() {
 				<-writable
 			}
 		}
+		c.typed()
 	}
 }
 

@@ -28,10 +28,13 @@ const (
 	Notice MessageKind = iota + 64
 	// InputWanted says, once, that the guest waits for the terminal's input.
 	InputWanted
+	// Stopped says that a key was pressed while the first process is stopped.
+	// Nobody in the sandbox may be left to continue it.
+	Stopped
 	// Unconfined says in Text which step of confinement the host denied.
 	Unconfined
 	// Failed says in Text why the first process did not start. Status is
-	// StatusCannotRun, StatusNotFound, or 0 if the program was not the cause.
+	// statusCannotRun, StatusNotFound, or 0 if the program was not the cause.
 	Failed
 	// Exited has the Status that a shell would show, and Wrote.
 	Exited
@@ -39,7 +42,7 @@ const (
 
 // The statuses that shells give a program that did not start.
 const (
-	StatusCannotRun = 126
+	statusCannotRun = 126
 	StatusNotFound  = 127
 )
 

@@ -17,8 +17,8 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// defaultPath is searched if the environment has no PATH.
-const defaultPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// StandardPath is searched if the environment has no PATH.
+const StandardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
 
 // maxAccounts bounds what is read of the guest's /etc/passwd.
 const maxAccounts = 256 << 10
@@ -124,7 +124,7 @@ func load(t *kernel.Task, args, env []string) (*kernel.Image, error) {
 	candidates := []string{name}
 	search, set := lookup(env, "PATH")
 	if !set {
-		search = defaultPath
+		search = StandardPath
 	}
 	missing := fmt.Errorf("%s: %w", name, unix.ENOENT)
 	if name == "" {
@@ -151,12 +151,12 @@ func load(t *kernel.Task, args, env []string) (*kernel.Image, error) {
 		defer file.Release()
 		image, err := loader.Load(t, loader.Program{Path: candidate, File: file, Args: args, Env: env})
 		if err != nil {
-			return nil, &programError{err, StatusCannotRun}
+			return nil, &programError{err, statusCannotRun}
 		}
 		return image, nil
 	}
 	if refused != nil {
-		return nil, &programError{refused, StatusCannotRun}
+		return nil, &programError{refused, statusCannotRun}
 	}
 	return nil, &programError{missing, StatusNotFound}
 }

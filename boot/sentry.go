@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"sync/atomic"
 
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
@@ -38,6 +39,9 @@ type sentry struct {
 	tree    *tree
 	console *console
 	first   *kernel.Process
+
+	// stopKnown says that the supervisor knows of a stop, and will send SIGCONT.
+	stopKnown atomic.Bool
 }
 
 // Main is the whole life of a Sentry, in a process that has the descriptors and
@@ -98,6 +102,9 @@ func (s *sentry) run() Message {
 	}
 	s.log.Debug("started the program")
 	go s.serve()
+	if s.console != nil {
+		go s.console.relayInput()
+	}
 
 	status := s.first.Wait()
 	s.log.Debug("the program has ended")
@@ -142,52 +149,21 @@ func (s *sentry) assemble(p platform.Platform) error {
 	// This one is mounted nowhere. It holds memfds, and what overlays have changed.
 	memory := tmpfs.New(v, tmpfs.Options{Store: store})
 
+	network := netstack.New()
 	s.table = syscalls.NewTable(syscalls.Services{
 		Pipes:       pipes,
 		Memfds:      memory,
-		Network:     netstack.New(),
+		Network:     network,
 		UnixSockets: unixsock.NewNamespace(netstack.InterfaceIoctl),
 	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
 	s.kernel = kernel.New(kernel.Config{
 		Platform: p, Syscalls: s.table, VFS: v, Hostname: s.config.Hostname, Domainname: s.config.Domainname,
 		NoPatching: s.config.NoPatching,
 	})
-	s.tree = &tree{kernel: s.kernel, vfs: v, host: goferfs.NewHost(v, client, s.descriptors/2), store: store, memory: memory}
+	s.tree = &tree{kernel: s.kernel, network: network, vfs: v, host: goferfs.NewHost(v, client, s.descriptors/2), store: store, memory: memory}
 	if err := s.tree.build(&s.config); err != nil {
 		return err
 	}
 	s.log.Debug("mounted the filesystems")
 	return nil
-}
-
-// serve carries out the supervisor's messages.
-func (s *sentry) serve() {
-	for {
-		m, err := s.control.Receive()
-		switch {
-		case err != nil:
-			s.first.Kill()
-			return
-		case m.Kind == Resize && s.console != nil:
-			s.console.master.Resize(m.Size)
-		case m.Kind == SignalJob, m.Kind == SignalProcess:
-			if job := s.job(); job != nil && m.Kind == SignalJob {
-				job.SendSignal(kernel.KernelSignal(m.Signal))
-			} else {
-				_ = s.first.SendSignal(kernel.KernelSignal(m.Signal)) // It fails only once the process has ended.
-			}
-		}
-	}
-}
-
-// job returns the group that a keyboard would signal, or nil if that is for the
-// first process to decide.
-func (s *sentry) job() *kernel.ProcessGroup {
-	if terminal, ok := s.first.Terminal().(*tty.Terminal); ok {
-		return s.kernel.ProcessGroup(terminal.Foreground())
-	}
-	if s.config.Process.Init {
-		return nil
-	}
-	return s.first.Group()
 }

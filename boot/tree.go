@@ -16,6 +16,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/tty"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -26,11 +27,12 @@ const maxLinks = 40
 // A tree builds the guest's files. Every path is resolved by the guest's own
 // VFS, so a symlink in an image cannot lead outside it.
 type tree struct {
-	kernel *kernel.Kernel
-	vfs    *vfs.VFS
-	host   *goferfs.Host
-	store  *tmpfs.Store
-	memory *tmpfs.Filesystem
+	kernel  *kernel.Kernel
+	network socket.Network
+	vfs     *vfs.VFS
+	host    *goferfs.Host
+	store   *tmpfs.Store
+	memory  *tmpfs.Filesystem
 
 	root      vfs.Caller // has every capability
 	context   *vfs.Context
@@ -111,13 +113,17 @@ func source(m Mount) string {
 }
 
 func (t *tree) filesystem(m Mount) (vfs.Filesystem, error) {
+	fs, err := t.ofKind(m)
+	if err != nil || !m.ThrowAway {
+		return fs, err
+	}
+	return overlay.New(fs, t.memory), nil
+}
+
+func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
 	switch m.Kind {
 	case Bind:
-		fs, err := t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed})
-		if err != nil || !m.ThrowAway {
-			return fs, err
-		}
-		return overlay.New(fs, t.memory), nil
+		return t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed})
 	case Tmpfs, Mqueue:
 		fs := tmpfs.New(t.vfs, tmpfs.Options{Mode: m.Mode, UID: m.UID, GID: m.GID, Size: m.Size, Store: t.store})
 		if m.Path == "/dev" {
@@ -125,9 +131,9 @@ func (t *tree) filesystem(m Mount) (vfs.Filesystem, error) {
 		}
 		return fs, nil
 	case Proc:
-		return procfs.New(t.kernel), nil
+		return procfs.New(t.kernel, t.network), nil
 	case Sysfs:
-		return sysfs.New(t.kernel), nil
+		return sysfs.New(t.kernel, t.network), nil
 	case Devpts:
 		return tty.NewDevpts(t.vfs, tty.Options{Mode: m.Mode, UID: m.UID, GID: m.GID, PtmxMode: m.PtmxMode}), nil
 	}

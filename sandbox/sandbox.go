@@ -17,6 +17,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"sync/atomic"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
@@ -25,10 +26,15 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
 
+// initCalled guards against a main that does not call Init. Each copy of such a
+// program would run main again, and start two more.
+var initCalled atomic.Bool
+
 // Init must be the first call in main. In a process that this package started
 // as part of a sandbox, it does that process's work and never returns.
 func Init() {
 	if len(os.Args) != 1 || os.Args[0] != sentryName && os.Args[0] != goferName || os.Getpid() != 1 {
+		initCalled.Store(true)
 		return
 	}
 	err := child.CloseStrays()

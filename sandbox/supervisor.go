@@ -32,6 +32,9 @@ type supervisor struct {
 }
 
 func (r *Runtime) newSupervisor() (*supervisor, error) {
+	if !initCalled.Load() {
+		return nil, errors.New("this program cannot start a sandbox: its main must call sandbox.Init first")
+	}
 	s := &supervisor{logFile: os.Stderr, goferReport: child.Closed}
 	s.config.Platform, s.config.Strace = boot.Platform(r.Platform), r.Strace
 	s.config.NoPatching = r.NoSyscallPatching
@@ -96,6 +99,8 @@ func (s *supervisor) listen() (boot.Message, error) {
 			s.tell(m.Text)
 		case m.Kind == boot.InputWanted && s.terminal != nil:
 			s.terminal.TakeKeyboard()
+		case m.Kind == boot.Stopped && s.terminal != nil:
+			s.signals <- unix.SIGTSTP
 		}
 	}
 }

@@ -217,6 +217,22 @@ func TestCtrlZSuspendsAGuestThatOnlyPrints(t *testing.T) {
 	})
 }
 
+func TestGuestThatStopsItselfGivesTheTerminalBack(t *testing.T) {
+	onTerminal(t, func(s *session) {
+		// The child speaks once its parent has stopped.
+		s.enter(`$R do -- sh -c 'read line; (until grep -q "^State:.T" /proc/1/status; do :; done; echo asleep) & kill -STOP $$; echo awake; exit 4'`)
+		s.awaitRaw()
+		s.enter("line")
+		s.expect("asleep")
+		s.press(ctrlZ)
+		s.expect("Stopped")
+		s.expect("host$ ")
+		s.enter("fg")
+		s.expect("awake\r\n")
+		s.ends(4)
+	})
+}
+
 func TestWindowSizeFollowsTheTerminal(t *testing.T) {
 	onTerminal(t, func(s *session) {
 		s.enter(`$R do -- sh -c 'trap "stty size; exit" WINCH; stty size; while :; do sleep 0.01; done'`)

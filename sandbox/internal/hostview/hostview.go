@@ -153,7 +153,8 @@ func (v *View) addCurrentFolder() string {
 func (v *View) withhold(reason string) {
 	v.Withheld = reason
 	v.Config.Workspace = &boot.Mount{
-		Kind: boot.Tmpfs, Path: v.Dir, Mode: 0o755, UID: auth.UID(v.user.uid), GID: auth.GID(v.user.gid), NoSUID: true, NoDev: true,
+		Kind: boot.Tmpfs, Path: v.Dir, Mode: 0o755, UID: auth.UID(v.user.uid), GID: auth.GID(v.user.gid),
+		ThrowAway: true, NoSUID: true, NoDev: true,
 	}
 }
 

@@ -19,8 +19,6 @@ const containerCapabilities auth.CapSet = 1<<unix.CAP_AUDIT_WRITE | 1<<unix.CAP_
 	1<<unix.CAP_NET_RAW | 1<<unix.CAP_SETFCAP | 1<<unix.CAP_SETGID | 1<<unix.CAP_SETPCAP | 1<<unix.CAP_SETUID |
 	1<<unix.CAP_SYS_CHROOT
 
-const standardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
-
 // keptVariables say how to show text and time, and nothing about the user.
 const keptVariables = `TERM COLORTERM NO_COLOR TZ LANG LANGUAGE LC_ALL LC_ADDRESS LC_COLLATE LC_CTYPE LC_IDENTIFICATION
 	LC_MEASUREMENT LC_MESSAGES LC_MONETARY LC_NAME LC_NUMERIC LC_PAPER LC_TELEPHONE LC_TIME`
@@ -62,7 +60,7 @@ func (v *View) searchPath(host string) string {
 			folders = append(folders, folder)
 		}
 	}
-	for _, folder := range filepath.SplitList(standardPath) {
+	for _, folder := range filepath.SplitList(boot.StandardPath) {
 		if !slices.Contains(folders, folder) {
 			folders = append(folders, folder)
 		}

@@ -12,18 +12,20 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 const fsType = "proc"
 
-// New returns a /proc that shows k.
-func New(k *kernel.Kernel) vfs.Filesystem {
-	sys := &system{k: k, booted: time.Now().Add(-uptime())}
+// New returns a /proc that shows k and its network.
+func New(k *kernel.Kernel, network socket.Network) vfs.Filesystem {
+	sys := &system{k: k, network: network, booted: time.Now().Add(-uptime())}
 	root := textfs.Dir("", func() []textfs.Node {
 		return append(sys.files(),
 			settings(k),
 			textfs.Link("mounts", func(vfs.Caller) (string, error) { return "self/mounts", nil }),
+			textfs.Link("net", func(vfs.Caller) (string, error) { return "self/net", nil }),
 			ownLink("self", func(t *kernel.Task) string { return nameOf(t.Process().PID()) }),
 			ownLink("thread-self", func(t *kernel.Task) string { return fmt.Sprintf("%d/task/%d", t.Process().PID(), t.TID()) }),
 		)

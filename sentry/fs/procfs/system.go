@@ -9,12 +9,14 @@ import (
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A system is what a /proc is about.
 type system struct {
-	k *kernel.Kernel
+	k       *kernel.Kernel
+	network socket.Network
 
 	// booted is read once, so that every reading gives a task the same start.
 	booted time.Time

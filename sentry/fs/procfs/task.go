@@ -166,6 +166,7 @@ func (s subject) entries() []textfs.Node {
 	for i := range entries {
 		entries[i].Owner = s.owner
 	}
+	entries = append(entries, networkFiles(s.network))
 	if s.whole {
 		tasks := textfs.Dir("task", nil)
 		tasks.Live = threads{s}

@@ -123,6 +123,8 @@ func failure(err error) Message {
 	m := Message{Kind: Failed, Text: err.Error()}
 	if bad, ok := errors.AsType[*programError](err); ok {
 		m.Status = bad.status
+	} else if errors.Is(err, unix.EFBIG) {
+		m.Text += "; shared memory counts against the limit on file size, so raise that with `ulimit -f`"
 	}
 	return m
 }

@@ -53,7 +53,7 @@ func (c *cli) commands() *cobra.Command {
 	return root
 }
 
-// version is the module's. For a build in a clone, it names the commit.
+// version is the one that the go command recorded for the module.
 func version() string {
 	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
 		return build.Main.Version

@@ -108,6 +108,9 @@ type file struct {
 	// The file's place, if it was found by path.
 	export *export
 	path   string
+
+	adopted bool // see Attr.Adopted
+	kept    bool // the descriptor belongs to recentDirectories
 }
 
 const statxMask = unix.STATX_BASIC_STATS | unix.STATX_BTIME | unix.STATX_MNT_ID
@@ -134,7 +137,7 @@ func (f *file) identity() Identity {
 func (f *file) link() string { return strconv.Itoa(int(f.fd)) }
 
 func (f *file) close() {
-	if f.export == nil || f.fd != f.export.root {
+	if !f.kept && (f.export == nil || f.fd != f.export.root) {
 		f.fd.Close()
 	}
 }

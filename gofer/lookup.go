@@ -20,7 +20,7 @@ func (f *file) attr(traits Traits) Attr {
 		Size:     int64(st.Size), Blocks: int64(st.Blocks),
 		Atime: timespec(st.Atime), Mtime: timespec(st.Mtime), Ctime: timespec(st.Ctime),
 		Mode: uint32(st.Mode), Nlink: st.Nlink, UID: st.Uid, GID: st.Gid,
-		Traits: traits,
+		Traits: traits, Adopted: f.adopted,
 	}
 }
 
@@ -196,7 +196,8 @@ func (c *call) open(f *file) error {
 		return err
 	}
 	c.replyFD = FD(fd)
-	if c.Flags == unix.O_RDONLY {
+	// Only a copy-up changes attributes.
+	if c.Flags == unix.O_RDONLY || traits&(Local|Layered) == Local {
 		return c.describe(f)
 	}
 	return c.describeChanged(f)

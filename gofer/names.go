@@ -109,11 +109,12 @@ func (c *call) adopt(f *file) error {
 	if err != nil && err != unix.EPERM && err != unix.EINVAL && err != unix.EOPNOTSUPP {
 		return err
 	}
+	f.adopted = true
 	return c.describeChanged(f)
 }
 
 func (c *call) link() error {
-	dir, err := c.exports[c.Export].resolve(c.OtherPath, c.OtherID)
+	dir, err := c.directory(c.exports[c.Export], c.OtherPath, c.OtherID)
 	if err != nil {
 		return err
 	}
@@ -145,7 +146,7 @@ func (c *call) rename() error {
 		return err
 	}
 	e := c.file.export
-	to, err := e.resolve(c.OtherPath, c.OtherID)
+	to, err := c.directory(e, c.OtherPath, c.OtherID)
 	if err != nil {
 		return err
 	}

@@ -7,7 +7,8 @@
 //
 // It keeps no state for the Sentry: a request names its file by path or by a
 // descriptor that the gofer once handed out. So there is no handle to leak or
-// exhaust, and closing a file needs no message.
+// exhaust, and closing a file needs no message. It keeps a few directories open
+// for itself, and checks at each use that they are still where the request says.
 package gofer
 
 import (
@@ -81,6 +82,10 @@ type Attr struct {
 	// attributes were read raises an event on Client.Events.
 	Watch  Watch
 	Traits Traits
+
+	// Adopted says that the request made the file, and then had to change its
+	// owner or mode, which raises events.
+	Adopted bool
 }
 
 // Traits describes the filesystem that a file is on.

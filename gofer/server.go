@@ -27,6 +27,7 @@ type call struct {
 	reply   []byte
 	replyFD FD
 	scratch []byte
+	recent  recentDirectories
 }
 
 // serve answers the requests on one lane until it fails.
@@ -77,12 +78,22 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 			return err
 		}
 	} else {
-		if c.file, err = c.exports[c.Export].resolve(c.Path, c.ID); err != nil {
+		if c.file, err = c.resolve(); err != nil {
 			return err
 		}
 		defer c.file.close()
 	}
 	return c.dispatch()
+}
+
+// resolve finds the file at the request's path.
+func (c *call) resolve() (file, error) {
+	e := c.exports[c.Export]
+	switch c.Op {
+	case opWalk, opList, opOpenAt, opCreate, opCreateTemp, opRemove, opRename:
+		return c.directory(e, c.Path, c.ID)
+	}
+	return e.resolve(c.Path, c.ID)
 }
 
 func (c *call) dispatch() error {

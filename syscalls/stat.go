@@ -73,13 +73,10 @@ func statAt(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags) (at vfs.
 	case dir != unix.AT_FDCWD: // a null name counts as an empty one
 		path.From, err = t.Files().Location(dir)
 	}
-	if err == nil {
-		at, err = t.FS().Resolve(t, path)
+	if err != nil {
+		return at, s, err
 	}
-	if err == nil {
-		s, err = at.Inode().Stat(t)
-	}
-	return at, s, err
+	return t.FS().Stat(t, path)
 }
 
 func encodeStat(s vfs.Stat) unix.Stat_t {

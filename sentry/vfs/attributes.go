@@ -131,13 +131,19 @@ func (l Location) checkGrowth(c Caller, size int64) error {
 	return err
 }
 
+// PermissionsAfterWrite is what a change to a regular file's contents leaves of
+// its permissions.
+func PermissionsAfterWrite(creds *auth.Credentials, file Access) Mode {
+	if file.Mode&(unix.S_ISUID|unix.S_ISGID) == 0 || creds.Can(unix.CAP_FSETID) {
+		return file.Mode.Permissions()
+	}
+	return withoutPrivileges(creds, file)
+}
+
 // dropPrivileges precedes a change to a regular file's contents.
 func (l Location) dropPrivileges(c Caller) error {
 	file := l.Inode().Access()
-	if file.Mode&(unix.S_ISUID|unix.S_ISGID) == 0 || c.Credentials().Can(unix.CAP_FSETID) {
-		return nil
-	}
-	mode := withoutPrivileges(c.Credentials(), file)
+	mode := PermissionsAfterWrite(c.Credentials(), file)
 	if mode == file.Mode.Permissions() {
 		return nil
 	}

@@ -115,6 +115,19 @@ type Refresher interface {
 	Refresh()
 }
 
+// A RefreshSharer is a Refresher whose queue serves other filesystems too, so that
+// a walk through several of them reads it once.
+type RefreshSharer interface {
+	// SharedRefresher returns equal values for filesystems with the same queue.
+	SharedRefresher() Refresher
+}
+
+// A RefreshedStater is an Inode whose Stat would read its Refresher's queue.
+type RefreshedStater interface {
+	// StatRefreshed is Stat at the end of a walk, which has just done that.
+	StatRefreshed(c Caller) (Stat, error)
+}
+
 // A Symlink is an inode that names another path.
 type Symlink interface {
 	Inode

@@ -52,7 +52,7 @@ type MountID int32
 // A tree is a filesystem's cached names, shared by all its mounts.
 type tree struct {
 	fs        Filesystem
-	refresher Refresher // fs, if it is one
+	refresher Refresher // fs or the one that it shares, if any
 	root      *node
 
 	// moving is held by a rename between directories, so that none becomes its
@@ -117,6 +117,9 @@ func (v *VFS) treeOf(fs Filesystem) *tree {
 	}
 	t := &tree{fs: fs, root: newNode(nil, "", fs.Root())}
 	t.refresher, _ = fs.(Refresher)
+	if sharer, ok := fs.(RefreshSharer); ok {
+		t.refresher = sharer.SharedRefresher()
+	}
 	return t
 }
 

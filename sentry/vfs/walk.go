@@ -50,6 +50,21 @@ func (ctx *Context) ResolveAs(c Caller, creds *auth.Credentials, path Path) (Loc
 	return w.resolve(from, path.Name, !path.NoFollow)
 }
 
+// Stat returns the place that path leads to, and the attributes of its file.
+func (ctx *Context) Stat(c Caller, path Path) (Location, Stat, error) {
+	at, err := ctx.Resolve(c, path)
+	if err != nil {
+		return Location{}, Stat{}, err
+	}
+	var stat Stat
+	if inode, ok := at.Inode().(RefreshedStater); ok && path.Name != "" {
+		stat, err = inode.StatRefreshed(c)
+	} else {
+		stat, err = at.Inode().Stat(c)
+	}
+	return at, stat, err
+}
+
 // A walker is the state of one path's resolution.
 type walker struct {
 	c     Caller
@@ -59,8 +74,8 @@ type walker struct {
 	flags ResolveFlags
 	links int
 
-	// refreshed is the last few filesystems that this walk has refreshed.
-	refreshed [3]*tree
+	// refreshed is the last few that this walk has called.
+	refreshed [3]Refresher
 }
 
 // newWalker also returns where the walk starts.
@@ -207,10 +222,10 @@ func (w *walker) barred(from, to Location) bool {
 }
 
 func (w *walker) refresh(at Location) {
-	t := at.mount.tree
-	if r := &w.refreshed; t.refresher != nil && t != r[0] && t != r[1] && t != r[2] {
-		t.refresher.Refresh()
-		*r = [...]*tree{t, r[0], r[1]}
+	next := at.mount.tree.refresher
+	if r := &w.refreshed; next != nil && next != r[0] && next != r[1] && next != r[2] {
+		next.Refresh()
+		*r = [...]Refresher{next, r[0], r[1]}
 	}
 }
 

@@ -35,12 +35,25 @@ func run(t *testing.T, dir string, command ...string) string {
 	return stdout.String()
 }
 
-// agree runs ./program in dir on Linux, and then on each platform.
-func agree(t *testing.T, dir string) {
-	want := run(t, dir, "./program")
-	if want == "" {
+// compile builds a C source as ./program in a new workspace, which it returns.
+func compile(t *testing.T, source string) string {
+	dir := workspace(t)
+	run(t, ".", harness.Tool(t, "gcc"), "-O1", "-Wall", "-pthread", "-o", filepath.Join(dir, "program"), source)
+	return dir
+}
+
+// onLinux returns the output of ./program in dir.
+func onLinux(t *testing.T, dir string) string {
+	output := run(t, dir, "./program")
+	if output == "" {
 		t.Fatal("the program printed nothing on Linux")
 	}
+	return output
+}
+
+// agree runs ./program in dir on Linux, and then on each platform.
+func agree(t *testing.T, dir string) {
+	want := onLinux(t, dir)
 	for _, platform := range harness.Platforms {
 		t.Run(platform, func(t *testing.T) {
 			got := run(t, dir, harness.Redoubt(t), "--platform="+platform, "do", "--", "./program")
@@ -71,9 +84,7 @@ func TestPrograms(t *testing.T) {
 	for _, source := range sources {
 		t.Run(strings.TrimSuffix(filepath.Base(source), ".c"), func(t *testing.T) {
 			t.Parallel()
-			dir := workspace(t)
-			run(t, ".", harness.Tool(t, "gcc"), "-O1", "-Wall", "-pthread", "-o", filepath.Join(dir, "program"), source)
-			agree(t, dir)
+			agree(t, compile(t, source))
 		})
 	}
 }

@@ -84,8 +84,14 @@ func (n *inode) Access() vfs.Access {
 }
 
 // Stat implements vfs.Inode.
-func (n *inode) Stat(vfs.Caller) (vfs.Stat, error) {
-	if stat, ok := n.statLocally(); ok {
+func (n *inode) Stat(vfs.Caller) (vfs.Stat, error) { return n.stat(false) }
+
+// StatRefreshed implements vfs.RefreshedStater.
+func (n *inode) StatRefreshed(vfs.Caller) (vfs.Stat, error) { return n.stat(true) }
+
+// stat is told whether the caller has just drained the events.
+func (n *inode) stat(drained bool) (vfs.Stat, error) {
+	if stat, ok := n.statLocally(drained); ok {
 		return stat, nil
 	}
 	stat, err := n.fetch()
@@ -99,13 +105,15 @@ func (n *inode) Stat(vfs.Caller) (vfs.Stat, error) {
 	return stat, err
 }
 
-func (n *inode) statLocally() (vfs.Stat, bool) {
+func (n *inode) statLocally(drained bool) (vfs.Stat, bool) {
 	if d := n.holdAny(); d != nil {
 		defer d.release()
-		return n.statThrough(d)
+		return n.statThrough(d, drained)
 	}
 	h := n.fs.host
-	h.drain()
+	if !drained {
+		h.drain()
+	}
 	h.mu.RLock()
 	defer h.mu.RUnlock()
 	return n.statOf(&n.node.Attr), n.statFresh && !n.expired()
@@ -113,7 +121,7 @@ func (n *inode) statLocally() (vfs.Stat, bool) {
 
 // statThrough reads attributes from a descriptor, all but the owner, whom the
 // Sentry's user namespace cannot name. It reports whether the cached owner holds.
-func (n *inode) statThrough(d *descriptor) (vfs.Stat, bool) {
+func (n *inode) statThrough(d *descriptor, drained bool) (vfs.Stat, bool) {
 	h := n.fs.host
 	start := h.now()
 	var st unix.Stat_t
@@ -129,7 +137,9 @@ func (n *inode) statThrough(d *descriptor) (vfs.Stat, bool) {
 	if untouched {
 		return n.statOf(&attr), true
 	}
-	h.drain()
+	if !drained {
+		h.drain()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
 	// Nobody outside can reach a file that has no name.
@@ -168,9 +178,48 @@ func (n *inode) SetStat(c vfs.Caller, change vfs.Change) error {
 	if change.Mask == vfs.ChangeSize {
 		if d := n.hold(unix.O_WRONLY); d != nil {
 			defer d.release()
-			return d.modify(c, func() error { return unix.Ftruncate(int(d.fd), change.Size) })
+			return n.modify(c, func() error { return unix.Ftruncate(int(d.fd), change.Size) })
 		}
+		return n.modify(c, func() error { return n.setStat(change) })
 	}
+	n.setID.RLock()
+	defer n.setID.RUnlock()
+	if n.alreadyHas(change) {
+		return nil
+	}
+	return n.setStat(change)
+}
+
+// alreadyHas reports whether a change would leave every attribute as it is, even
+// the change time, which Linux takes from a clock that moves once in a timer tick.
+// Programs that make a file often give it the owner or mode that it was born with.
+func (n *inode) alreadyHas(change vfs.Change) bool {
+	h := n.fs.host
+	same := func() (ctime unix.Timespec, ok bool) {
+		h.mu.RLock()
+		defer h.mu.RUnlock()
+		a := &n.node.Attr
+		has := func(bit vfs.ChangeMask) bool { return change.Mask&bit != 0 }
+		// An open writer shows that the export is writable and the file copied up.
+		// Chown takes set-ID bits and capabilities from a program.
+		return a.Ctime, n.accessFresh && !n.expired() && n.descriptors[unix.O_RDWR] != nil && a.Mode&(setIDBits|0o111) == 0 &&
+			(!has(vfs.ChangeMode) || uint32(change.Mode) == a.Mode&0o7777) &&
+			(!has(vfs.ChangeUID) || uint32(change.UID) == a.UID) &&
+			(!has(vfs.ChangeGID) || uint32(change.GID) == a.GID)
+	}
+	// The first look spares most changes the syscalls.
+	if _, ok := same(); !ok || change.Mask&^(vfs.ChangeMode|vfs.ChangeUID|vfs.ChangeGID) != 0 {
+		return false
+	}
+	h.drain()
+	ctime, ok := same()
+	var tick unix.Timespec
+	return ok && unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &tick) == nil &&
+		tick.Nano() <= ctime.Nano() && ctime.Nano() <= time.Now().UnixNano()
+}
+
+// setStat has the gofer make a change. The caller has inode.setID.
+func (n *inode) setStat(change vfs.Change) error {
 	h := n.fs.host
 	err := n.ask(func(ref gofer.Ref, start tick) error {
 		node, err := h.client.SetStat(ref, wireChange(change))

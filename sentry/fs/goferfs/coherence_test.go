@@ -266,3 +266,23 @@ func TestNameThatIsAlwaysThereAlwaysOpens(t *testing.T) {
 		}
 	}
 }
+
+// A host change that looks like one of the guest's is not taken for it.
+func TestEventsLeftForTheNextDrainHideNoHostChange(t *testing.T) {
+	onEachHost(t, func(f fixture) {
+		for range 3 {
+			f.open("name", unix.O_CREAT|unix.O_WRONLY).Release()
+			f.Must(f.ctx.Unlink(caller, vfs.Path{Name: "name"}))
+			f.write("name", "host")
+			f.holds("name", "host")
+			f.Must(os.Remove(f.dir + "name"))
+			f.holds("name", absent)
+
+			_, err := f.ctx.Create(caller, vfs.Path{Name: "name"}, vfs.NewNode{Mode: unix.S_IFDIR | 0o755})
+			f.Must(err)
+			f.Must(os.Remove(f.dir + "name"))
+			f.holds("name", absent)
+			fstest.Equal(f.Tree, "events still expected", len(f.host.expected), 0)
+		}
+	})
+}

@@ -4,6 +4,7 @@ import (
 	"os"
 	"strconv"
 	"testing"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -112,4 +113,26 @@ func TestNamesStayWithinTheirBound(t *testing.T) {
 	f.holds("other", "more")
 	fstest.Equal(f.Tree, "few names are left", f.host.names < 10, true)
 	f.holds("file", "data")
+}
+
+func TestChownToTheSameOwnerCostsNothingWithinATick(t *testing.T) {
+	f := exportSettled(t, t.TempDir())
+	tick := func() (now unix.Timespec) {
+		f.Must(unix.ClockGettime(unix.CLOCK_REALTIME_COARSE, &now))
+		return now
+	}
+	for i, done := 0, false; !done; i++ {
+		name, start := strconv.Itoa(i), tick()
+		file := f.open(name, unix.O_CREAT|unix.O_WRONLY)
+		born, before := f.stat(name), f.host.client.Requests()
+		f.Must(file.Location().Chown(caller, born.UID, born.GID))
+		if done = tick() == start; done {
+			fstest.Equal(f.Tree, "round trips", f.host.client.Requests()-before, 0)
+			time.Sleep(30 * time.Millisecond)
+			f.costs(1, "chown in a later tick", func() { f.Must(file.Location().Chown(caller, born.UID, born.GID)) })
+			fstest.Equal(f.Tree, "the change time has moved", f.stat(name).Ctime != born.Ctime, true)
+			f.costs(1, "chmod to another mode", func() { f.Must(file.Location().Chmod(caller, 0o600)) })
+		}
+		file.Release()
+	}
 }

@@ -12,11 +12,16 @@ import (
 
 const nameEvents = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN_MOVED_TO
 
-// A nameEvent is one that a request under way will raise.
+// A nameEvent is one that a request of the guest's raises.
 type nameEvent struct {
 	link
 	mask   uint32
 	result *inode // what the name holds afterwards
+
+	// Once the request is over, its event is in the queue under watch, or is lost.
+	// So it is expected no longer than to the end of the drain numbered dueBy.
+	watch gofer.Watch
+	dueBy uint64
 }
 
 // A move is the first half of a rename on the host.
@@ -58,9 +63,15 @@ func (h *Host) drain() {
 	}
 	h.draining.Lock()
 	defer h.draining.Unlock()
-	for {
+	number := h.drains.Add(1)
+	for empty := false; !empty; {
 		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&h.events)), uintptr(len(h.events)))
 		if errno != 0 {
+			if h.awaited.Load() {
+				h.mu.Lock()
+				h.expire(number)
+				h.mu.Unlock()
+			}
 			return
 		}
 		h.mu.Lock()
@@ -71,13 +82,19 @@ func (h *Host) drain() {
 			h.apply(gofer.Watch(field(0)), field(1), field(2), unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end]))
 			records = records[end:]
 		}
+		// If the longest event would have fitted, the queue was empty.
+		if empty = len(h.events)-int(n) >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX; empty {
+			h.expire(number)
+		}
 		h.trim()
 		h.mu.Unlock()
-		// If the longest event would have fitted, the queue was empty.
-		if len(h.events)-int(n) >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX {
-			return
-		}
 	}
+}
+
+// expire stops expecting the events that a finished drain should have brought.
+func (h *Host) expire(drain uint64) {
+	h.expected = slices.DeleteFunc(h.expected, func(e *nameEvent) bool { return e.dueBy != 0 && e.dueBy <= drain })
+	h.awaited.Store(len(h.expected) != 0)
 }
 
 func (h *Host) apply(watch gofer.Watch, mask, cookie uint32, name string) {
@@ -104,7 +121,10 @@ func (h *Host) apply(watch gofer.Watch, mask, cookie uint32, name string) {
 }
 
 func (h *Host) applyToName(at link, mask, cookie uint32) {
-	if i := slices.IndexFunc(h.expected, func(e *nameEvent) bool { return e.link == at && e.mask == mask }); i >= 0 {
+	own := func(e *nameEvent) bool {
+		return e.link == at && e.mask == mask && (e.dueBy == 0 || e.watch == at.dir.watch)
+	}
+	if i := slices.IndexFunc(h.expected, own); i >= 0 {
 		h.expected = slices.Delete(h.expected, i, i+1)
 		return
 	}

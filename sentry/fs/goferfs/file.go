@@ -57,23 +57,6 @@ func uninterrupted(call func() error) error {
 	}
 }
 
-// modify makes a call that changes the file's contents. The host then clears the
-// set-ID bits, since the Sentry has no CAP_FSETID. But the VFS has already cleared
-// those that the guest's writer may not keep, so the rest are put back.
-func (d *descriptor) modify(c vfs.Caller, call func() error) error {
-	const setID = unix.S_ISUID | unix.S_ISGID
-	var before, after unix.Stat_t
-	if d.inode.access.Load().Mode&setID == 0 || unix.Fstat(int(d.fd), &before) != nil {
-		return uninterrupted(call)
-	}
-	err := uninterrupted(call)
-	if unix.Fstat(int(d.fd), &after) == nil && after.Mode != before.Mode && after.Mode|before.Mode&setID == before.Mode {
-		// A gofer that may not do so leaves what a native write would.
-		_ = d.inode.SetStat(c, vfs.Change{Mask: vfs.ChangeMode, Mode: vfs.Mode(before.Mode).Permissions()})
-	}
-	return err
-}
-
 func (f *file) fd() int { return int(f.descriptor.fd) }
 
 // ReadAt implements vfs.RandomAccess.
@@ -87,7 +70,7 @@ func (f *file) ReadAt(_ vfs.Caller, dst []byte, offset int64) (n int, err error)
 
 // WriteAt implements vfs.RandomAccess.
 func (f *file) WriteAt(c vfs.Caller, src []byte, offset int64) (n int, err error) {
-	err = f.descriptor.modify(c, func() error {
+	err = f.descriptor.inode.modify(c, func() error {
 		n, err = unix.Pwrite(f.fd(), src, offset)
 		return err
 	})
@@ -98,7 +81,7 @@ func (f *file) WriteAt(c vfs.Caller, src []byte, offset int64) (n int, err error
 func (f *file) Append(c vfs.Caller, src []byte) (n int, end int64, err error) {
 	f.descriptor.offset.Lock()
 	defer f.descriptor.offset.Unlock()
-	err = f.descriptor.modify(c, func() error {
+	err = f.descriptor.inode.modify(c, func() error {
 		// With offset -1 the host's offset ends up after the data.
 		n, err = unix.Pwritev2(f.fd(), [][]byte{src}, -1, unix.RWF_APPEND)
 		return err
@@ -129,7 +112,7 @@ func (f *file) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, e
 
 // Allocate implements vfs.Allocator.
 func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
-	return f.descriptor.modify(c, func() error { return unix.Fallocate(f.fd(), mode, offset, length) })
+	return f.descriptor.inode.modify(c, func() error { return unix.Fallocate(f.fd(), mode, offset, length) })
 }
 
 // Sync implements vfs.Syncer.
@@ -171,9 +154,8 @@ func (f *file) Close() {
 	d := f.descriptor
 	if d.access != unix.O_RDONLY {
 		// While there is a descriptor, what the writes changed is cheap to learn.
-		n := d.inode
-		n.fs.host.drain()
-		n.statThrough(d)
+		d.inode.fs.host.drain()
+		d.inode.statThrough(d, true)
 	}
 	d.release()
 	if f.reopened != nil {

@@ -9,8 +9,8 @@
 // other directory every answer comes from the gofer. A reply is cached only if no
 // change to its subject was seen while the request was under way.
 //
-// Locks are taken in the order Host.renames, Host.draining, Host.mu. Only the
-// first is held across a request.
+// Locks are taken in the order inode.setID, Host.renames, Host.draining, Host.mu.
+// Only the first two are held across a request.
 package goferfs
 
 import (
@@ -33,6 +33,7 @@ type Host struct {
 	vfs    *vfs.VFS
 	client *gofer.Client
 	clock  atomic.Uint64
+	setID  setIDLocks
 
 	// renames is shared from when a request's path is spelled until its reply
 	// has been recorded, and held by a rename.
@@ -41,6 +42,10 @@ type Host struct {
 	// draining is held from reading events until they have been applied.
 	draining sync.Mutex
 	events   [4096]byte
+	drains   atomic.Uint64 // how many have begun
+
+	// awaited says that expected may hold events of finished requests.
+	awaited atomic.Bool
 
 	// mu guards the rest, and all that changes in inodes and descriptors.
 	mu          sync.RWMutex
@@ -132,6 +137,12 @@ func (fs *Filesystem) Sync(vfs.Caller, bool) error {
 
 // Refresh implements vfs.Refresher.
 func (fs *Filesystem) Refresh() { fs.host.drain() }
+
+// SharedRefresher implements vfs.RefreshSharer.
+func (fs *Filesystem) SharedRefresher() vfs.Refresher { return fs.host }
+
+// Refresh implements vfs.Refresher for all of the Host's filesystems.
+func (h *Host) Refresh() { h.drain() }
 
 // A holder is the root of a filesystem whose export is a single file.
 type holder struct {

@@ -85,9 +85,7 @@ var absent = unix.ENOENT.Error()
 
 func (f fixture) stat(name string) vfs.Stat {
 	f.Helper()
-	at, err := f.ctx.Resolve(caller, vfs.Path{Name: name, NoFollow: true})
-	f.Must(err)
-	stat, err := at.Inode().Stat(caller)
+	_, stat, err := f.ctx.Stat(caller, vfs.Path{Name: name, NoFollow: true})
 	f.Must(err)
 	return stat
 }
@@ -112,17 +110,6 @@ func exportUnwatched(t *testing.T, path string) fixture {
 	}
 	f.host.strayAt = ^tick(0)
 	return f
-}
-
-// A rootless run of this test writes without CAP_FSETID, as the Sentry always does.
-func TestWritesKeepTheSetIDBitsThatTheVFSLeft(t *testing.T) {
-	f := export(t, t.TempDir())
-	inode := f.Create("file", fstest.Spec(unix.S_IFREG|0o6755))
-	file := f.Open(inode, unix.O_WRONLY)
-	defer file.Close()
-	f.Write(file, 0, "data")
-	f.Truncate(inode, 2)
-	fstest.Equal(f.Tree, "permissions", f.Stat(inode).Mode.Permissions(), 0o6755)
 }
 
 func TestSingleFileExport(t *testing.T) {

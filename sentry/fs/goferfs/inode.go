@@ -4,6 +4,7 @@ import (
 	"maps"
 	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 	"weak"
@@ -21,6 +22,7 @@ type inode struct {
 	dir *directory // the inode itself, if it is one
 
 	access atomic.Pointer[vfs.Access]
+	setID  *sync.RWMutex // one of Host.setID
 
 	// recheck says that the host changed a directory's attributes. No walk looks
 	// up the root or the working directory, so Access itself has to ask.
@@ -92,7 +94,7 @@ func (fs *Filesystem) newInode(key inodeKey, node *gofer.Node) *inode {
 	} else {
 		n = &inode{}
 	}
-	n.fs, n.node = fs, *node
+	n.fs, n.node, n.setID = fs, *node, fs.host.setID.of(node.Ino)
 	if n.dev = fs.host.devices[node.Dev]; n.dev == 0 {
 		n.dev = fs.host.vfs.NewDevice()
 		fs.host.devices[node.Dev] = n.dev

@@ -12,15 +12,30 @@ import (
 // changeNames makes a request that raises the given events, which must not count
 // as the host's doing. If it succeeds, record runs under Host.mu to say what each
 // event's name now holds.
-func (h *Host) changeNames(start tick, request func() error, record func(), events ...*nameEvent) error {
+//
+// The events wait for the next drain, unless request asks for one now. It has to if
+// others may be queued that would mean something else once the names have changed.
+func (h *Host) changeNames(start tick, request func() (drain bool, err error), record func(), events ...*nameEvent) error {
 	h.mu.Lock()
 	h.expected = append(h.expected, events...)
 	h.mu.Unlock()
-	err := request()
-	h.drain()
+	drain, err := request()
+	if drain {
+		h.drain()
+	}
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	h.expected = slices.DeleteFunc(h.expected, func(e *nameEvent) bool { return slices.Contains(events, e) })
+	h.expected = slices.DeleteFunc(h.expected, func(e *nameEvent) bool {
+		if !slices.Contains(events, e) {
+			return false
+		}
+		if drain || err != nil || !e.dir.cacheable(start) {
+			return true
+		}
+		e.watch, e.dueBy = e.dir.watch, h.drains.Load()+1
+		h.awaited.Store(true)
+		return false
+	})
 	if err == nil {
 		record()
 	}
@@ -53,9 +68,9 @@ func (d *directory) Create(_ vfs.Caller, name string, spec vfs.NewNode) (vfs.Ino
 	err := d.ask(func(ref gofer.Ref, start tick) error {
 		var node gofer.Node
 		var fd gofer.FD
-		err := h.changeNames(start, func() (err error) {
+		err := h.changeNames(start, func() (drain bool, err error) {
 			node, fd, err = h.client.Create(ref, name, wireNode(spec))
-			return err
+			return node.Adopted, err
 		}, func() {
 			event.result = d.fs.created(&node, fd, spec.Opening, start)
 			event.result.addLink(event.link)
@@ -127,9 +142,10 @@ func (d *directory) Link(_ vfs.Caller, name string, target vfs.Inode) error {
 			return err
 		}
 		var node gofer.Node
-		return h.changeNames(start, func() (err error) {
+		return h.changeNames(start, func() (drain bool, err error) {
 			node, err = h.client.Link(ref, dir, name)
-			return err
+			// Overlayfs may have copied the file up.
+			return node.Traits&gofer.Layered != 0, err
 		}, func() {
 			n.updateOwn(&node, start)
 			n.addLink(event.link)
@@ -148,8 +164,12 @@ func (d *directory) Remove(_ vfs.Caller, name string, child vfs.Inode) error {
 	h, n := d.fs.host, fromVFS(child)
 	event := &nameEvent{link: link{d, name}, mask: unix.IN_DELETE}
 	return orAbsent(d.ask(func(ref gofer.Ref, start tick) error {
+		// A queued change under this name matters to the file's other names.
+		h.mu.RLock()
+		survives := n.dir == nil && n.node.Nlink > 1
+		h.mu.RUnlock()
 		return h.changeNames(start,
-			func() error { return h.client.Remove(ref, name, n.dir != nil) },
+			func() (bool, error) { return survives, h.client.Remove(ref, name, n.dir != nil) },
 			func() { n.unlinked(event.link) }, event)
 	}))
 }
@@ -176,8 +196,8 @@ func (d *directory) Rename(_ vfs.Caller, r vfs.Rename) error {
 		if err != nil {
 			return err
 		}
-		return h.changeNames(start, func() error {
-			return h.client.Rename(ref, from.name, newDir, to.name, flags)
+		return h.changeNames(start, func() (bool, error) {
+			return true, h.client.Rename(ref, from.name, newDir, to.name, flags)
 		}, func() {
 			moved.move(from, to)
 			if r.Exchange {

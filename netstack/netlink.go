@@ -29,14 +29,14 @@ type netlinkSocket struct {
 	port   atomic.Uint32 // changed under ports.mu; 0 until bound
 }
 
-func newNetlinkSocket(ports *netlinkPorts, kind socket.Kind) (socket.Socket, error) {
+func newNetlinkSocket(ports *netlinkPorts, b *budget, kind socket.Kind) (socket.Socket, error) {
 	if kind.Type != unix.SOCK_RAW && kind.Type != unix.SOCK_DGRAM {
 		return nil, unix.ESOCKTNOSUPPORT
 	}
 	if kind.Protocol != unix.NETLINK_ROUTE {
 		return nil, unix.EPROTONOSUPPORT
 	}
-	s := &netlinkSocket{ports: ports}
+	s := &netlinkSocket{ports: ports, inbox: mailbox{budget: b}}
 	s.Init(kind, nil)
 	return s, nil
 }
@@ -89,6 +89,7 @@ func (s *netlinkSocket) claim(port uint32) error {
 
 // Close implements vfs.FileOps.
 func (s *netlinkSocket) Close() {
+	s.inbox.discard()
 	s.ports.mu.Lock()
 	defer s.ports.mu.Unlock()
 	delete(s.ports.taken, s.port.Load())

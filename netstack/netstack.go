@@ -5,8 +5,9 @@
 // endpoints Linux's addresses, options, errors and readiness. The only
 // interface is loopback.
 //
-// Lock order: a socket's mu, the library's locks, a mailbox's mu. The library
-// notifies under its own locks, so no callback takes a socket's mu.
+// Lock order: a socket's mu, the library's locks, a mailbox's mu; or a socket's mu,
+// the budget's, an account's. The library notifies under its own locks, so no
+// callback takes a socket's mu.
 package netstack
 
 import (
@@ -36,18 +37,19 @@ const (
 
 // A Network is one network namespace.
 type Network struct {
-	stack func() (*stack.Stack, error)
-	ports netlinkPorts
+	stack  func() (*stack.Stack, error)
+	ports  netlinkPorts
+	budget *budget
 }
 
 // New returns a network, which costs nothing until its first Internet socket.
-func New() *Network { return &Network{stack: sync.OnceValues(newStack)} }
+func New() *Network { return &Network{stack: sync.OnceValues(newStack), budget: newBudget()} }
 
 // Socket creates a socket of any family but AF_UNIX.
 func (n *Network) Socket(kind socket.Kind) (socket.Socket, error) {
 	switch kind.Family {
 	case unix.AF_NETLINK:
-		return newNetlinkSocket(&n.ports, kind)
+		return newNetlinkSocket(&n.ports, n.budget, kind)
 	case unix.AF_INET, unix.AF_INET6:
 	default:
 		return nil, unix.EAFNOSUPPORT
@@ -73,7 +75,7 @@ func (n *Network) Socket(kind socket.Kind) (socket.Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	return create(s, kind)
+	return create(s, n.budget, kind)
 }
 
 func newStack() (*stack.Stack, error) {

@@ -143,6 +143,9 @@ func TestAnyOrderOfCallsFailsCleanly(t *testing.T) {
 			for _, s := range sockets {
 				s.Close()
 			}
+			if b := n.budget; b.used.Load() != 0 || len(b.accounts)+len(b.listeners) != 0 {
+				t.Errorf("closed sockets left %d bytes, %d accounts and %d listeners", b.used.Load(), len(b.accounts), len(b.listeners))
+			}
 		}()
 		kind := rapid.SampledFrom([]socket.Type{unix.SOCK_STREAM, unix.SOCK_DGRAM}).Draw(t, "type")
 		for _, family := range []socket.Family{unix.AF_INET, unix.AF_INET, unix.AF_INET6, unix.AF_INET6} {

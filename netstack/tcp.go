@@ -24,16 +24,20 @@ type tcpSocket struct {
 	queue *waiter.Queue // the endpoint's
 	entry waiter.Entry
 
+	budget  *budget
+	account atomic.Pointer[account] // while it has a connection
+
 	waitingWrites   atomic.Int64
 	usualSendBuffer atomic.Int64 // while throttled
 
 	// Guarded by mu.
 	bound      *tcpip.FullAddress // what bind was given
 	connecting bool               // connect has yet to report its outcome
+	listensOn  uint16             // the port, or 0
 }
 
-func newTCPSocket(st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
-	s := &tcpSocket{inetSocket: inetSocket{stack: st}}
+func newTCPSocket(st *stack.Stack, b *budget, kind socket.Kind) (socket.Socket, error) {
+	s := &tcpSocket{inetSocket: inetSocket{stack: st}, budget: b}
 	s.Init(kind, nil)
 	s.watch(new(waiter.Queue))
 	ep, err := s.newEndpoint(s.queue)
@@ -110,11 +114,22 @@ func (s *tcpSocket) restart() error {
 	s.adopt(ep)
 	old.Abort()
 	old.Close()
+	s.leaveBudget()
 	if s.bound != nil && ep.Bind(*s.bound) != nil {
 		s.bound = nil // another socket took the port meanwhile
 	}
 	s.Notify(waiter.AllEvents)
 	return nil
+}
+
+// leaveBudget follows the end of a connection, or of listening. The caller holds
+// mu, or has the only reference.
+func (s *tcpSocket) leaveBudget() {
+	s.budget.leave(s.account.Swap(nil))
+	if s.listensOn != 0 {
+		s.budget.stopListening(s.listensOn)
+		s.listensOn = 0
+	}
 }
 
 // Ready implements vfs.Pollable.
@@ -189,6 +204,7 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 	switch err := translate(s.endpoint().Connect(full)); err {
 	case unix.EINPROGRESS:
 		s.connecting = true
+		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}))
 		deliver()
 		return err
 	case unix.EADDRINUSE:
@@ -227,7 +243,12 @@ func (s *tcpSocket) Listen(_ vfs.Caller, backlog int) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	// Linux queues one more than the backlog.
-	return translate(s.endpoint().Listen(backlog + 1))
+	err := s.endpoint().Listen(backlog + 1)
+	if err == nil && s.listensOn == 0 {
+		s.listensOn = s.local().Port
+		s.budget.startListening(s.listensOn)
+	}
+	return translate(err)
 }
 
 // Accept implements socket.Socket.
@@ -239,11 +260,12 @@ func (s *tcpSocket) Accept() (socket.Socket, socket.Address, error) {
 	if err != nil {
 		return nil, nil, translate(err)
 	}
-	child := &tcpSocket{inetSocket: inetSocket{
+	child := &tcpSocket{budget: s.budget, inetSocket: inetSocket{
 		stack: s.stack, options: maps.Clone(s.options),
 		sendBufferSet: s.sendBufferSet, receiveBufferSet: s.receiveBufferSet,
 	}}
 	child.Init(s.Kind(), s.Settings())
+	child.account.Store(s.budget.accepted(portPair{client: peer.Port, server: s.listensOn}))
 	child.adopt(ep)
 	child.watch(queue)
 	return child, formatAddress(s.family(), peer), nil
@@ -275,6 +297,7 @@ func (s *tcpSocket) Shutdown(directions socket.Directions) error {
 // Close implements vfs.FileOps.
 func (s *tcpSocket) Close() {
 	s.inetSocket.Close()
+	s.leaveBudget()
 	deliver()
 }
 
@@ -299,10 +322,14 @@ func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, err
 	if err := s.failure(); err != nil {
 		return 0, err
 	}
+	if s.budget.spent() {
+		return 0, unix.ENOBUFS
+	}
 	ep := s.endpoint()
 	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
 	before := segments.Value()
 	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
+	s.account.Load().add(n)
 	switch {
 	case segments.Value() != before:
 		s.unthrottle(ep)
@@ -350,6 +377,9 @@ func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: flags.Has(unix.MSG_PEEK)})
 	switch err.(type) {
 	case nil:
+		if !flags.Has(unix.MSG_PEEK) {
+			s.account.Load().add(-int64(result.Count))
+		}
 		if flags.Has(unix.MSG_TRUNC) { // discards the data
 			return socket.Incoming{Size: result.Count}, nil
 		}

@@ -37,8 +37,8 @@ type udpSocket struct {
 	heldTo *tcpip.FullAddress
 }
 
-func newUDPSocket(st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
-	s := &udpSocket{inetSocket: inetSocket{stack: st}}
+func newUDPSocket(st *stack.Stack, b *budget, kind socket.Kind) (socket.Socket, error) {
+	s := &udpSocket{inetSocket: inetSocket{stack: st}, inbox: mailbox{budget: b}, reports: mailbox{budget: b}}
 	s.Init(kind, nil)
 	ep, err := s.newEndpoint(&s.queue)
 	if err != nil {
@@ -92,6 +92,8 @@ func (s *udpSocket) NotifyEvent(waiter.EventMask) {
 func (s *udpSocket) Close() {
 	s.queue.EventUnregister(&s.entry)
 	s.inetSocket.Close()
+	s.inbox.discard()
+	s.reports.discard()
 }
 
 // Ready implements vfs.Pollable. Sending never waits.

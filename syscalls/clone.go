@@ -1,8 +1,6 @@
 package syscalls
 
 import (
-	"slices"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -72,27 +70,17 @@ type cloneArgs struct {
 	_                   uint64 // cgroup
 }
 
-func clone3(t *kernel.Task, at guest.Addr, size uint64) (kernel.PID, error) {
+func clone3(t *kernel.Task, at guest.Ptr[cloneArgs], size uint64) (kernel.PID, error) {
 	const (
 		firstVersionSize = 64
 		known            = 0xffffffff&^unix.CSIGNAL&^unix.CLONE_DETACHED | unix.CLONE_NEWTIME | unix.CLONE_CLEAR_SIGHAND
 	)
-	switch {
-	case size > platform.PageSize:
-		return 0, unix.E2BIG
-	case size < firstVersionSize:
-		return 0, unix.EINVAL
-	}
-	raw := t.Buffer(int(size))
-	if _, err := t.CopyIn(at, raw); err != nil {
+	a, err := loadExtensible(t, at, size, firstVersionSize)
+	if err != nil {
 		return 0, err
 	}
-	var a cloneArgs
-	newer := raw[copy(guest.Bytes(&a), raw):]
 	top := a.stack + a.stackSize
 	switch {
-	case slices.ContainsFunc(newer, func(b byte) bool { return b != 0 }):
-		return 0, unix.E2BIG
 	case a.flags&^known != 0, a.setTID != 0, a.setTIDCount != 0,
 		a.exitSignal != 0 && !kernel.ValidSignal(unix.Signal(a.exitSignal)),
 		a.exitSignal != 0 && a.flags.Any(unix.CLONE_THREAD|unix.CLONE_PARENT),
@@ -149,11 +137,13 @@ func unshare(t *kernel.Task, flags kernel.CloneFlags) (int, error) {
 	case flags.Any(namespaceFlags):
 		return 0, namespaceRefusal(t)
 	}
+	if flags.Any(unix.CLONE_FILES) {
+		if err := t.UnshareFiles(); err != nil {
+			return 0, err
+		}
+	}
 	if flags.Any(unix.CLONE_FS) {
 		t.UnshareFS()
-	}
-	if flags.Any(unix.CLONE_FILES) {
-		t.UnshareFiles()
 	}
 	return 0, nil
 }

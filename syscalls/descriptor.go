@@ -24,7 +24,9 @@ func closeRange(t *kernel.Task, first, last, flags uint32) (int, error) {
 		return 0, unix.EINVAL
 	}
 	if flags&unix.CLOSE_RANGE_UNSHARE != 0 {
-		t.UnshareFiles()
+		if err := t.UnshareFiles(); err != nil {
+			return 0, err
+		}
 	}
 	from, to := vfs.FD(min(first, vfs.MaxFDs)), vfs.FD(min(last, vfs.MaxFDs))
 	if flags&unix.CLOSE_RANGE_CLOEXEC != 0 {

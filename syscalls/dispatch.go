@@ -28,7 +28,10 @@ type Table struct {
 
 	// unsupported counts calls by number. The last slot is for numbers beyond the table.
 	unsupported [tableSize + 1]atomic.Uint64
-	complaints  [tableSize]atomic.Uint64
+	// refused counts the calls to a partial syscall that failed as an unsupported
+	// flag does. A plain mistake can fail in the same way.
+	refused    [tableSize]atomic.Uint64
+	complaints [tableSize]atomic.Uint64
 }
 
 // NewTable returns a table of all the families.
@@ -67,14 +70,29 @@ func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kerne
 		}
 	}()
 	result, err = e.call(t, args)
-	if _, plain := err.(unix.Errno); plain || err == nil {
-		return result, err
+	if err == nil {
+		return result, nil
 	}
-	if errno, wrapped := errors.AsType[unix.Errno](err); wrapped {
+	errno, ok := err.(unix.Errno)
+	if !ok {
+		errno, ok = errors.AsType[unix.Errno](err)
+	}
+	if ok {
+		if e.limits != "" && isRefusal(errno) {
+			table.refused[number].Add(1)
+		}
 		return 0, errno
 	}
 	table.complain(number, "%s by task %d fails with EIO: %v", syscallName(number), t.TID(), err)
 	return 0, unix.EIO
+}
+
+func isRefusal(errno unix.Errno) bool {
+	switch errno {
+	case unix.EINVAL, unix.ENOSYS, unix.EOPNOTSUPP, unix.ENOTTY, unix.ENOPROTOOPT, unix.EAFNOSUPPORT, unix.EPROTONOSUPPORT:
+		return true
+	}
+	return false
 }
 
 func (table *Table) complain(number kernel.SyscallNumber, format string, args ...any) {
@@ -83,7 +101,8 @@ func (table *Table) complain(number kernel.SyscallNumber, format string, args ..
 	}
 }
 
-// LogUnsupported adds to the debug log how often each unsupported syscall was called.
+// LogUnsupported adds to the debug log how often each unsupported syscall was
+// called, and each partial one refused its arguments.
 func (table *Table) LogUnsupported() {
 	for number := range table.unsupported {
 		name := "numbers that Linux does not have"
@@ -92,6 +111,11 @@ func (table *Table) LogUnsupported() {
 				name = syscallName(kernel.SyscallNumber(number))
 			}
 			table.options.Log.Debugf("unsupported calls to %s: %d", name, count)
+		}
+	}
+	for number := range table.refused {
+		if count := table.refused[number].Load(); count > 0 {
+			table.options.Log.Debugf("refused calls to %s, which is partly supported: %d", names[number], count)
 		}
 	}
 }

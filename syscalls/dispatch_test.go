@@ -89,3 +89,21 @@ func TestEachSyscallHasOneHandlerAndAName(t *testing.T) {
 		}
 	}
 }
+
+func TestRefusalsByPartialSyscallsAreCounted(t *testing.T) {
+	var text strings.Builder
+	log := logrus.New()
+	log.SetOutput(&text)
+	log.SetLevel(logrus.DebugLevel)
+	table := NewTable(Services{}, Options{Log: log})
+	// membarrier is partial, and the other is not. Neither looks at its task.
+	for _, number := range []kernel.SyscallNumber{unix.SYS_MEMBARRIER, unix.SYS_MEMBARRIER, unix.SYS_SCHED_GET_PRIORITY_MAX} {
+		if _, err := table.Dispatch(nil, number, kernel.SyscallArgs{64}); err != unix.EINVAL {
+			t.Fatalf("%s: got %v, want EINVAL", names[number], err)
+		}
+	}
+	table.LogUnsupported()
+	if got := text.String(); strings.Count(got, "refused") != 1 || !strings.Contains(got, "membarrier, which is partly supported: 2") {
+		t.Errorf("got this log:\n%s", got)
+	}
+}

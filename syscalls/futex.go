@@ -108,29 +108,22 @@ func futexCall(t *kernel.Task, addr guest.Addr, op futexOp, value uint32, timeou
 
 // futexDeadline returns when op gives up, or zero for never.
 func futexDeadline(t *kernel.Task, op futexOp, timeout guest.Ptr[unix.Timespec]) (time.Time, error) {
-	const farAhead = 1 << 33 // seconds that still fit a time.Duration
 	command := op.command()
 	sleeps := command == futexWait || command == futexWaitBitset || command == futexWaitRequeuePI ||
 		command == futexLockPI || command == futexLockPI2
 	if !sleeps || timeout == 0 {
 		return time.Time{}, nil
 	}
-	ts, err := timeout.Load(t)
-	if err != nil {
-		return time.Time{}, err
-	}
-	if ts.Sec < 0 || ts.Nsec < 0 || ts.Nsec >= int64(time.Second) {
-		return time.Time{}, unix.EINVAL
-	}
-	ts.Sec = min(ts.Sec, farAhead)
-	var start unix.Timespec
+	d, err := loadDuration(t, timeout)
 	switch {
+	case err != nil:
+		return time.Time{}, err
 	case op&futexRealtime != 0 || command == futexLockPI:
-		return time.Unix(ts.Unix()), nil
-	case command != futexWait:
-		err = unix.ClockGettime(unix.CLOCK_MONOTONIC, &start)
+		return time.Unix(0, int64(d)), nil
+	case command == futexWait:
+		return time.Now().Add(d), nil
 	}
-	return time.Now().Add(time.Duration(ts.Nano() - start.Nano())), err
+	return kernel.Monotonic.Deadline(d), nil
 }
 
 // waitOnFutex keeps the deadline of a wait that a signal interrupts.
@@ -171,13 +164,10 @@ func setRobustList(t *kernel.Task, head guest.Ptr[futex.RobustList], size uint64
 }
 
 func getRobustList(t *kernel.Task, tid kernel.PID, head guest.Ptr[guest.Ptr[futex.RobustList]], size guest.Ptr[uint64]) (int, error) {
-	target := t
-	if tid != 0 {
-		target = t.Kernel().Task(tid)
-	}
+	target, err := taskOrSelf(t, tid)
 	switch {
-	case target == nil:
-		return 0, unix.ESRCH
+	case err != nil:
+		return 0, err
 	case !t.MayInspect(target):
 		return 0, unix.EPERM
 	}

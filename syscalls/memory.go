@@ -27,7 +27,7 @@ func memoryCalls() []entry {
 		call2(unix.SYS_MLOCK, mlock).partial(notPinned),
 		call3(unix.SYS_MLOCK2, mlock2).partial(notPinned),
 		call2(unix.SYS_MUNLOCK, munlock),
-		call1(unix.SYS_MLOCKALL, mlockall).partial(notPinned),
+		call1(unix.SYS_MLOCKALL, mlockall).partial(notPinned + "; MCL_FUTURE faults nothing in, and MCL_CURRENT leaves the first stack out"),
 		call0(unix.SYS_MUNLOCKALL, munlockall),
 		call2(unix.SYS_MEMBARRIER, membarrier).partial("the query reports no commands, and each returns EINVAL"),
 	}

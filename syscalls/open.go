@@ -2,7 +2,6 @@ package syscalls
 
 import (
 	"math"
-	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -53,7 +52,7 @@ func openPath(t *kernel.Task, path vfs.Path, flags vfs.OpenFlags, mode vfs.Mode)
 }
 
 func openat2(t *kernel.Task, dir vfs.FD, name guest.Path, arg guest.Ptr[unix.OpenHow], size uint64) (vfs.FD, error) {
-	how, err := loadOpenHow(t, arg, size)
+	how, err := loadExtensible(t, arg, size, unix.SizeofOpenHow)
 	if err != nil {
 		return 0, err
 	}
@@ -69,25 +68,6 @@ func openat2(t *kernel.Task, dir vfs.FD, name guest.Path, arg guest.Ptr[unix.Ope
 		return 0, err
 	}
 	return openPath(t, path, vfs.OpenFlags(how.Flags), vfs.Mode(how.Mode))
-}
-
-// loadOpenHow accepts a later kernel's longer structure if the rest is zero.
-func loadOpenHow(t *kernel.Task, arg guest.Ptr[unix.OpenHow], size uint64) (how unix.OpenHow, err error) {
-	const longest = 4096
-	switch {
-	case size < unix.SizeofOpenHow:
-		return how, unix.EINVAL
-	case size > longest:
-		return how, unix.E2BIG
-	}
-	raw, err := guest.Ptr[byte](arg).LoadSlice(t, int(size))
-	if err != nil {
-		return how, err
-	}
-	if rest := raw[copy(guest.Bytes(&how), raw):]; len(rest) > 0 && slices.Max(rest) != 0 {
-		return how, unix.E2BIG
-	}
-	return how, nil
 }
 
 // checkOpenHow refuses what openat would ignore.

@@ -108,6 +108,10 @@ func pollArray(t *kernel.Task, array guest.Ptr[pollFD], count uint32, limit wait
 	if uint64(count) > min(t.Process().Limit(unix.RLIMIT_NOFILE).Cur, vfs.MaxFDs) {
 		return 0, unix.EINVAL
 	}
+	if err := t.Files().Borrow(int(count)); err != nil {
+		return 0, err
+	}
+	defer t.Files().Repay(int(count))
 	fds, err := array.LoadSlice(t, int(count))
 	if err != nil {
 		return 0, err

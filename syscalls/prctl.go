@@ -16,7 +16,7 @@ import (
 func prctlCalls() []entry {
 	return []entry{
 		call5(unix.SYS_PRCTL, prctl).partial("has the name, death signal, dumpable flag, subreaper, timer slack, " +
-			"TID address, no_new_privs and capability options; others return EINVAL"),
+			"TID address, no_new_privs and capability options; others return EINVAL; the timer slack is only recorded"),
 		call2(unix.SYS_ARCH_PRCTL, archPrctl).partial("has the FS and GS bases; others return EINVAL"),
 	}
 }
@@ -83,12 +83,7 @@ func prctl(t *kernel.Task, option prctlOption, a2, a3, a4, a5 uint64) (int, erro
 // two arguments, which some options require to be 0.
 func prctlCredentials(t *kernel.Task, option prctlOption, a2, a3, rest uint64) (int, error) {
 	c := t.Credentials()
-	commit := func(next *auth.Credentials, err error) (int, error) {
-		if err == nil {
-			t.SetCredentials(next)
-		}
-		return 0, err
-	}
+	commit := identityChange{t}.to
 	switch {
 	case option == unix.PR_SET_NO_NEW_PRIVS && a2 == 1 && a3|rest == 0:
 		next := *c

@@ -50,30 +50,20 @@ func gettid(t *kernel.Task) (kernel.PID, error)  { return t.TID(), nil }
 func getppid(t *kernel.Task) (kernel.PID, error) { return t.Process().ParentPID(), nil }
 func getpgrp(t *kernel.Task) (kernel.PID, error) { return t.Process().Group().ID(), nil }
 
-// groupOf returns the group of the task with an id, where 0 is the caller.
-func groupOf(t *kernel.Task, pid kernel.PID) (*kernel.ProcessGroup, error) {
-	if pid != 0 {
-		if t = t.Kernel().Task(pid); t == nil {
-			return nil, unix.ESRCH
-		}
-	}
-	return t.Process().Group(), nil
-}
-
 func getpgid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
-	g, err := groupOf(t, pid)
+	target, err := taskOrSelf(t, pid)
 	if err != nil {
 		return 0, err
 	}
-	return g.ID(), nil
+	return target.Process().Group().ID(), nil
 }
 
 func getsid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
-	g, err := groupOf(t, pid)
+	target, err := taskOrSelf(t, pid)
 	if err != nil {
 		return 0, err
 	}
-	return g.Session().ID(), nil
+	return target.Process().Session().ID(), nil
 }
 
 func setpgid(t *kernel.Task, pid, group kernel.PID) (int, error) {
@@ -117,12 +107,8 @@ func getrusage(t *kernel.Task, who int32, out guest.Ptr[unix.Rusage]) (int, erro
 
 func times(t *kernel.Task, out guest.Ptr[unix.Tms]) (int64, error) {
 	ticks := func(d time.Duration) int64 { return int64(d / kernel.ClockTick) }
-	var now unix.Timespec
-	if err := unix.ClockGettime(unix.CLOCK_MONOTONIC, &now); err != nil {
-		return 0, err
-	}
 	own, children := t.Process().CPUTime(), t.Process().ChildrenCPUTime()
-	return ticks(time.Duration(now.Nano())), out.StoreIfSet(t, unix.Tms{
+	return ticks(kernel.Monotonic.Now()), out.StoreIfSet(t, unix.Tms{
 		Utime: ticks(own.User), Stime: ticks(own.System),
 		Cutime: ticks(children.User), Cstime: ticks(children.System),
 	})

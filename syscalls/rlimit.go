@@ -10,10 +10,11 @@ import (
 )
 
 func limitCalls() []entry {
+	const limits = "RLIMIT_CORE, RLIMIT_MSGQUEUE and RLIMIT_RTTIME are only recorded; RLIMIT_SIGPENDING counts for each process, not each user"
 	return []entry{
 		call2(unix.SYS_GETRLIMIT, getrlimit),
-		call2(unix.SYS_SETRLIMIT, setrlimit),
-		call4(unix.SYS_PRLIMIT64, prlimit),
+		call2(unix.SYS_SETRLIMIT, setrlimit).partial(limits),
+		call4(unix.SYS_PRLIMIT64, prlimit).partial(limits),
 	}
 }
 

@@ -12,7 +12,7 @@ import (
 
 func schedCalls() []entry {
 	return []entry{
-		call0(unix.SYS_SCHED_YIELD, schedYield),
+		call0(unix.SYS_SCHED_YIELD, schedYield).partial("returns at once; the host decides who runs meanwhile"),
 		call1(unix.SYS_SCHED_GETSCHEDULER, schedGetscheduler),
 		call3(unix.SYS_SCHED_SETSCHEDULER, schedSetscheduler).partial(onlyRecorded),
 		call2(unix.SYS_SCHED_GETPARAM, schedGetparam),
@@ -26,8 +26,7 @@ func schedCalls() []entry {
 	}
 }
 
-// schedYield has nothing left to do: the thread gave up its processor, if another
-// wanted it, while it waited for this syscall.
+// schedYield has no queue to go to the back of: the host schedules guest threads.
 func schedYield(*kernel.Task) (int, error) { return 0, nil }
 
 // A schedPolicy is one of unix.SCHED_*, perhaps with SCHED_RESET_ON_FORK.

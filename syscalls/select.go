@@ -33,6 +33,10 @@ func selectSets(t *kernel.Task, count int32, in, out, except guest.Ptr[fdWord], 
 	}
 	// Like Linux, look no further than the table reaches: programs pass counts far beyond their sets.
 	words := min((int(count)+fdsPerWord-1)/fdsPerWord, t.Files().Size()/fdsPerWord+1)
+	if err := t.Files().Borrow(words * fdsPerWord); err != nil {
+		return 0, err
+	}
+	defer t.Files().Repay(words * fdsPerWord)
 	sets := []selection{
 		{at: in, events: waiter.ReadableEvents | waiter.EventHUp | waiter.EventErr},
 		{at: out, events: waiter.WritableEvents | waiter.EventErr},

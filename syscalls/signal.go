@@ -158,9 +158,7 @@ func signalfd4(t *kernel.Task, fd vfs.FD, in guest.Ptr[kernel.SignalSet], size u
 		return 0, unix.EINVAL
 	}
 	if fd == -1 {
-		kind := vfs.Anonymous{Name: "anon_inode:[signalfd]", Mode: 0o600}
-		file := t.Kernel().VFS().NewAnonymousFile(t, kind, unix.O_RDWR|flags&unix.O_NONBLOCK, t.NewSignalFD(mask))
-		return t.Files().Add(file, flags.Has(unix.SFD_CLOEXEC))
+		return addEventFile(t, "signalfd", flags, t.NewSignalFD(mask))
 	}
 	file, err := t.Files().Get(fd)
 	if err != nil {

@@ -29,7 +29,9 @@ func socketCalls(s Services) []entry {
 			partial("less common options return ENOPROTOOPT; TCP_INFO has only the state, the times and the congestion window"),
 		call5(unix.SYS_SETSOCKOPT, setsockopt).
 			partial("filters, multicast groups and other less common options return ENOPROTOOPT; " +
-				"close never waits for SO_LINGER; read ignores SO_RCVLOWAT; TCP always acts as with TCP_NODELAY"),
+				"close never waits for SO_LINGER; read ignores SO_RCVLOWAT; TCP always acts as with TCP_NODELAY; " +
+				"SO_DEBUG, SO_DONTROUTE, SO_NO_CHECK, SO_OOBINLINE, SO_PASSSEC, SO_PRIORITY, path MTU discovery and TCP's timestamps are only recorded; " +
+				"SO_SNDBUFFORCE and SO_RCVBUFFORCE stop at the usual limit"),
 	}
 }
 

@@ -167,10 +167,9 @@ func faccessat2(t *kernel.Task, dir vfs.FD, name guest.Path, want vfs.Permission
 
 // asRealUser returns the credentials with which access(2) checks.
 func asRealUser(creds *auth.Credentials) *auth.Credentials {
-	const noSetUIDFixup = 1 << 2 // SECBIT_NO_SETUID_FIXUP
 	user := *creds
 	user.FSUID, user.FSGID = user.RealUID, user.RealGID
-	if user.SecureBits&noSetUIDFixup == 0 {
+	if user.SecureBits&auth.SecureNoSetuidFixup == 0 {
 		if user.Effective = 0; user.RealUID == 0 {
 			user.Effective = user.Permitted
 		}

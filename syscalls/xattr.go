@@ -11,13 +11,14 @@ import (
 // Each call comes in three forms, which differ only in their first argument.
 func xattrCalls() []entry {
 	const limits = "access control lists return EOPNOTSUPP"
+	const setLimits = limits + "; execve ignores security.capability"
 	return []entry{
 		call4(unix.SYS_GETXATTR, getxattr[followedPath]).partial(limits),
 		call4(unix.SYS_LGETXATTR, getxattr[unfollowedPath]).partial(limits),
 		call4(unix.SYS_FGETXATTR, getxattr[xattrFD]).partial(limits),
-		call5(unix.SYS_SETXATTR, setxattr[followedPath]).partial(limits),
-		call5(unix.SYS_LSETXATTR, setxattr[unfollowedPath]).partial(limits),
-		call5(unix.SYS_FSETXATTR, setxattr[xattrFD]).partial(limits),
+		call5(unix.SYS_SETXATTR, setxattr[followedPath]).partial(setLimits),
+		call5(unix.SYS_LSETXATTR, setxattr[unfollowedPath]).partial(setLimits),
+		call5(unix.SYS_FSETXATTR, setxattr[xattrFD]).partial(setLimits),
 		call3(unix.SYS_LISTXATTR, listxattr[followedPath]),
 		call3(unix.SYS_LLISTXATTR, listxattr[unfollowedPath]),
 		call3(unix.SYS_FLISTXATTR, listxattr[xattrFD]),

@@ -132,8 +132,13 @@ func (t *Task) overTaskLimit() bool {
 
 // newChild builds a task that nobody else can see yet.
 func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
+	files, err := t.cloneFiles(o.Flags)
+	if err != nil {
+		return nil, err
+	}
 	memory, thread, err := t.cloneMemory(o.Flags)
 	if err != nil {
+		files.Release()
 		if errors.Is(err, unix.ENOMEM) {
 			return nil, unix.ENOMEM
 		}
@@ -146,13 +151,8 @@ func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
 		p.SetDumpable(t.process.Dumpable())
 	}
 	child := p.newTask(tid, t.Credentials())
-	child.memory, child.thread = memory, thread
+	child.memory, child.thread, child.files = memory, thread, files
 	child.mask = t.mask
-	if child.files = t.files; o.Flags.Any(unix.CLONE_FILES) {
-		child.files.Hold()
-	} else {
-		child.files = t.files.Clone()
-	}
 	if child.fs = t.fs; !o.Flags.Any(unix.CLONE_FS) {
 		child.fs = t.fs.Clone()
 	}
@@ -167,6 +167,13 @@ func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
 		child.vfork = &vforkWait{parent: t.runner}
 	}
 	return child, t.copyContext(thread, o)
+}
+
+func (t *Task) cloneFiles(flags CloneFlags) (*vfs.FDTable, error) {
+	if flags.Any(unix.CLONE_FILES) {
+		return t.files.Hold(), nil
+	}
+	return t.files.Clone()
 }
 
 func (t *Task) cloneMemory(flags CloneFlags) (*mm.AddressSpace, platform.Thread, error) {

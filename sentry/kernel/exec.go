@@ -25,7 +25,13 @@ type Image struct {
 // Exec makes the task the only thread of its process, running image. It takes
 // over image, and fails only if the task is being killed.
 func (t *Task) Exec(image *Image) error {
-	if !t.outliveSiblings() {
+	alone := t.outliveSiblings()
+	if alone && t.UnshareFiles() != nil {
+		// As on Linux, it is too late to go back to the old program.
+		t.ExitGroup(killedBy(unix.SIGSEGV))
+		alone = false
+	}
+	if !alone {
 		image.Thread.Release()
 		image.Memory.Release()
 		return unix.EINTR
@@ -35,7 +41,6 @@ func (t *Task) Exec(image *Image) error {
 	t.leaveMemory()
 	t.takeOverProcess()
 	t.futexOwner.Store(futex.NewOwner(futex.TID(p.pid)))
-	t.UnshareFiles()
 	t.files.CloseOnExec()
 
 	// Nobody may look in while the memory and the credentials do not belong together.

@@ -45,7 +45,9 @@ type recipient struct {
 	task    *Task
 	process *Process
 	group   *ProcessGroup
-	setter  *auth.Credentials
+
+	// Who set the owner.
+	realUID, effectiveUID auth.UID
 }
 
 // SignalledIOOf returns the one SignalledIO of f.
@@ -88,7 +90,7 @@ func (s *SignalledIO) SetOwner(t *Task, owner FileOwner) error {
 	if !found && owner.ID != 0 && t.kernel.Task(owner.ID) == nil {
 		return unix.ESRCH
 	}
-	r.setter = t.Credentials()
+	r.realUID, r.effectiveUID = t.Credentials().RealUID, t.Credentials().EffectiveUID
 	s.recipient.Store(&r)
 	return nil
 }
@@ -159,9 +161,8 @@ func (s *SignalledIO) NotifyEvent(events waiter.EventMask) {
 }
 
 func (r *recipient) maySignal(to *auth.Credentials) bool {
-	from := r.setter
-	return from.EffectiveUID == 0 || from.EffectiveUID == to.SavedUID || from.EffectiveUID == to.RealUID ||
-		from.RealUID == to.SavedUID || from.RealUID == to.RealUID
+	return r.effectiveUID == 0 || r.effectiveUID == to.SavedUID || r.effectiveUID == to.RealUID ||
+		r.realUID == to.SavedUID || r.realUID == to.RealUID
 }
 
 func (s *SignalledIO) describe(events waiter.EventMask) SignalInfo {

@@ -205,14 +205,20 @@ func (t *Task) SetClearTID(word guest.Ptr[PID]) { t.clearTID = word }
 func (t *Task) FutexOwner() *futex.Owner { return t.futexOwner.Load() }
 
 // UnshareFiles gives the task a descriptor table of its own.
-func (t *Task) UnshareFiles() {
-	if old := t.files; old.Shared() {
-		own := old.Clone()
-		t.process.mu.Lock()
-		t.files = own
-		t.process.mu.Unlock()
-		old.Release()
+func (t *Task) UnshareFiles() error {
+	old := t.files
+	if !old.Shared() {
+		return nil
 	}
+	own, err := old.Clone()
+	if err != nil {
+		return err
+	}
+	t.process.mu.Lock()
+	t.files = own
+	t.process.mu.Unlock()
+	old.Release()
+	return nil
 }
 
 // UnshareFS gives the task a root, working directory and umask of its own.

@@ -12,6 +12,13 @@ import (
 // MaxFDs is the highest RLIMIT_NOFILE: Linux's fs.nr_open.
 const MaxFDs = 1 << 20
 
+// MaxSlots bounds the sizes of a table and all its copies together, and so the
+// open files of a sandbox. A table reaches to its highest descriptor so far.
+const MaxSlots = 4 << 20
+
+// freeToList is the longest list that Borrow does not count.
+const freeToList = 1024
+
 // FD is a guest descriptor.
 type FD int32
 
@@ -28,7 +35,8 @@ func (fd FD) String() string {
 // A method that puts a file in the table takes over the caller's reference, even
 // if it fails.
 type FDTable struct {
-	users atomic.Int32
+	users    atomic.Int32
+	allSlots *atomic.Int64 // shared with its copies
 
 	mu    sync.RWMutex
 	slots []slot
@@ -46,7 +54,7 @@ func (s slot) taken() bool { return s.file != nil || s.reserved }
 
 // NewFDTable returns an empty table with one user and a limit of MaxFDs.
 func NewFDTable() *FDTable {
-	t := &FDTable{limit: MaxFDs}
+	t := &FDTable{limit: MaxFDs, allSlots: new(atomic.Int64)}
 	t.users.Store(1)
 	return t
 }
@@ -68,6 +76,7 @@ func (t *FDTable) Hold() *FDTable {
 func (t *FDTable) Release() {
 	if t.users.Add(-1) == 0 {
 		t.CloseRange(0, MaxFDs)
+		t.allSlots.Add(-int64(t.Size()))
 	}
 }
 
@@ -75,17 +84,45 @@ func (t *FDTable) Release() {
 func (t *FDTable) Shared() bool { return t.users.Load() > 1 }
 
 // Clone returns a copy with one user, the same limit and no POSIX locks.
-func (t *FDTable) Clone() *FDTable {
+func (t *FDTable) Clone() (*FDTable, error) {
 	t.mu.RLock()
 	defer t.mu.RUnlock()
-	clone := NewFDTable()
-	clone.limit, clone.slots = t.limit, slices.Clone(t.slots)
+	if !t.claim(len(t.slots)) {
+		return nil, unix.ENOMEM
+	}
+	clone := &FDTable{allSlots: t.allSlots, limit: t.limit, slots: slices.Clone(t.slots)}
+	clone.users.Store(1)
 	for i, s := range clone.slots {
 		if clone.slots[i].reserved = false; s.file != nil {
 			s.file.Hold()
 		}
 	}
-	return clone
+	return clone, nil
+}
+
+// Borrow counts n descriptors that a long poll or select lists against MaxSlots,
+// until Repay: every thread could be waiting with such a list.
+func (t *FDTable) Borrow(n int) error {
+	if n > freeToList && !t.claim(n) {
+		return unix.ENOMEM
+	}
+	return nil
+}
+
+// Repay undoes a Borrow that succeeded.
+func (t *FDTable) Repay(n int) {
+	if n > freeToList {
+		t.allSlots.Add(-int64(n))
+	}
+}
+
+// claim takes n of MaxSlots, if there are that many.
+func (t *FDTable) claim(n int) bool {
+	if t.allSlots.Add(int64(n)) > MaxSlots {
+		t.allSlots.Add(-int64(n))
+		return false
+	}
+	return true
 }
 
 func (t *FDTable) slot(fd FD) slot {
@@ -157,18 +194,25 @@ func (t *FDTable) allocate(lowest int, s slot) (FD, error) {
 	if fd >= t.limit {
 		return 0, unix.EMFILE
 	}
+	if !t.reach(FD(fd)) {
+		return 0, unix.ENFILE
+	}
 	if lowest <= t.free {
 		t.free = fd + 1
 	}
-	t.put(FD(fd), s)
+	t.slots[fd] = s
 	return FD(fd), nil
 }
 
-func (t *FDTable) put(fd FD, s slot) {
+// reach makes the table long enough for fd, and reports whether it could.
+func (t *FDTable) reach(fd FD) bool {
 	if missing := int(fd) + 1 - len(t.slots); missing > 0 {
+		if !t.claim(missing) {
+			return false
+		}
 		t.slots = append(t.slots, make([]slot, missing)...)
 	}
-	t.slots[fd] = s
+	return true
 }
 
 func (t *FDTable) vacate(fd FD) {
@@ -214,8 +258,10 @@ func (t *FDTable) InstallAt(fd FD, f *File, closeOnExec bool) (err error) {
 		err = unix.EBADF
 	case old.reserved:
 		err = unix.EBUSY
+	case !t.reach(fd):
+		err = unix.ENOMEM
 	default:
-		t.put(fd, slot{file: f, closeOnExec: closeOnExec})
+		t.slots[fd] = slot{file: f, closeOnExec: closeOnExec}
 	}
 	t.mu.Unlock()
 	if err != nil {

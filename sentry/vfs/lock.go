@@ -5,13 +5,17 @@ import (
 	"math"
 	"slices"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 )
 
-// maxLocks bounds the locked ranges of one file.
-const maxLocks = 1 << 16
+// Bounds on the locked ranges of one file, and of a whole sandbox.
+const (
+	maxFileLocks = 1 << 16
+	maxLocks     = 1 << 20
+)
 
 // LockType is unix.F_RDLCK, unix.F_WRLCK or unix.F_UNLCK.
 type LockType int16
@@ -113,32 +117,33 @@ func (s *InodeState) lockSet() *lockSet {
 }
 
 // changed has every waiter try again.
-func (s *lockSet) changed(waits *lockWaits) {
+func (s *lockSet) changed(all *lockRegistry) {
 	for w := range s.waiters {
-		waits.remove(w)
+		all.remove(w)
 		w.c.Wake()
 	}
 	clear(s.waiters)
 }
 
 // acquire puts want in list, which is one of s's.
-func (s *lockSet) acquire(c Caller, waits *lockWaits, list *lockList, want heldLock, wait bool) error {
+func (s *lockSet) acquire(c Caller, all *lockRegistry, list *lockList, want heldLock, wait bool) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	for {
 		blocker, blocked := list.conflict(want)
+		full := len(*list) >= maxFileLocks || all.held.Load() >= maxLocks
 		switch {
-		case !blocked && len(*list) >= maxLocks && (want.Type != unix.F_UNLCK || list.splits(want)):
+		case !blocked && full && (want.Type != unix.F_UNLCK || list.splits(want)):
 			return unix.ENOLCK
 		case !blocked:
-			*list = list.with(want)
-			s.changed(waits)
+			all.replace(list, list.with(want))
+			s.changed(all)
 			return nil
 		case !wait:
 			return unix.EAGAIN
 		}
 		w := &lockWaiter{c}
-		if err := waits.add(w, want.owner.table, blocker.owner.table); err != nil {
+		if err := all.add(w, want.owner.table, blocker.owner.table); err != nil {
 			return err
 		}
 		s.waiters[w] = struct{}{}
@@ -146,7 +151,7 @@ func (s *lockSet) acquire(c Caller, waits *lockWaits, list *lockList, want heldL
 		err := c.Block(time.Time{})
 		s.mu.Lock()
 		delete(s.waiters, w)
-		waits.remove(w)
+		all.remove(w)
 		if err != nil {
 			return err
 		}
@@ -167,7 +172,7 @@ func (f *File) SetLock(c Caller, table *FDTable, lock Lock, wait bool) error {
 		return unix.EBADF
 	}
 	s := f.Inode().State().lockSet()
-	return s.acquire(c, &f.at.mount.vfs.waits, &s.records, heldLock{lock, ownerOf(f, table)}, wait)
+	return s.acquire(c, &f.at.mount.vfs.locks, &s.records, heldLock{lock, ownerOf(f, table)}, wait)
 }
 
 // TestLock returns a lock that would make SetLock wait. If lock's type is
@@ -190,18 +195,18 @@ func (f *File) TestLock(table *FDTable, lock Lock) (Lock, bool) {
 
 // Flock is flock(2). As on Linux, changing a lock's type drops it first.
 func (f *File) Flock(c Caller, kind LockType, wait bool) error {
-	s, waits := f.Inode().State().lockSet(), &f.at.mount.vfs.waits
+	s, all := f.Inode().State().lockSet(), &f.at.mount.vfs.locks
 	want := heldLock{Lock{Type: kind, Last: EndOfFile}, lockOwner{file: f}}
-	s.drop(waits, &s.flocks, func(l heldLock) bool { return l.owner == want.owner && l.Type != kind })
-	return s.acquire(c, waits, &s.flocks, want, wait)
+	s.drop(all, &s.flocks, func(l heldLock) bool { return l.owner == want.owner && l.Type != kind })
+	return s.acquire(c, all, &s.flocks, want, wait)
 }
 
-func (s *lockSet) drop(waits *lockWaits, list *lockList, match func(heldLock) bool) {
+func (s *lockSet) drop(all *lockRegistry, list *lockList, match func(heldLock) bool) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	before := len(*list)
-	if *list = slices.DeleteFunc(*list, match); len(*list) < before {
-		s.changed(waits)
+	if all.replace(list, slices.DeleteFunc(*list, match)); len(*list) < before {
+		s.changed(all)
 	}
 }
 
@@ -209,41 +214,52 @@ func (s *lockSet) drop(waits *lockWaits, list *lockList, match func(heldLock) bo
 func (f *File) unlockAll(owner lockOwner) {
 	if s := f.Inode().State().locks.Load(); s != nil {
 		owned := func(l heldLock) bool { return l.owner == owner }
-		s.drop(&f.at.mount.vfs.waits, &s.records, owned)
-		s.drop(&f.at.mount.vfs.waits, &s.flocks, owned)
+		s.drop(&f.at.mount.vfs.locks, &s.records, owned)
+		s.drop(&f.at.mount.vfs.locks, &s.flocks, owned)
 	}
 }
 
-// lockWaits is who waits for whose POSIX lock, to find deadlocks. Its lock is
-// taken under a lockSet's.
-type lockWaits struct {
+// A lockRegistry counts a sandbox's locks, and knows who waits for whose POSIX
+// lock, to find deadlocks. Its mu is taken under a lockSet's.
+type lockRegistry struct {
+	held atomic.Int64
+
 	mu    sync.Mutex
 	edges map[*lockWaiter][2]*FDTable // the waiter's table, and the holder's
 }
 
+// replace changes a list, and frees the room that a much longer one needed.
+func (all *lockRegistry) replace(list *lockList, next lockList) {
+	all.held.Add(int64(len(next) - len(*list)))
+	if cap(next) > 4*(len(next)+1) {
+		next = append(lockList(nil), next...)
+	}
+	*list = next
+}
+
 // add fails with EDEADLK if holder is itself waiting for waiter. Like Linux, it
 // follows one chain of waits, and gives up on a long one.
-func (lw *lockWaits) add(w *lockWaiter, waiter, holder *FDTable) error {
+func (all *lockRegistry) add(w *lockWaiter, waiter, holder *FDTable) error {
 	const longestChain = 12
 	if waiter == nil || holder == nil {
 		return nil
 	}
-	lw.mu.Lock()
-	defer lw.mu.Unlock()
+	all.mu.Lock()
+	defer all.mu.Unlock()
 	for at, steps := holder, 0; at != nil && steps < longestChain; steps++ {
-		if at = lw.awaitedBy(at); at == waiter {
+		if at = all.awaitedBy(at); at == waiter {
 			return unix.EDEADLK
 		}
 	}
-	if lw.edges == nil {
-		lw.edges = map[*lockWaiter][2]*FDTable{}
+	if all.edges == nil {
+		all.edges = map[*lockWaiter][2]*FDTable{}
 	}
-	lw.edges[w] = [2]*FDTable{waiter, holder}
+	all.edges[w] = [2]*FDTable{waiter, holder}
 	return nil
 }
 
-func (lw *lockWaits) awaitedBy(waiter *FDTable) *FDTable {
-	for _, edge := range lw.edges {
+func (all *lockRegistry) awaitedBy(waiter *FDTable) *FDTable {
+	for _, edge := range all.edges {
 		if edge[0] == waiter {
 			return edge[1]
 		}
@@ -251,8 +267,8 @@ func (lw *lockWaits) awaitedBy(waiter *FDTable) *FDTable {
 	return nil
 }
 
-func (lw *lockWaits) remove(w *lockWaiter) {
-	lw.mu.Lock()
-	defer lw.mu.Unlock()
-	delete(lw.edges, w)
+func (all *lockRegistry) remove(w *lockWaiter) {
+	all.mu.Lock()
+	defer all.mu.Unlock()
+	delete(all.edges, w)
 }

@@ -63,3 +63,20 @@ func runAround(types []vfs.LockType, b int64) vfs.Lock {
 	}
 	return run
 }
+
+func TestLocksAreBoundedAcrossFiles(t *testing.T) {
+	w := newWorld(t)
+	w.v.LeaveRoomForLocks(1)
+	a, err := w.Open(w, path("/a"), unix.O_CREAT|unix.O_RDWR, 0o644)
+	w.must(err)
+	b, err := w.Open(w, path("/b"), unix.O_CREAT|unix.O_RDWR, 0o644)
+	w.must(err)
+	defer b.Release()
+	lock := vfs.Lock{Type: unix.F_WRLCK, Last: 9}
+	w.must(a.SetLock(w, nil, lock, false))
+	w.fails(b.SetLock(w, nil, lock, false), unix.ENOLCK)
+	w.fails(b.Flock(w, unix.F_WRLCK, false), unix.ENOLCK)
+	w.fails(a.SetLock(w, nil, vfs.Lock{Type: unix.F_UNLCK, First: 4, Last: 4}, false), unix.ENOLCK)
+	a.Release()
+	w.must(b.SetLock(w, nil, lock, false))
+}

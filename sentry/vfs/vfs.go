@@ -10,7 +10,7 @@ import (
 // A VFS is the files of one sandbox.
 type VFS struct {
 	names *nameCache
-	waits lockWaits
+	locks lockRegistry
 
 	// covers maps a mount point to the mount on it. It is replaced, never
 	// changed, so that a walk reads it without a lock.

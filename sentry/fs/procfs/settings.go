@@ -29,7 +29,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 		return []textfs.Node{
 			textfs.DirOf("fs",
 				textfs.Constant("nr_open", vfs.MaxFDs),
-				textfs.Constant("file-max", vfs.MaxFDs*kernel.MaxTasks),
+				textfs.Constant("file-max", vfs.MaxSlots),
 				textfs.Constant("pipe-max-size", pipe.MaxSize),
 			),
 			textfs.DirOf("kernel",

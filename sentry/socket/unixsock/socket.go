@@ -17,7 +17,6 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
@@ -49,17 +48,13 @@ type Socket struct {
 	backlog    []*Socket
 	maxBacklog int
 	// peerIdentity is SO_PEERCRED. A listener keeps its own there.
-	peerIdentity *identity
+	peerIdentity *unix.Ucred
 }
 
-// An identity is a process as it was when it connected or listened.
-type identity struct {
-	pid         kernel.PID
-	credentials *auth.Credentials
-}
-
-func identityOf(c vfs.Caller) *identity {
-	return &identity{c.(*kernel.Task).Process().PID(), c.Credentials()}
+// identityOf describes a process as it connects or listens.
+func identityOf(c vfs.Caller) *unix.Ucred {
+	who := c.Credentials()
+	return &unix.Ucred{Pid: int32(c.(*kernel.Task).Process().PID()), Uid: uint32(who.EffectiveUID), Gid: uint32(who.EffectiveGID)}
 }
 
 // Socket creates a socket.
@@ -226,8 +221,7 @@ func (s *Socket) Option(o socket.Option) ([]byte, error) {
 		return socket.Bool(listening), nil
 	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_PEERCRED}:
 		if peer != nil {
-			who := peer.credentials
-			return socket.Encode(unix.Ucred{Pid: int32(peer.pid), Uid: uint32(who.EffectiveUID), Gid: uint32(who.EffectiveGID)}), nil
+			return socket.Encode(*peer), nil
 		}
 	}
 	return s.Base.Option(o)

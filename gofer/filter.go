@@ -39,7 +39,7 @@ func fileRules() []filter.Rule {
 		{Syscall: unix.SYS_CLOSE, Why: "release what a request used"},
 		{Syscall: unix.SYS_STATX, Why: "read attributes"},
 		{Syscall: unix.SYS_FSTATFS, Why: "answer statfs, and learn whether a filesystem can be watched"},
-		{Syscall: unix.SYS_READLINKAT, Why: "read a symlink"},
+		{Syscall: unix.SYS_READLINKAT, Why: "read a symlink, and see where an open directory is"},
 		{Syscall: unix.SYS_GETDENTS64, Why: "list a directory"},
 		{Syscall: unix.SYS_LSEEK, Why: "resume a listing"},
 		{Syscall: unix.SYS_MKDIRAT, Why: "create a directory"},

@@ -9,9 +9,17 @@ import "golang.org/x/sys/unix"
 //
 // A request uses at most two, so the first is still open when it has the second.
 type recentDirectories struct {
-	dirs  [8]file
+	dirs  [8]recentDirectory
 	count int
 	place [unix.PathMax]byte
+}
+
+type recentDirectory struct {
+	file
+
+	// entry is the descriptor's symlink in /proc/self/fd, which costs more to look
+	// up than to read. It is NoFD until the directory is used again.
+	entry FD
 }
 
 // directory is export.resolve for a request about a directory's names. Of the
@@ -39,7 +47,7 @@ func (r *recentDirectories) find(e *export, p string, id Identity) (file, bool) 
 	for i := range r.count {
 		if dir := &r.dirs[i]; dir.export == e && dir.path == p && dir.identity() == id && r.inPlace(dir) {
 			r.putFirst(*dir, i)
-			return r.dirs[0], true
+			return r.dirs[0].file, true
 		}
 	}
 	return file{}, false
@@ -48,11 +56,18 @@ func (r *recentDirectories) find(e *export, p string, id Identity) (file, bool) 
 // inPlace reports whether a directory still has its path. Linux spells that from
 // the top of the export's tree of mounts, which is attached nowhere. A directory
 // that has been removed, or moved out of the export, is spelled otherwise.
-func (r *recentDirectories) inPlace(dir *file) bool {
+func (r *recentDirectories) inPlace(dir *recentDirectory) bool {
 	if dir.path == "" {
 		return true
 	}
-	n, err := unix.Readlinkat(unix.AT_FDCWD, dir.link(), r.place[:])
+	if dir.entry == NoFD {
+		fd, err := unix.Openat(unix.AT_FDCWD, dir.link(), unix.O_PATH|unix.O_NOFOLLOW|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return false
+		}
+		dir.entry = FD(fd)
+	}
+	n, err := unix.Readlinkat(int(dir.entry), "", r.place[:])
 	return err == nil && n > 0 && n < len(r.place) && r.place[0] == '/' && string(r.place[1:n]) == dir.path
 }
 
@@ -62,15 +77,16 @@ func (r *recentDirectories) keep(dir *file) {
 		r.count++
 	} else {
 		oldest := &r.dirs[r.count-1]
+		oldest.entry.Close()
 		oldest.kept = false
 		oldest.close()
 	}
 	dir.kept = true
-	r.putFirst(*dir, r.count-1)
+	r.putFirst(recentDirectory{*dir, NoFD}, r.count-1)
 }
 
 // putFirst makes room at the front by overwriting the i'th directory.
-func (r *recentDirectories) putFirst(dir file, i int) {
+func (r *recentDirectories) putFirst(dir recentDirectory, i int) {
 	copy(r.dirs[1:], r.dirs[:i])
 	r.dirs[0] = dir
 }

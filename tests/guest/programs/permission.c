@@ -69,7 +69,7 @@ TEST(ordinary_users) {
   put_file("f", "");
   OK(chown("f", geteuid(), getegid()));
   FAILS(chown("f", geteuid() + 1, -1), EPERM);
-  FAILS(chown("f", -1, 54321), EPERM);
+  FAILS(chown("f", -1, 65431), EPERM);
   FAILS(mknod("null", S_IFCHR | 0666, 0x103), EPERM);
   FAILS(chroot("."), EPERM);
 }

@@ -53,6 +53,7 @@ func (p *systrap) NewAddressSpace() (platform.AddressSpace, platform.Thread, err
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.failure = nil
+	p.endSplit() // loading a program is mostly orders
 	var s *stub
 	for s == nil || s.dead {
 		if len(p.spare) == 0 {

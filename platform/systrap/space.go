@@ -74,6 +74,14 @@ func (as *space) Release() {
 			s.thread.onDeath = nil
 		}
 	}
+	if !as.dead && !as.p.split && as.p.cores > 1 {
+		// Freeing its memory is slow, and this core is about to run whoever waited.
+		for _, s := range as.slots {
+			if s != nil && s.pid != 0 {
+				as.p.move(s, currentCore())
+			}
+		}
+	}
 	as.p.kill(as)
 }
 

@@ -106,7 +106,7 @@ func (p *systrap) enlist(s *stub) {
 	s.setWait(waitBySpinning)
 	if p.loiterer == s {
 		p.loiterer = nil
-	} else if len(p.active) >= p.cores-1 {
+	} else if len(p.active)+1 >= p.cores-1 {
 		p.dismiss(p.loiterer)
 	}
 	// The host would rather keep a waker and its wakee together.

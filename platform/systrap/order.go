@@ -14,7 +14,7 @@ func (p *systrap) give(s *stub, kind turn, call host.Call) {
 	case kind == turnClone:
 		p.endSplit() // or the child would inherit its parent's cores
 	case kind == turnCall:
-		p.streak = 0
+
 		p.book(-orderCost)
 	}
 	s.box.call = call

@@ -39,21 +39,21 @@ type core int32
 const anyCore core = -1
 
 const (
-	minStreak, maxStreak = 8, 2048
-	quickSyscall         = 60 * time.Microsecond // from one to the next, rings included
+	minStreak, maxStreak = 4, 2048
+	quickSyscall         = 100 * time.Microsecond // from one to the next, rings included
 
 	// The account, in time saved or lost.
 	ringCost  = 10 * time.Microsecond
-	orderCost = 15 * time.Microsecond // its notification leaves a core to be woken
+	orderCost = 0 * time.Microsecond // its notification leaves a core to be woken
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
 	// spareCoreDiscount divides the cost of a wait that keeps no stub from a core.
-	spareCoreDiscount = 8
+	spareCoreDiscount = 16
 
 	// spinTime bounds a worker's wait, and spinCycles, in time-stamp ticks, a stub's.
-	spinTime   = 150 * time.Microsecond
-	spinCycles = 500_000
+	spinTime   = 500 * time.Microsecond
+	spinCycles = 1_200_000
 
 	// listenEvery is how often a polling worker looks for rings.
 	listenEvery = 15 * time.Microsecond

@@ -9,13 +9,9 @@ import (
 
 // give hands s an order, and does not wait.
 func (p *systrap) give(s *stub, kind turn, call host.Call) {
-	switch {
-	case s.thread == nil:
-	case kind == turnClone:
-		p.endSplit() // or the child would inherit its parent's cores
-	case kind == turnCall:
-
-		p.book(-orderCost)
+	if kind == turnClone && s.thread != nil {
+		p.endSplit()
+		p.avoid(s, anyCore) // or the child would inherit that
 	}
 	s.box.call = call
 	if kind == turnCall || kind == turnClone {

@@ -61,7 +61,7 @@ func (r *runner) Sleep() {
 	}
 	r.sleeping = true
 	if t := r.thread; t != nil && !t.released {
-		t.attentive = false
+		t.attentive, t.awakeSince = false, 0
 		p.rest(t.stub)
 	}
 	p.mu.Unlock()

@@ -78,7 +78,7 @@ func (as *space) Release() {
 		// Freeing its memory is slow, and this core is about to run whoever waited.
 		for _, s := range as.slots {
 			if s != nil && s.pid != 0 {
-				as.p.move(s, currentCore())
+				as.p.avoid(s, currentCore())
 			}
 		}
 	}

@@ -3,9 +3,6 @@ package systrap
 import (
 	"slices"
 	"time"
-	"unsafe"
-
-	"golang.org/x/sys/unix"
 )
 
 // A ring costs two context switches. When syscalls come thick and fast it is
@@ -28,15 +25,8 @@ type spinner struct {
 	credit, profit time.Duration
 	lastListen     time.Duration
 
-	allCores unix.CPUSet
-	moved    []*stub // kept off the worker's core
-	loiterer *stub   // its task sleeps, but it still spins, in case that is brief
+	loiterer *stub // its task sleeps, but it still spins, in case that is brief
 }
-
-// core is a host processor's number.
-type core int32
-
-const anyCore core = -1
 
 const (
 	minStreak, maxStreak = 4, 2048
@@ -44,7 +34,6 @@ const (
 
 	// The account, in time saved or lost.
 	ringCost  = 10 * time.Microsecond
-	orderCost = 0 * time.Microsecond // its notification leaves a core to be woken
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
@@ -58,16 +47,12 @@ const (
 	// listenEvery is how often a polling worker looks for rings.
 	listenEvery = 15 * time.Microsecond
 
-	maxPolled, maxMoved = 8, 32
+	maxPolled = 8
 )
 
 func pause()
-func currentCore() core
 
-func (s *spinner) init() error {
-	s.epoch, s.needed = time.Now(), minStreak
-	return unix.SchedGetaffinity(0, &s.allCores)
-}
+func (s *spinner) init() { s.epoch, s.needed = time.Now(), minStreak }
 
 func (s *spinner) now() time.Duration { return time.Since(s.epoch) }
 
@@ -75,8 +60,8 @@ func (s *spinner) book(amount time.Duration) {
 	s.credit, s.profit = min(s.credit+amount, maxCredit), s.profit+amount
 }
 
-// considerSplit is called before a stub resumes the guest.
-func (p *systrap) considerSplit() {
+// place is called before t resumes. It splits the cores, if that has been earned.
+func (p *systrap) place(t *thread) {
 	if p.split || p.cores < 2 {
 		return
 	}
@@ -85,7 +70,10 @@ func (p *systrap) considerSplit() {
 		p.streak = 0
 	}
 	p.lastResume = now
-	if p.streak < p.needed || p.listening || len(p.active) >= maxPolled {
+	computes := func(s *stub) bool { return s.turn == turnResume && now-s.thread.resumed > worthACore }
+	crowded := len(p.active)+2 > p.cores && slices.ContainsFunc(p.active, computes)
+	if p.streak < p.needed || p.listening || len(p.active) >= maxPolled || crowded {
+		p.spread(t, now)
 		return
 	}
 	p.split, p.credit, p.profit = true, splitCost, -splitCost
@@ -110,28 +98,13 @@ func (p *systrap) enlist(s *stub) {
 		p.dismiss(p.loiterer)
 	}
 	// The host would rather keep a waker and its wakee together.
-	if here := currentCore(); s.avoids != here {
-		if s.avoids == anyCore {
-			p.moved = append(p.moved, s)
-		}
-		p.move(s, here)
-	}
+	p.avoid(s, currentCore())
 }
 
 func (s *stub) setWait(how waitBy) {
 	if s.waitBy != how {
 		s.waitBy = how
 		s.box.waitBy.Store(how)
-	}
-}
-
-func (p *systrap) move(s *stub, avoid core) {
-	cores := p.allCores
-	if s.avoids = avoid; avoid != anyCore {
-		cores.Clear(int(avoid))
-	}
-	if !s.dead {
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETAFFINITY, uintptr(s.pid), unsafe.Sizeof(cores), uintptr(unsafe.Pointer(&cores)))
 	}
 }
 
@@ -170,10 +143,7 @@ func (p *systrap) endSplit() {
 	for _, s := range p.active {
 		s.setWait(waitByRinging)
 	}
-	for _, s := range p.moved {
-		p.move(s, anyCore)
-	}
-	p.moved = slices.Delete(p.moved, 0, len(p.moved))
+	p.undoMoves()
 }
 
 // poll is listen for split cores. A worker also stops for a runnable task; a

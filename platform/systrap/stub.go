@@ -260,6 +260,7 @@ func (p *systrap) bury(s *stub) {
 	s.dead = true
 	p.forgetRing(s)
 	p.excuse(s)
+	p.avoid(s, anyCore)
 	was := s.turn
 	if p.deactivate(s); was == turnResume {
 		p.schedule(s.thread.runner)

@@ -52,6 +52,7 @@ type systrap struct {
 	pool
 	scheduler
 	spinner
+	placement
 	watchdog
 }
 
@@ -69,7 +70,8 @@ func New() (platform.Platform, error) {
 	}
 	p := &systrap{arena: arena, cores: runtime.NumCPU(), stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
 	p.changed.L = &p.mu
-	if err := p.spinner.init(); err != nil {
+	p.spinner.init()
+	if err := unix.SchedGetaffinity(0, &p.allCores); err != nil {
 		return nil, fmt.Errorf("list the host's processors: %w", err)
 	}
 	p.watchdog.init()
@@ -121,7 +123,7 @@ func HostCalls() []filter.Rule {
 	return append([]filter.Rule{
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, "hear a stub ring"),
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, "answer a stub"),
-		{Syscall: unix.SYS_SCHED_SETAFFINITY, Why: "keep stubs off the core that polls them"},
+		{Syscall: unix.SYS_SCHED_SETAFFINITY, Why: "keep stubs off a core that is taken"},
 		{Syscall: unix.SYS_PPOLL, Why: "wait for a ring or a stub's death"},
 		{Syscall: unix.SYS_READ, Why: "clear the notice of a stub's death"},
 		{Syscall: unix.SYS_WRITE, Why: "give notice of a stub's death"},

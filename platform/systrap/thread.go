@@ -1,6 +1,8 @@
 package systrap
 
 import (
+	"time"
+
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
@@ -27,6 +29,11 @@ type thread struct {
 	interrupted bool
 	released    bool
 	onDeath     func()
+
+	// Also guarded by p.mu: where and when it last resumed, and when it first did
+	// so after sleeping.
+	core                core
+	resumed, awakeSince time.Duration
 }
 
 // newThread gives s the frame that starts a thread and installs its signal stack.
@@ -66,7 +73,7 @@ func (t *thread) run(r *runner) platform.Trap {
 		return platform.Trap{Kind: platform.TrapDead}
 	}
 	t.runner, r.thread = r, t
-	p.considerSplit()
+	p.place(t)
 	b := p.handOver(s, turnResume)
 	if t.interrupted { // while storeRegisters waited
 		p.interrupt(s)

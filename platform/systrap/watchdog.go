@@ -78,6 +78,7 @@ func (p *systrap) watch() {
 			if neglected && (stuck || p.busy < p.cores/2) {
 				p.startWorker()
 			}
+			p.expireMoves()
 			for s := range p.overdue {
 				p.chase(s)
 			}

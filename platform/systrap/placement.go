@@ -1,0 +1,88 @@
+package systrap
+
+import (
+	"slices"
+	"time"
+	"unsafe"
+
+	"golang.org/x/sys/unix"
+)
+
+// Each answer brings its stub to the worker's core. That is what makes a ring
+// cheap, but it also gathers busy threads on one core faster than the host
+// spreads them. So a stub can be told to avoid a core, for a short while.
+type placement struct {
+	allCores unix.CPUSet
+	moved    []*stub // those that avoid a core
+}
+
+// core is a host processor's number.
+type core int32
+
+const anyCore core = -1
+
+const (
+	// worthACore is how long a thread must have gone without sleeping before it is
+	// worth waking an idle core for. Threads that take turns never get there.
+	worthACore = 400 * time.Microsecond
+
+	// moveLasts bounds how long a thread that makes no syscalls is kept off a core.
+	moveLasts = 3 * time.Millisecond
+
+	maxMoved = 32
+)
+
+func currentCore() core
+
+// avoid keeps s off one core, or with anyCore off none.
+func (p *systrap) avoid(s *stub, c core) {
+	if s.avoids == c {
+		return
+	}
+	cores := p.allCores
+	if c == anyCore {
+		i := slices.Index(p.moved, s)
+		p.moved = slices.Delete(p.moved, i, i+1)
+	} else if cores.Clear(int(c)); s.avoids == anyCore {
+		p.moved = append(p.moved, s)
+	}
+	s.avoids = c
+	if !s.dead {
+		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETAFFINITY, uintptr(s.pid), unsafe.Sizeof(cores), uintptr(unsafe.Pointer(&cores)))
+	}
+}
+
+// spread is called before t resumes, while cores are not split. It sends t
+// elsewhere if another busy thread has this core and some core has none.
+func (p *systrap) spread(t *thread, now time.Duration) {
+	s, here := t.stub, currentCore()
+	if t.awakeSince == 0 {
+		t.awakeSince = now
+	}
+	busyHere := func(other *stub) bool {
+		return other.turn == turnResume && other.thread.core == here && now-other.thread.awakeSince > worthACore
+	}
+	t.core, t.resumed = here, now
+	if len(p.active) < p.cores && len(p.moved) < maxMoved && now-t.awakeSince > worthACore && slices.ContainsFunc(p.active, busyHere) {
+		p.avoid(s, here)
+		t.core = anyCore
+	} else if s.avoids == here {
+		p.avoid(s, anyCore)
+	}
+}
+
+// expireMoves leaves the host to place the threads that have been quiet.
+func (p *systrap) expireMoves() {
+	now := p.now()
+	for _, s := range slices.Backward(p.moved) {
+		if !p.split && (s.thread == nil || now-s.thread.resumed > moveLasts) {
+			p.avoid(s, anyCore)
+		}
+	}
+}
+
+func (p *systrap) undoMoves() {
+	for len(p.moved) > 0 {
+		p.avoid(p.moved[len(p.moved)-1], anyCore)
+	}
+}

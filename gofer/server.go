@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/breather"
 )
 
 // A server is what the gofer's lanes share.
@@ -33,7 +35,10 @@ type call struct {
 // serve answers the requests on one lane until it fails.
 func (s *server) serve(lane transport) error {
 	c := call{server: s, reply: make([]byte, 0, maxMessage), scratch: make([]byte, maxMessage)}
-	for {
+	for breath := new(breather.Breather); ; {
+		if breath.Due() {
+			breath.Breathe()
+		}
 		c.reply, c.replyFD = appendFixed(c.reply[:0], new(status)), NoFD
 		message, fd, err := lane.receive(c.scratch)
 		switch err {

@@ -3,6 +3,7 @@ package systrap
 import (
 	"iter"
 
+	"github.com/redoubt-sandbox/redoubt/internal/breather"
 	"github.com/redoubt-sandbox/redoubt/platform"
 )
 
@@ -108,12 +109,17 @@ func (p *systrap) work() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.starting = false
+	var breath breather.Breather
 	for {
 		switch {
 		case len(p.runnable) > 0:
 			p.runNext()
 		case p.listening || p.closed:
 			return
+		case breath.Due():
+			p.mu.Unlock()
+			breath.Breathe()
+			p.mu.Lock()
 		case p.split:
 			p.poll(true)
 		default:

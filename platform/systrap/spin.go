@@ -45,7 +45,7 @@ const (
 	spinCycles = 1_200_000
 
 	// listenEvery is how often a polling worker looks for rings.
-	listenEvery = 15 * time.Microsecond
+	listenEvery = 50 * time.Microsecond
 
 	maxPolled = 8
 )

@@ -6,6 +6,7 @@ import (
 	"io"
 	"os"
 	"runtime"
+	"slices"
 	"syscall"
 
 	"golang.org/x/sys/unix"
@@ -14,12 +15,12 @@ import (
 	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
 )
 
-// Config is what one gofer serves. It can travel as JSON.
+// Config is what one gofer serves.
 type Config struct {
 	Exports []Export
 
 	// NoDoorbell makes every request wait on a socket.
-	NoDoorbell bool `json:",omitempty"`
+	NoDoorbell bool
 }
 
 // An Export is a host directory, with the mounts beneath it, or a single file.
@@ -31,17 +32,25 @@ type Export struct {
 	// Hide lists paths relative to HostPath, which need not exist. Each seems
 	// absent and cannot be created, and the directories above it cannot be
 	// renamed. What it leads to at start-up stays hidden under any other name.
-	Hide []string `json:",omitempty"`
+	Hide []string
 
 	// PublicOnly serves no more than any user of the host could read, whoever
 	// started the gofer. It goes with ReadOnly.
-	PublicOnly bool `json:",omitempty"`
+	PublicOnly bool
 }
 
 // fileCapabilities let the gofer act for any guest user, whose rights the Sentry
 // checks. In a user namespace they reach only the invoking user's own files.
 func fileCapabilities() []uintptr {
 	return []uintptr{unix.CAP_CHOWN, unix.CAP_DAC_OVERRIDE, unix.CAP_FOWNER, unix.CAP_FSETID}
+}
+
+// capabilities leaves out those for changing files if nothing can be changed.
+func (c Config) capabilities() []uintptr {
+	if slices.ContainsFunc(c.Exports, func(e Export) bool { return !e.ReadOnly }) {
+		return fileCapabilities()
+	}
+	return []uintptr{unix.CAP_DAC_OVERRIDE}
 }
 
 // ProcessAttributes says how to start the process that will call Serve.
@@ -94,6 +103,9 @@ func Socketpair() ([2]int, error) {
 // should wait for it, and the gofer should not hold the user's standard streams.
 func Serve(socket int, config Config) error {
 	s, err := isolate(config.Exports)
+	if err == nil {
+		err = confine.KeepCapabilities(config.capabilities()...)
+	}
 	var o *opening
 	if err == nil {
 		o, err = s.openLanes(socketTransport(socket), !config.NoDoorbell)
@@ -128,9 +140,6 @@ type opening struct {
 
 // openLanes makes the lanes, and finishes confining the process.
 func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, error) {
-	if err := confine.KeepCapabilities(fileCapabilities()...); err != nil {
-		return nil, err
-	}
 	o := &opening{lanes: []transport{first}, hello: hello{MustPoll: listenerOutlivesGofer()}}
 	var last socketTransport
 	for range laneCount - 1 {

@@ -31,7 +31,7 @@ const (
 	refusal         = 64
 	copyInstruction = 128
 
-	interruptSignal = int(host.InterruptSignal)
+	interruptSignal = host.InterruptSignal
 )
 
 // A turn says who acts next and, if it is the stub, what it does.

@@ -81,7 +81,7 @@ func New() (platform.Platform, error) {
 	b := p.source.birth
 	_, fd, err := arena.Start(host.Source{
 		Handled: []unix.Signal{
-			unix.SIGSYS, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP, host.InterruptSignal,
+			unix.SIGSYS, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP, interruptSignal,
 		},
 		Filter:    filter.Compile(stubRules(arena.Code), filter.Trap),
 		Listener:  true,

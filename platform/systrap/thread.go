@@ -132,7 +132,7 @@ func (t *thread) Interrupt() {
 
 // interrupt sets a deadline, because the guest can mask the signal through rt_sigreturn.
 func (p *systrap) interrupt(s *stub) {
-	s.pid.Signal(host.InterruptSignal)
+	s.pid.Signal(interruptSignal)
 	p.expect(s)
 }
 

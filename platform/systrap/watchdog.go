@@ -1,10 +1,6 @@
 package systrap
 
-import (
-	"time"
-
-	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
-)
+import "time"
 
 // The watchdog adds a worker when the others are held up in long syscalls, and
 // kills stubs that do not answer. It ticks only while there is something to
@@ -62,7 +58,7 @@ func (p *systrap) chase(s *stub) {
 	if ticks := p.overdue[s]; ticks > p.patience {
 		p.kill(s.space)
 	} else if s.turn == turnResume && ticks&(ticks-1) == 0 {
-		s.pid.Signal(host.InterruptSignal)
+		s.pid.Signal(interruptSignal)
 	}
 }
 

@@ -42,6 +42,7 @@ func kernelCalls() []filter.Rule {
 		{Syscall: unix.SYS_FDATASYNC, Why: "flush a file's data"},
 		{Syscall: unix.SYS_MEMFD_CREATE, Why: "back a file in memory, or shared memory"},
 		fcntl(unix.F_ADD_SEALS, "seal a file in memory"),
+		fcntl(unix.F_DUPFD_CLOEXEC, "grow the descriptor table ahead of need"),
 		fcntl(unix.F_GETFL, "see what a standard stream allows"),
 		{
 			Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_SETFL), filter.IsInt(2, unix.O_RDWR|unix.O_NONBLOCK)),

@@ -33,7 +33,7 @@ const (
 	quickSyscall         = 100 * time.Microsecond // from one to the next, rings included
 
 	// The account, in time saved or lost.
-	ringCost  = 10 * time.Microsecond
+	ringCost  = 16 * time.Microsecond
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
@@ -154,7 +154,7 @@ func (p *systrap) poll(worker bool) {
 	for _, s := range watched {
 		s.slab.pin()
 	}
-	discount := time.Duration(1)
+	discount := time.Duration(2)
 	if len(watched) > 0 && len(watched) < p.cores {
 		discount = spareCoreDiscount
 	}

@@ -9,10 +9,14 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer"
 )
 
-// maxIdle bounds the descriptors kept for files that the guest has closed. It
-// fits the table that the Sentry starts with: each doubling of that waits out an
-// RCU grace period, which costs as much as several hundred opens.
-const maxIdle = 384
+const (
+	// maxIdle bounds the descriptors kept for files that the guest has closed.
+	maxIdle = 4096
+
+	// crowded is the number at which the table that the Sentry starts with is
+	// about to run out.
+	crowded = 256
+)
 
 // A descriptor is a host descriptor of a regular file, which all opens of that
 // file with the same access share. None of them uses its offset but Append.
@@ -40,6 +44,7 @@ type descriptor struct {
 type descriptorPool struct {
 	open, limit int
 	idle        list.List // the longest idle first
+	grown       bool
 }
 
 // roomForDescriptor reports whether the budget allows one more.
@@ -71,8 +76,21 @@ func (n *inode) adopt(fd gofer.FD, access gofer.Access, lower bool) *descriptor 
 	}
 	d := &descriptor{inode: n, fd: fd, access: access, lower: lower, users: 1}
 	n.descriptors[access] = d
-	n.fs.host.descriptors.open++
+	pool := &n.fs.host.descriptors
+	if pool.open++; pool.open >= crowded && !pool.grown {
+		pool.grown = true
+		go growTable(min(2*maxIdle-1, pool.limit))
+	}
 	return d
+}
+
+// growTable makes room for descriptors up to highest. Each growth of a shared
+// table waits out an RCU grace period, which costs as much as several hundred
+// opens, so it is done once, and where nobody waits for it.
+func growTable(highest int) {
+	if fd, err := unix.FcntlInt(0, unix.F_DUPFD_CLOEXEC, highest); err == nil {
+		unix.Close(fd)
+	}
 }
 
 func (d *descriptor) hold() *descriptor {

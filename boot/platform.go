@@ -3,10 +3,12 @@ package boot
 import (
 	"errors"
 	"fmt"
+	"runtime/debug"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/platform/ptrace"
 	"github.com/redoubt-sandbox/redoubt/platform/systrap"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
 
 // Platform names a platform. The empty name is Systrap where that can run, and
@@ -29,6 +31,8 @@ func (p Platform) Check() error {
 
 // startPlatform leaves the name of the one that it started in the Config.
 func (s *sentry) startPlatform() (platform.Platform, error) {
+	// Each task may hold a host thread, and Go dies past its own limit of 10,000.
+	debug.SetMaxThreads(2 * kernel.MaxTasks)
 	if s.config.Platform != Ptrace {
 		p, err := systrap.New()
 		switch {

@@ -45,6 +45,7 @@ func buildImage(t *kernel.Task, p Program, main, interpreter *executable, s star
 		b.caller.MaxStack = min(b.caller.MaxStack, maxSecureStack)
 	}
 	if err := b.fill(p, main, interpreter, s); err != nil {
+		thread.Release()
 		memory.Release()
 		return nil, err
 	}

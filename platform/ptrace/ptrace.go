@@ -4,7 +4,7 @@
 //
 // Only the host thread that attached to a stub may trace it. So each Runner has
 // a host thread of its own, and attaches to a stub when it first runs it. Until
-// then the stub waits in its own code, with every signal blocked.
+// then the stub waits in its own code.
 package ptrace
 
 import (

@@ -53,6 +53,10 @@ func (t *thread) fail() error {
 func (t *thread) Registers() *platform.Registers { return &t.registers }
 
 func (t *thread) Run(platform.Runner) *platform.Trap {
+	// An interrupt would kill a stub that has no tracer yet.
+	if !t.attached && t.takeOver() != nil {
+		_ = t.fail()
+	}
 	t.p.mu.Lock()
 	dead, interrupted := t.dead, t.interrupted
 	t.running = !dead && !interrupted
@@ -78,18 +82,18 @@ func (t *thread) Run(platform.Runner) *platform.Trap {
 	return &t.trap
 }
 
+// takeOver attaches for good.
+func (t *thread) takeOver() error {
+	if err := t.attach(); err != nil {
+		return err
+	}
+	t.attached = true
+	var none uint64
+	return t.request(unix.PTRACE_SETSIGMASK, unsafe.Sizeof(none), unsafe.Pointer(&none))
+}
+
 // prepare loads the thread into its stub.
 func (t *thread) prepare() error {
-	if !t.attached {
-		if err := t.attach(); err != nil {
-			return err
-		}
-		t.attached = true
-		var none uint64
-		if err := t.request(unix.PTRACE_SETSIGMASK, unsafe.Sizeof(none), unsafe.Pointer(&none)); err != nil {
-			return err
-		}
-	}
 	if t.fpChanged {
 		t.fpChanged = false
 		if err := t.transferFPState(unix.PTRACE_SETREGSET); err != nil {

@@ -34,10 +34,24 @@ func (t *thread) proceed(request uintptr) (stop int32, err error) {
 	return change.Status, nil
 }
 
-func (t *thread) attach() error {
+// seize takes the lock, since a reaped stub's PID may be another's. Every other
+// request fails unless this host thread traces that PID.
+func (t *thread) seize() error {
 	const options = unix.PTRACE_O_TRACESYSGOOD | unix.PTRACE_O_EXITKILL
+	t.p.mu.Lock()
+	defer t.p.mu.Unlock()
+	if t.dead {
+		return platform.ErrDead
+	}
 	if _, _, errno := unix.RawSyscall6(unix.SYS_PTRACE, unix.PTRACE_SEIZE, uintptr(t.pid), 0, options, 0, 0); errno != 0 {
 		return errno
+	}
+	return nil
+}
+
+func (t *thread) attach() error {
+	if err := t.seize(); err != nil {
+		return err
 	}
 	_, err := t.proceed(unix.PTRACE_INTERRUPT)
 	return err

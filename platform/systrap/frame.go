@@ -114,7 +114,8 @@ func (t *thread) loadRegisters() platform.Trap {
 	r.Cs, r.Ss = uint64(t.frame.cs), uint64(t.frame.ss)
 	info := t.frame.info
 	trap := info.Trap(r)
-	if trap.Signal == unix.SIGILL && r.Rip == uint64(t.p.arena.Code)+refusal {
+	// A single step goes no further into the stub than its entry.
+	if at := r.Rip - uint64(t.p.arena.Code); trap.Signal == unix.SIGILL && at == refusal || trap.Signal == unix.SIGTRAP && at == lightEntry {
 		const resumeFlag = 1 << 16 // which the fault set
 		t.usesLight, r.Eflags = true, r.Eflags&^resumeFlag
 		return patchedSyscall(r, r.R11)

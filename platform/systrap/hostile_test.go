@@ -13,6 +13,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // shared is one platform for all tests, since it reaps all of the process's children.
@@ -112,6 +113,45 @@ func TestUnorderedHostCallIsFatal(t *testing.T) {
 		})
 	}
 	checkStillWorks(t)
+}
+
+func TestOrderedDescriptorOutlivesAForgedReport(t *testing.T) {
+	withThread(t, nil, func(th *thread, _ platform.Runner) {
+		p, s := th.p, th.stub
+		fd, err := unix.MemfdCreate("lent", 0)
+		if err != nil {
+			t.Error(err)
+			return
+		}
+		defer unix.Close(fd)
+		p.mu.Lock()
+		defer p.mu.Unlock()
+		// The stub stands still, while a sibling reports for it.
+		forge := func() (lent uint64) {
+			call := host.NewCall(unix.SYS_MMAP, codeAt, platform.PageSize, unix.PROT_READ, unix.MAP_SHARED, uint64(fd))
+			if err := s.loans.lend(&call); err != nil {
+				t.Error(err)
+			}
+			p.activate(s, turnCall)
+			p.reported(s)
+			return call.Args[4]
+		}
+		lent := forge()
+		if _, err := unix.FcntlInt(uintptr(lent), unix.F_GETFD, 0); err != nil || lent == uint64(fd) {
+			t.Errorf("the order named descriptor %d for %d, which could be reused (%v)", lent, fd, err)
+		}
+		if forge(); !s.dead {
+			t.Error("a stub can pile up descriptors")
+		}
+	})
+}
+
+func TestReleasingASpaceFreesItsThreadsMailboxes(t *testing.T) {
+	withThread(t, nil, func(th *thread, _ platform.Runner) {
+		if th.stub.space.Release(); !th.released {
+			t.Error("the thread still holds its mailbox")
+		}
+	})
 }
 
 func TestScribblingOnTheMailboxHarmsOnlyTheGuest(t *testing.T) {

@@ -35,7 +35,7 @@ type notificationID uint64
 type response struct {
 	id    notificationID
 	value int64
-	_     int32
+	errno int32 // negated
 	flags uint32
 }
 
@@ -66,10 +66,12 @@ func (l *listener) receive(n *notification) bool {
 
 // send answers a notification. If its stub was stopped or frozen meanwhile, the
 // answer is lost, and the stub will make the same call again.
-func (l *listener) send(r response) {
-	for errno := unix.EINTR; errno == unix.EINTR; {
+func (l *listener) send(r response) (delivered bool) {
+	errno := unix.EINTR
+	for errno == unix.EINTR {
 		_, _, errno = unix.RawSyscall(unix.SYS_IOCTL, uintptr(l.fd), unix.SECCOMP_IOCTL_NOTIF_SEND, uintptr(unsafe.Pointer(&r)))
 	}
+	return errno == 0
 }
 
 // pending reports whether receive would return at once.

@@ -29,6 +29,9 @@ func (p *systrap) order(s *stub, kind turn, call host.Call) (uint64, error) {
 	if s.dead {
 		return 0, platform.ErrDead
 	}
+	if err := s.loans.lend(&call); err != nil {
+		return 0, err
+	}
 	p.give(s, kind, call)
 	p.awaitReport(s, s)
 	if s.dead {

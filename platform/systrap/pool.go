@@ -34,6 +34,7 @@ func (p *systrap) tendPool() {
 		if !child.waiting() {
 			return
 		}
+		p.excuse(child)
 		p.forking, p.spare = nil, append(p.spare, child)
 	}
 	p.spare = slices.DeleteFunc(p.spare, func(s *stub) bool { return s.dead })
@@ -46,6 +47,7 @@ func (p *systrap) tendPool() {
 		return
 	}
 	p.forking, p.source.box.birth = child, child.birth
+	p.expect(child)
 	p.give(p.source, turnClone, host.NewCall(unix.SYS_CLONE, host.CloneProcess))
 }
 

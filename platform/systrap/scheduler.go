@@ -2,6 +2,7 @@ package systrap
 
 import (
 	"iter"
+	"time"
 
 	"github.com/redoubt-sandbox/redoubt/internal/breather"
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -169,11 +170,14 @@ func (p *systrap) stopListening() {
 	}
 }
 
+// longAwait is when it is worth waking another worker for the runners that wait.
+const longAwait = 200 * time.Microsecond
+
 // await waits for stubs without yielding, because its caller may hold locks
 // that other runners want. It listens for itself unless another does.
 func (p *systrap) await(done func() bool) {
 	p.awaiting++
-	for !done() {
+	for start := p.now(); !done(); {
 		if p.listening {
 			p.changed.Wait()
 			continue
@@ -183,8 +187,8 @@ func (p *systrap) await(done func() bool) {
 		} else {
 			p.listen(true)
 		}
-		if len(p.runnable) > 0 {
-			p.dispatch()
+		if len(p.runnable) > 0 && (p.busy == 0 || p.now()-start > longAwait) && !done() {
+			p.startWorker()
 		}
 	}
 	p.awaiting--

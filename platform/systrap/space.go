@@ -71,7 +71,7 @@ func (as *space) Release() {
 	defer as.p.mu.Unlock()
 	for _, s := range as.slots {
 		if s != nil && s.thread != nil {
-			s.thread.onDeath = nil
+			s.thread.release()
 		}
 	}
 	if !as.dead && !as.p.split && as.p.cores > 1 {
@@ -91,7 +91,12 @@ func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, nex
 	}
 	as.p.mu.Lock()
 	defer as.p.mu.Unlock()
-	found, err := as.p.order(on.(*thread).stub, turnSwap, host.NewCall(0, uint64(addr), uint64(old), uint64(next)))
+	t := on.(*thread)
+	found, err := as.p.order(t.stub, turnSwap, host.NewCall(0, uint64(addr), uint64(old), uint64(next)))
+	if err == nil && t.frame == nil && t.stub.box.frame.Load() != 0 {
+		as.p.kill(as) // it faulted, which in its handler would have been fatal too
+		return 0, platform.ErrDead
+	}
 	return uint32(found), err
 }
 
@@ -132,12 +137,14 @@ func (as *space) NewThread(on platform.Thread) (platform.Thread, error) {
 }
 
 // retire keeps or kills a stub whose thread has been released.
-func (as *space) retire(s *stub) {
+// One that came the light way is not used again: it has signals unblocked, so a
+// late interrupt could overwrite its next frame.
+func (as *space) retire(s *stub, light bool) {
 	switch {
 	case s.reaped:
 		s.slab.giveBack()
-	case s.dead:
-	case s == as.leader || len(as.idle) < maxIdle:
+	case s.dead, light && s == as.leader:
+	case s == as.leader || !light && len(as.idle) < maxIdle:
 		as.idle = append(as.idle, s)
 	default:
 		s.pid.Signal(unix.SIGKILL)

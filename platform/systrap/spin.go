@@ -37,8 +37,9 @@ const (
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
-	// spareCoreDiscount divides the cost of a wait that keeps no stub from a core.
-	spareCoreDiscount = 16
+	// A wait costs less than its length, since rings would not use the cores fully
+	// either, and little if it keeps no stub from a core.
+	crowdedDiscount, spareCoreDiscount = 2, 16
 
 	// spinTime bounds a worker's wait, and spinCycles, in time-stamp ticks, a stub's.
 	spinTime   = 500 * time.Microsecond
@@ -154,8 +155,8 @@ func (p *systrap) poll(worker bool) {
 	for _, s := range watched {
 		s.slab.pin()
 	}
-	discount := time.Duration(2)
-	if len(watched) > 0 && len(watched) < p.cores {
+	discount := time.Duration(crowdedDiscount)
+	if len(p.active) > 0 && len(p.active) < p.cores {
 		discount = spareCoreDiscount
 	}
 	start := p.now()

@@ -42,6 +42,8 @@ type stub struct {
 	orders     [2]host.Call
 	orderCount int
 	attempts   int
+	cloned     bool
+	loans      loans
 }
 
 const (
@@ -66,7 +68,7 @@ func (p *systrap) conceive(in *space, slot int) (*stub, error) {
 	box, offset := p.slab.take()
 	s := &stub{
 		space: in, slot: slot, address: p.arena.Free + platform.Addr(slot)*mailboxSize,
-		box: box, slab: p.slab, fresh: true, turn: turnBirth, avoids: anyCore,
+		box: box, slab: p.slab, fresh: true, turn: turnBirth, avoids: anyCore, loans: loans{noLoan, noLoan},
 	}
 	// The global generator is ChaCha8 with a seed from the host.
 	s.birth = birth{header: uint64(s.address) + stackTop, offset: offset, password: rand.Uint64(), fd: uint64(s.slab.fd)}
@@ -80,7 +82,7 @@ func (p *systrap) conceive(in *space, slot int) (*stub, error) {
 }
 
 func (s *stub) permit(orders ...host.Call) {
-	s.orderCount, s.attempts = copy(s.orders[:], orders), 0
+	s.orderCount, s.attempts, s.cloned = copy(s.orders[:], orders), 0, false
 }
 
 // waiting reports whether the Sentry has nothing more to expect of s.
@@ -135,10 +137,10 @@ func (b bell) ring() {
 }
 
 // answer responds to a notification. It drops the lock meanwhile, as for a bell.
-func (p *systrap) answer(r response) {
+func (p *systrap) answer(r response) (delivered bool) {
 	p.mu.Unlock()
-	p.listener.send(r)
-	p.mu.Lock()
+	defer p.mu.Lock()
+	return p.listener.send(r)
 }
 
 func (p *systrap) forgetRing(s *stub) {
@@ -153,17 +155,15 @@ func (p *systrap) forgetRing(s *stub) {
 // The filter has checked its architecture and that it comes from the stub's page.
 func (p *systrap) handle(n *notification) {
 	s := p.stubs[n.pid]
+	if s != nil {
+		s.loans.recall()
+	}
 	switch {
 	case s == nil:
 		p.welcome(n)
 	case s.dead:
 	case n.number != ringSyscall:
-		call := host.Call{Number: uint64(n.number), Args: n.args}
-		if s.attempts++; s.attempts > maxAttempts || !slices.Contains(s.orders[:s.orderCount], call) {
-			p.kill(s.space)
-			return
-		}
-		p.answer(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE})
+		p.vet(s, n)
 	case s.turn != turnSentry && s.box.turn.Load() != turnSentry:
 		// It tired of spinning just before it was given the turn.
 		p.answer(response{id: n.id, value: replyLook})
@@ -173,10 +173,24 @@ func (p *systrap) handle(n *notification) {
 		p.ringing = append(p.ringing, s)
 		if s.turn != turnSentry {
 			p.reported(s)
+			s.loans.recall()
 		}
 		if len(p.ringing) > maxRinging {
 			p.putToSleep(p.ringing[0])
 		}
+	}
+}
+
+// vet lets a host call continue if it was ordered.
+func (p *systrap) vet(s *stub, n *notification) {
+	call := host.Call{Number: uint64(n.number), Args: n.args}
+	switch s.attempts++; {
+	case s.attempts > maxAttempts || !slices.Contains(s.orders[:s.orderCount], call):
+		p.kill(s.space)
+	case s.cloned:
+		p.answer(response{id: n.id, errno: -int32(unix.EAGAIN)}) // one order, one child
+	default:
+		s.cloned = p.answer(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}) && call.Number == unix.SYS_CLONE
 	}
 }
 
@@ -193,16 +207,21 @@ func (p *systrap) welcome(n *notification) {
 		n.pid.Signal(unix.SIGKILL)
 		return
 	}
+	// Even a thread is put in its group, in case a colluding process made it.
+	group := n.pid
+	if leader := s.space.leader; leader != nil {
+		group = leader.pid
+	}
+	if err := unix.Setpgid(int(n.pid), int(group)); err != nil {
+		n.pid.Signal(unix.SIGKILL)
+		p.bury(s)
+		return
+	}
 	delete(p.unborn, s.birth.password)
 	s.pid, p.stubs[n.pid] = n.pid, s
 	if s.space.leader == nil {
 		s.space.leader = s
 		s.space.Attach(s.pid, p.Layout())
-	}
-	// Even a thread is put in its group, in case a colluding process made it.
-	if err := unix.Setpgid(int(s.pid), int(s.space.leader.pid)); err != nil {
-		s.pid.Signal(unix.SIGKILL)
-		return
 	}
 	p.answer(response{id: n.id, value: replyLook})
 }
@@ -217,73 +236,7 @@ func (p *systrap) reported(s *stub) {
 		p.schedule(s.thread.runner)
 	} else if s.thread == nil {
 		p.tendPool()
-	}
-}
-
-// reap notices the death of every stub.
-func (p *systrap) reap() {
-	for {
-		exit, err := host.AnyChild.Wait(unix.WNOWAIT)
-		if err != nil {
-			return // even the source is gone, so there will be no more
-		}
-		p.mu.Lock()
-		s := p.stubs[exit.PID]
-		var leads *space
-		var last *thread
-		if s != nil {
-			if last = s.thread; !s.dead {
-				p.kill(s.space)
-			}
-			if s == s.space.leader {
-				leads = s.space
-			}
-			delete(p.stubs, s.pid)
-			p.dispose(s)
-		}
-		p.mu.Unlock()
-		if last != nil {
-			last.stopwatch.Stop()
-		}
-		if leads != nil {
-			leads.Detach()
-		}
-		exit.PID.Reap()
-	}
-}
-
-// bury makes s dead to the Sentry, and tells whoever waits for it.
-func (p *systrap) bury(s *stub) {
-	if s.dead {
-		return
-	}
-	s.dead = true
-	p.forgetRing(s)
-	p.excuse(s)
-	p.avoid(s, anyCore)
-	was := s.turn
-	if p.deactivate(s); was == turnResume {
-		p.schedule(s.thread.runner)
-		p.dispatch()
-	}
-	if s.thread != nil && s.thread.onDeath != nil {
-		go s.thread.onDeath()
-	}
-	if p.awaiting > 0 {
-		p.listener.raiseAlarm()
-		p.changed.Broadcast()
-	}
-	if s.pid == 0 {
-		delete(p.unborn, s.birth.password)
-		p.dispose(s)
-	}
-}
-
-// dispose frees what a stub had, once its host task is gone or never was.
-func (p *systrap) dispose(s *stub) {
-	s.reaped = true
-	s.space.vacate(s)
-	if s.thread == nil {
-		s.slab.giveBack()
+	} else if !s.loans.expire() {
+		p.kill(s.space)
 	}
 }

@@ -128,12 +128,13 @@ func HostCalls() []filter.Rule {
 		{Syscall: unix.SYS_READ, Why: "clear the notice of a stub's death"},
 		{Syscall: unix.SYS_WRITE, Why: "give notice of a stub's death"},
 		{Syscall: unix.SYS_FUTEX, Why: "wake a sleeping stub"},
+		{Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_DUPFD_CLOEXEC)), Why: "keep a file open while a stub may map it"},
 		{Syscall: unix.SYS_SETPGID, Why: "make each address space a process group"},
 		{Syscall: unix.SYS_MEMFD_CREATE, Why: "create mailboxes"},
 		{Syscall: unix.SYS_FTRUNCATE, Why: "size mailboxes"},
 		{Syscall: unix.SYS_MMAP, When: filter.When(filter.Is(2, mailboxProt), filter.Is(3, unix.MAP_SHARED)), Why: "map mailboxes"},
 		{Syscall: unix.SYS_MUNMAP, Why: "free mailboxes"},
-		{Syscall: unix.SYS_CLOSE, Why: "free mailboxes"},
+		{Syscall: unix.SYS_CLOSE, Why: "free mailboxes, and files that stubs have mapped"},
 	}, host.SentryRules()...)
 }
 

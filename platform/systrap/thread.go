@@ -150,10 +150,13 @@ func (t *thread) Release() {
 	t.stopwatch.Stop()
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
+	t.release()
+}
+
+func (t *thread) release() {
 	if s := t.stub; !t.released {
-		t.attentive = false
 		t.p.dismiss(s)
-		t.released, s.thread = true, nil
-		s.space.retire(s)
+		t.released, t.attentive, s.thread = true, false, nil
+		s.space.retire(s, t.frame == nil)
 	}
 }

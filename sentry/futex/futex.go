@@ -61,16 +61,17 @@ func (w Word) expect(t Task, value uint32) error {
 // update atomically replaces the word with what change makes of it, and
 // returns the old value. An error from change leaves the word alone.
 func (w Word) update(t Task, change func(old uint32) (uint32, error)) (uint32, error) {
-	// Another thread can make the swap fail for ever, and the caller holds a
-	// bucket that other processes need.
-	const maxAttempts = 1000
+	// Another thread can make the swap fail for ever, a hostile stub can make each
+	// one slow, and the caller holds a bucket that other processes need.
+	const maxAttempts, maxTime = 1000, time.Second
+	start := time.Now()
 	old, err := w.load(t)
 	for attempt := 0; err == nil; attempt++ {
 		var next, found uint32
 		if next, err = change(old); err != nil {
 			break
 		}
-		if attempt == maxAttempts {
+		if attempt == maxAttempts || attempt > 1 && time.Since(start) > maxTime {
 			return 0, unix.EAGAIN
 		}
 		if found, err = t.Memory().CompareAndSwap(t.Thread(), w.Addr, old, next); found == old {

@@ -1,6 +1,10 @@
 package kernel
 
-import "github.com/redoubt-sandbox/redoubt/sentry/guest"
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+)
 
 // hotAfter is the number of traps that together cost as much as a patch.
 const hotAfter = 32
@@ -11,6 +15,16 @@ type hotSites [32]struct {
 	traps uint32
 }
 
+// worthPatching is false of the syscalls that need the whole state of the thread
+// anyway. Unwinders also know a signal frame by the bytes of its rt_sigreturn.
+func worthPatching(number uint64) bool {
+	switch number {
+	case unix.SYS_RT_SIGRETURN, unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK:
+		return false
+	}
+	return true
+}
+
 // countSite patches the instruction that has just trapped, once it is hot.
 func (t *Task) countSite() {
 	r := t.thread.Registers()
@@ -19,7 +33,13 @@ func (t *Task) countSite() {
 	if site.next != next {
 		site.next, site.traps = next, 0
 	}
-	if site.traps++; site.traps == hotAfter {
+	if site.traps++; site.traps == hotAfter && worthPatching(r.Orig_rax) {
 		t.memory.PatchSyscall(t.thread, next, uint32(r.Orig_rax))
 	}
+}
+
+// leaveDetour keeps a patch's own code out of a signal handler's sight.
+func (t *Task) leaveDetour() {
+	r := t.thread.Registers()
+	r.Rip = uint64(t.memory.Undetoured(guest.Addr(r.Rip)))
 }

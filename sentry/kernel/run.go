@@ -35,8 +35,7 @@ func (t *Task) run() {
 		case platform.TrapDead:
 			t.ExitGroup(killedBy(unix.SIGKILL))
 		case platform.TrapInterrupt:
-			r := t.thread.Registers()
-			r.Rip = uint64(t.memory.Undetoured(platform.Addr(r.Rip)))
+			t.leaveDetour()
 		}
 	}
 	t.exit()
@@ -49,6 +48,7 @@ func (t *Task) fault(trap *platform.Trap) {
 		return
 	}
 	if trap.Signal == unix.SIGSEGV && trap.Vector == pageFault && trap.ErrorCode&instructionFetch != 0 && t.memory.WasBeingPatched(trap.Addr) {
+		t.leaveDetour()
 		return
 	}
 	t.lastFault.vector, t.lastFault.errorCode = trap.Vector, trap.ErrorCode

@@ -19,6 +19,7 @@ type patch struct {
 	origin Addr // the instruction that now jumps
 	hop    Addr // a second jump on the way, or 0
 	slot   Addr
+	edits  []edit
 }
 
 const (
@@ -60,10 +61,11 @@ func (as *AddressSpace) PatchSyscall(on platform.Thread, next Addr, number uint3
 	if p.slot, ok = as.freeSlot(on, site); !ok {
 		return
 	}
-	slot, edits := p.assemble(site, number, as.layout.SyscallEntry)
+	var slot edit
+	slot, p.edits = p.assemble(site, number, as.layout.SyscallEntry)
 	as.patches = append(slices.Clip(as.patches), p) // forks share the array
 	if as.rewrite(on, slot) {
-		as.rewrite(on, edits...)
+		as.rewrite(on, p.edits...)
 	}
 }
 
@@ -184,10 +186,15 @@ func (as *AddressSpace) Undetoured(ip Addr) Addr {
 			continue
 		}
 		// The code may have been unmapped since, and its place used again.
-		var op [1]byte
-		if _, err := as.host.Read(p.origin, op[:]); err == nil && (op[0] == opJump || op[0] == opShortJump) {
+		if !slices.ContainsFunc(p.edits, as.lacks) {
 			return p.origin
 		}
 	}
 	return ip
+}
+
+func (as *AddressSpace) lacks(e edit) bool {
+	found := make([]byte, len(e.code))
+	_, err := as.host.Read(e.at, found)
+	return err != nil || !bytes.Equal(found, e.code)
 }

@@ -117,6 +117,7 @@ func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread
 		as.program.Executable.Hold()
 	}
 	if err := child.dropUninherited(thread); err != nil {
+		thread.Release()
 		child.Release()
 		return nil, nil, err
 	}

@@ -127,3 +127,16 @@ TEST(is_shared_by_threads_that_get_signals) {
   for (int i = 0; i < 3; i++) EQ(pthread_join(threads[i], 0), 0);
   EQ(strays, 0);
 }
+
+static void count_step(int sig) { caught++; }
+
+TEST(can_be_single_stepped) {
+  long pid = getpid();
+  for (int i = 0; i < HOT; i++) padded(0, 0, 0, SYS_getpid);
+  signal(SIGTRAP, count_step);
+  __asm__ volatile("lea -256(%%rsp), %%rsp; pushf; orl $0x100, (%%rsp); popf; lea 256(%%rsp), %%rsp" ::: "cc");
+  long got = padded(0, 0, 0, SYS_getpid);
+  __asm__ volatile("lea -256(%%rsp), %%rsp; pushf; andl $~0x100, (%%rsp); popf; lea 256(%%rsp), %%rsp" ::: "cc");
+  EQ(got, pid);
+  CHECK(caught > 0);
+}

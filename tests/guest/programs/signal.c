@@ -240,3 +240,17 @@ TEST(an_inherited_signalfd_reports_the_childs_signals) {
     EQ(epoll_wait(epoll, &(struct epoll_event){}, 1, 5000), 1);
   })), 0);
 }
+
+static void do_nothing(int sig) {}
+
+TEST(reaches_a_child_that_has_not_run_yet) {
+  sigset_t term = {{1 << (SIGTERM - 1)}};
+  OK(sigaction(SIGWINCH, &(struct sigaction){.sa_handler = do_nothing}, 0));
+  OK(sigprocmask(SIG_UNBLOCK, &term, 0));
+  for (int i = 0; i < 200; i++) {
+    pid_t child = IN_CHILD(for (;;));
+    for (int j = 0; j < i % 4; j++) OK(kill(child, SIGWINCH));
+    OK(kill(child, SIGTERM));
+    EQ(wait_for(child), SIGTERM);
+  }
+}

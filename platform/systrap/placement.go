@@ -59,13 +59,16 @@ func (p *systrap) spread(t *thread, now time.Duration) {
 	if t.awakeSince == 0 {
 		t.awakeSince = now
 	}
-	busyHere := func(other *stub) bool {
-		return other.turn == turnResume && other.thread.core == here && now-other.thread.awakeSince > worthACore
+	rival := func(other *stub) bool {
+		if other.turn != turnResume || (other.thread.core == here) == other.thread.sentAway {
+			return false
+		}
+		return now-other.thread.resumed > worthACore || now-max(other.thread.awakeSince, t.awakeSince) > worthACore
 	}
 	t.core, t.resumed = here, now
-	if len(p.active) < p.cores && len(p.moved) < maxMoved && now-t.awakeSince > worthACore && slices.ContainsFunc(p.active, busyHere) {
+	t.sentAway = len(p.active) < p.cores && len(p.moved) < maxMoved && slices.ContainsFunc(p.active, rival)
+	if t.sentAway {
 		p.avoid(s, here)
-		t.core = anyCore
 	} else if s.avoids == here {
 		p.avoid(s, anyCore)
 	}

@@ -37,9 +37,8 @@ const (
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
-	// A wait costs less than its length, since rings would not use the cores fully
-	// either, and little if it keeps no stub from a core.
-	crowdedDiscount, spareCoreDiscount = 2, 16
+	// spareCoreDiscount divides the cost of a wait that keeps no stub from a core.
+	spareCoreDiscount = 16
 
 	// spinTime bounds a worker's wait, and spinCycles, in time-stamp ticks, a stub's.
 	spinTime   = 500 * time.Microsecond
@@ -63,10 +62,14 @@ func (s *spinner) book(amount time.Duration) {
 
 // place is called before t resumes. It splits the cores, if that has been earned.
 func (p *systrap) place(t *thread) {
-	if p.split || p.cores < 2 {
+	if p.cores < 2 {
 		return
 	}
 	now := p.now()
+	if p.split {
+		t.core, t.sentAway, t.resumed = currentCore(), true, now
+		return
+	}
 	if p.streak++; now-p.lastResume > quickSyscall {
 		p.streak = 0
 	}
@@ -155,7 +158,7 @@ func (p *systrap) poll(worker bool) {
 	for _, s := range watched {
 		s.slab.pin()
 	}
-	discount := time.Duration(crowdedDiscount)
+	discount := time.Duration(1)
 	if len(p.active) > 0 && len(p.active) < p.cores {
 		discount = spareCoreDiscount
 	}

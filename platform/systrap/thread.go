@@ -33,6 +33,7 @@ type thread struct {
 	// Also guarded by p.mu: where and when it last resumed, and when it first did
 	// so after sleeping.
 	core                core
+	sentAway            bool // it is on any core but that one
 	resumed, awakeSince time.Duration
 }
 

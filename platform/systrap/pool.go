@@ -55,11 +55,6 @@ func (p *systrap) NewAddressSpace() (platform.AddressSpace, platform.Thread, err
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	p.failure = nil
-	for _, s := range p.moved {
-		if s.waiting() {
-			p.dismiss(s) // the caller's own is among them, and has a long wait ahead
-		}
-	}
 	var s *stub
 	for s == nil || s.dead {
 		if len(p.spare) == 0 {

@@ -153,6 +153,14 @@ func (p *systrap) endSplit() {
 // poll is listen for split cores. A worker also stops for a runnable task; a
 // caller of await cannot run one, and expects a notification.
 func (p *systrap) poll(worker bool) {
+	if !worker && len(p.moved) >= p.cores {
+		// No answer can come before this wait ends, and it may need their core.
+		for _, s := range p.moved {
+			if s.waiting() {
+				p.dismiss(s)
+			}
+		}
+	}
 	var array [maxPolled]*stub
 	watched := array[:copy(array[:], p.active)]
 	for _, s := range watched {

@@ -34,7 +34,7 @@ func (c *Credentials) SetCapabilities(effective, permitted, inheritable CapSet) 
 	next.Permitted = permitted & AllCapabilities
 	next.Inheritable = inheritable & AllCapabilities
 	next.Ambient &= next.Permitted & next.Inheritable
-	if !c.Can(unix.CAP_SETPCAP) && !next.Inheritable.Within(c.Inheritable|c.Permitted) ||
+	if !c.CanHere(unix.CAP_SETPCAP) && !next.Inheritable.Within(c.Inheritable|c.Permitted) ||
 		!next.Inheritable.Within(c.Inheritable|c.Bounding) ||
 		!next.Permitted.Within(c.Permitted) ||
 		!next.Effective.Within(next.Permitted) {
@@ -45,7 +45,7 @@ func (c *Credentials) SetCapabilities(effective, permitted, inheritable CapSet) 
 
 // DropBounding returns the credentials after PR_CAPBSET_DROP.
 func (c *Credentials) DropBounding(capability Capability) (*Credentials, error) {
-	if !c.Can(unix.CAP_SETPCAP) {
+	if !c.CanHere(unix.CAP_SETPCAP) {
 		return nil, unix.EPERM
 	}
 	if capability > LastCapability {
@@ -60,7 +60,7 @@ func (c *Credentials) DropBounding(capability Capability) (*Credentials, error) 
 func (c *Credentials) SetSecureBits(bits uint64) (*Credentials, error) {
 	old := uint64(c.SecureBits)
 	locks := old & secureLocks
-	if (old^bits)&(locks|locks>>1) != 0 || bits&^(secureSettings|secureLocks) != 0 || !c.Can(unix.CAP_SETPCAP) {
+	if (old^bits)&(locks|locks>>1) != 0 || bits&^(secureSettings|secureLocks) != 0 || !c.CanHere(unix.CAP_SETPCAP) {
 		return nil, unix.EPERM
 	}
 	next := *c

@@ -2,6 +2,9 @@
 // changing them. It is not an API.
 //
 // Credentials are immutable once a task uses them: a change makes a copy.
+//
+// A UID or a GID is the kernel's own, as the initial user namespace has it, unless
+// its name or comment says otherwise. Syscalls and /proc translate.
 package auth
 
 import "slices"
@@ -37,6 +40,9 @@ type Credentials struct {
 
 	SecureBits uint32
 	NoNewPrivs bool
+
+	// UserNamespace is where the capabilities count. Nil is the initial one.
+	UserNamespace *UserNamespace `json:"-"`
 }
 
 // New returns the credentials of a user with no capabilities.
@@ -48,8 +54,11 @@ func New(uid UID, gid GID, groups ...GID) *Credentials {
 	}
 }
 
-// Can reports whether a capability is in effect.
-func (c *Credentials) Can(capability Capability) bool { return c.Effective.Has(capability) }
+// Can reports whether a capability is in effect in the initial user namespace.
+// See CanIn, CanHere and CanOver for what other namespaces may do.
+func (c *Credentials) Can(capability Capability) bool {
+	return c.UserNamespace == nil && c.Effective.Has(capability)
+}
 
 // InGroup reports whether file access counts c as a member of gid.
 func (c *Credentials) InGroup(gid GID) bool {

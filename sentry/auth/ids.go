@@ -99,16 +99,17 @@ func (c *Credentials) withUIDs(s ids[UID], err error) (*Credentials, error) {
 	if c.SecureBits&SecureNoSetuidFixup != 0 {
 		return &next, nil
 	}
-	if c.uids().holds(0) && !s.holds(0) {
+	root := c.UserNamespace.Root()
+	if c.uids().holds(root) && !s.holds(root) {
 		if c.SecureBits&SecureKeepCaps == 0 {
 			next.Permitted, next.Effective = 0, 0
 		}
 		next.Ambient = 0
 	}
 	switch {
-	case c.EffectiveUID == 0 && s.effective != 0:
+	case c.EffectiveUID == root && s.effective != root:
 		next.Effective = 0
-	case c.EffectiveUID != 0 && s.effective == 0:
+	case c.EffectiveUID != root && s.effective == root:
 		next.Effective = next.Permitted
 	}
 	return &next, nil
@@ -125,32 +126,32 @@ func (c *Credentials) withGIDs(s ids[GID], err error) (*Credentials, error) {
 
 // SetUID returns the credentials after setuid.
 func (c *Credentials) SetUID(uid UID) (*Credentials, error) {
-	return c.withUIDs(c.uids().set(uid, c.Can(unix.CAP_SETUID)))
+	return c.withUIDs(c.uids().set(uid, c.CanHere(unix.CAP_SETUID)))
 }
 
 // SetREUID returns the credentials after setreuid.
 func (c *Credentials) SetREUID(real, effective UID) (*Credentials, error) {
-	return c.withUIDs(c.uids().setRE(real, effective, c.Can(unix.CAP_SETUID)))
+	return c.withUIDs(c.uids().setRE(real, effective, c.CanHere(unix.CAP_SETUID)))
 }
 
 // SetRESUID returns the credentials after setresuid.
 func (c *Credentials) SetRESUID(real, effective, saved UID) (*Credentials, error) {
-	return c.withUIDs(c.uids().setRES(real, effective, saved, c.Can(unix.CAP_SETUID)))
+	return c.withUIDs(c.uids().setRES(real, effective, saved, c.CanHere(unix.CAP_SETUID)))
 }
 
 // SetFSUID returns the credentials after setfsuid, which ignores a change that
 // it may not make.
 func (c *Credentials) SetFSUID(uid UID) *Credentials {
-	if !c.uids().maySetFS(uid, c.Can(unix.CAP_SETUID)) {
+	if !c.uids().maySetFS(uid, c.CanHere(unix.CAP_SETUID)) {
 		return c
 	}
 	next := *c
 	next.FSUID = uid
-	switch {
+	switch root := c.UserNamespace.Root(); {
 	case c.SecureBits&SecureNoSetuidFixup != 0:
-	case c.FSUID == 0 && uid != 0:
+	case c.FSUID == root && uid != root:
 		next.Effective &^= fileCapabilities
-	case c.FSUID != 0 && uid == 0:
+	case c.FSUID != root && uid == root:
 		next.Effective |= c.Permitted & fileCapabilities
 	}
 	return &next
@@ -158,23 +159,23 @@ func (c *Credentials) SetFSUID(uid UID) *Credentials {
 
 // SetGID returns the credentials after setgid.
 func (c *Credentials) SetGID(gid GID) (*Credentials, error) {
-	return c.withGIDs(c.gids().set(gid, c.Can(unix.CAP_SETGID)))
+	return c.withGIDs(c.gids().set(gid, c.CanHere(unix.CAP_SETGID)))
 }
 
 // SetREGID returns the credentials after setregid.
 func (c *Credentials) SetREGID(real, effective GID) (*Credentials, error) {
-	return c.withGIDs(c.gids().setRE(real, effective, c.Can(unix.CAP_SETGID)))
+	return c.withGIDs(c.gids().setRE(real, effective, c.CanHere(unix.CAP_SETGID)))
 }
 
 // SetRESGID returns the credentials after setresgid.
 func (c *Credentials) SetRESGID(real, effective, saved GID) (*Credentials, error) {
-	return c.withGIDs(c.gids().setRES(real, effective, saved, c.Can(unix.CAP_SETGID)))
+	return c.withGIDs(c.gids().setRES(real, effective, saved, c.CanHere(unix.CAP_SETGID)))
 }
 
 // SetFSGID returns the credentials after setfsgid, which ignores a change that
 // it may not make.
 func (c *Credentials) SetFSGID(gid GID) *Credentials {
-	if !c.gids().maySetFS(gid, c.Can(unix.CAP_SETGID)) {
+	if !c.gids().maySetFS(gid, c.CanHere(unix.CAP_SETGID)) {
 		return c
 	}
 	next := *c
@@ -182,9 +183,15 @@ func (c *Credentials) SetFSGID(gid GID) *Credentials {
 	return &next
 }
 
+// MaySetGroups reports whether setgroups is allowed.
+func (c *Credentials) MaySetGroups() bool {
+	ns := c.UserNamespace
+	return c.CanHere(unix.CAP_SETGID) && (ns == nil || ns.gids.Load() != nil && ns.AllowsSetgroups())
+}
+
 // SetGroups returns the credentials after setgroups.
 func (c *Credentials) SetGroups(groups []GID) (*Credentials, error) {
-	if !c.Can(unix.CAP_SETGID) {
+	if !c.MaySetGroups() {
 		return nil, unix.EPERM
 	}
 	if len(groups) > MaxGroups || slices.Contains(groups, NoGID) {

@@ -56,9 +56,9 @@ type Message struct {
 	Text   string
 }
 
-// header is a Message on the wire, where the text follows it. The layout is
+// oldHeader is a Message on the wire, where the text follows it. The layout is
 // fixed and the text is short, because the supervisor distrusts the Sentry.
-type header struct {
+type oldHeader struct {
 	Kind           MessageKind
 	Signal, Status uint8
 	Wrote          bool
@@ -77,7 +77,7 @@ func NewControl(fd int) *Control { return &Control{os.NewFile(uintptr(fd), "cont
 
 // Send may be called from any goroutine.
 func (c *Control) Send(m Message) error {
-	packet, err := binary.Append(nil, binary.LittleEndian, header{m.Kind, uint8(m.Signal), m.Status, m.Wrote, m.Size})
+	packet, err := binary.Append(nil, binary.LittleEndian, oldHeader{m.Kind, uint8(m.Signal), m.Status, m.Wrote, m.Size})
 	if err == nil {
 		_, err = c.socket.Write(append(packet, m.Text[:min(len(m.Text), maxText)]...))
 	}
@@ -86,7 +86,7 @@ func (c *Control) Send(m Message) error {
 
 // Receive returns io.EOF once the other end is closed.
 func (c *Control) Receive() (Message, error) {
-	var h header
+	var h oldHeader
 	packet := make([]byte, binary.Size(h)+maxText)
 	n, err := c.socket.Read(packet)
 	if pathError, ok := err.(*os.PathError); ok && pathError.Err == unix.ECONNRESET {

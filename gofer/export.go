@@ -35,7 +35,11 @@ func openExport(e Export) (*export, error) {
 	if !path.IsAbs(e.HostPath) {
 		return nil, errors.New("the path is not absolute")
 	}
-	root, err := unix.OpenTree(unix.AT_FDCWD, e.HostPath, unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC|unix.AT_RECURSIVE)
+	flags := uint(unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC)
+	if !e.Shallow {
+		flags |= unix.AT_RECURSIVE
+	}
+	root, err := unix.OpenTree(unix.AT_FDCWD, e.HostPath, flags)
 	if err != nil {
 		return nil, err
 	}

@@ -19,15 +19,33 @@ import (
 type Config struct {
 	Exports []Export
 
+	// HostSockets is what the guest may do with the host's Unix sockets in the exports.
+	HostSockets HostSockets
+
 	// NoDoorbell makes every request wait on a socket.
 	NoDoorbell bool
 }
 
-// An Export is a host directory, with the mounts beneath it, or a single file.
+// HostSockets is a set of rights to Unix sockets.
+type HostSockets uint8
+
+// The rights.
+const (
+	// OpenSockets lets the guest connect to a socket on which the host listens.
+	OpenSockets HostSockets = 1 << iota
+	// CreateSockets lets the host connect to a socket on which the guest listens.
+	CreateSockets
+)
+
+// An Export is a host directory, with the mounts beneath it, or a single file,
+// which may be a socket.
 type Export struct {
 	// HostPath is absolute. Symlinks in it are followed, once, at start-up.
 	HostPath string
 	ReadOnly bool
+
+	// Shallow leaves out the mounts beneath HostPath, as "bind" without "rbind" does.
+	Shallow bool
 
 	// Hide lists paths relative to HostPath, which need not exist. Each seems
 	// absent and cannot be created, and the directories above it cannot be

@@ -20,10 +20,8 @@ const (
 )
 
 // start starts the gofer and the Sentry side by side. The Sentry then waits for run.
-func (s *supervisor) start(config boot.Config, exports []gofer.Export) error {
-	config.Platform, config.Log, config.Strace = s.config.Platform, s.config.Log, s.config.Strace
-	config.NoPatching = s.config.NoPatching
-	s.config = config
+func (s *supervisor) start(config boot.Container, exports []gofer.Export) error {
+	s.config.Container = config
 	s.log.Debug("described the sandbox")
 
 	sentryFiles := []int{boot.LogFD: int(s.logFile.Fd()), boot.GoferFD: 0}

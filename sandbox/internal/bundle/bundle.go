@@ -25,7 +25,7 @@ const maxHostname = 64
 // A Bundle is what a config.json asks for.
 type Bundle struct {
 	Dir      string // absolute
-	Config   boot.Config
+	Config   boot.Container
 	Exports  []gofer.Export
 	Terminal bool
 }

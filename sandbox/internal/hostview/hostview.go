@@ -31,7 +31,7 @@ const systemFolders = "/usr /etc /opt /bin /sbin /lib /lib32 /lib64 /libx32 /nix
 
 // A View is a sandbox for one command.
 type View struct {
-	Config  boot.Config
+	Config  boot.Container
 	Exports []gofer.Export
 
 	// Dir is the host's current folder. If the guest does not see it, Withheld
@@ -51,7 +51,7 @@ func New(args []string) (*View, error) {
 	}
 	v := &View{Dir: dir, user: currentUser()}
 	v.private = privatePaths(v.user)
-	v.Config = boot.Config{
+	v.Config = boot.Container{
 		Hostname: hostname,
 		Root:     boot.Mount{Kind: boot.Tmpfs, Path: "/", Mode: 0o755, NoSUID: true},
 		Mounts: []boot.Mount{

@@ -1,0 +1,52 @@
+package boot
+
+import "errors"
+
+// The errors that callers of a Client tell apart, with errors.Is.
+var (
+	// ErrGone reports that the Sentry has closed the channel, or died.
+	ErrGone = errors.New("the sandbox has ended")
+	// ErrUnconfined reports that the host denied the Sentry a step of its confinement.
+	ErrUnconfined = errors.New("the Sentry could not confine itself")
+	// ErrNoContainer reports that the sandbox has no container of an ID.
+	ErrNoContainer = errors.New("container does not exist")
+	// ErrNotRunning reports that a container or a process has ended.
+	ErrNotRunning = errors.New("container not running")
+)
+
+// A cause is one of those errors on the wire.
+type cause uint8
+
+const (
+	causeOther cause = iota
+	causeUnconfined
+	causeNoContainer
+	causeNotRunning
+)
+
+// A Failure is the Sentry's reason for not doing something.
+type Failure struct {
+	Text string
+
+	// Status is what a shell would show if the program was to blame: 126, or
+	// StatusNotFound. Otherwise it is 0.
+	Status uint8
+
+	cause cause
+}
+
+// Error implements error.
+func (f *Failure) Error() string { return f.Text }
+
+// Unwrap returns one of this package's errors, or nil.
+func (f *Failure) Unwrap() error {
+	switch f.cause {
+	case causeUnconfined:
+		return ErrUnconfined
+	case causeNoContainer:
+		return ErrNoContainer
+	case causeNotRunning:
+		return ErrNotRunning
+	}
+	return nil
+}

@@ -2,8 +2,8 @@
 // as much netlink as lists the interfaces. It is not an API.
 //
 // The protocols are those of gVisor's tcpip library. This package gives its
-// endpoints Linux's addresses, options, errors and readiness. The only
-// interface is loopback.
+// endpoints Linux's addresses, options, errors and readiness. A network has
+// only loopback, unless it is given an Uplink.
 //
 // Lock order: a socket's mu, the library's locks, a mailbox's mu; or a socket's mu,
 // the budget's, an account's. The library notifies under its own locks, so no
@@ -11,19 +11,10 @@
 package netstack
 
 import (
-	"fmt"
-	"math"
 	"sync"
 
 	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/tcpip"
-	"gvisor.dev/gvisor/pkg/tcpip/header"
-	"gvisor.dev/gvisor/pkg/tcpip/link/loopback"
-	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
-	"gvisor.dev/gvisor/pkg/tcpip/network/ipv6"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
-	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
-	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
@@ -40,10 +31,16 @@ type Network struct {
 	stack  func() (*stack.Stack, error)
 	ports  netlinkPorts
 	budget *budget
+
+	uplink Uplink // set before the stack starts
 }
 
 // New returns a network, which costs nothing until its first Internet socket.
-func New() *Network { return &Network{stack: sync.OnceValues(newStack), budget: newBudget()} }
+func New() *Network {
+	n := &Network{budget: newBudget()}
+	n.stack = sync.OnceValues(n.newStack)
+	return n
+}
 
 // Socket creates a socket of any family but AF_UNIX.
 func (n *Network) Socket(kind socket.Kind) (socket.Socket, error) {
@@ -76,45 +73,4 @@ func (n *Network) Socket(kind socket.Kind) (socket.Socket, error) {
 		return nil, err
 	}
 	return create(s, n.budget, kind)
-}
-
-func newStack() (*stack.Stack, error) {
-	s := stack.New(stack.Options{
-		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol},
-		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocol, udp.NewProtocol},
-	})
-	// Linux does not ration ICMP on loopback, and ECONNREFUSED for UDP depends on it.
-	s.SetICMPLimit(math.MaxFloat64)
-	// Loopback loses nothing, and RACK would arm a probe timer for every write.
-	recovery := tcpip.TCPRecovery(0)
-	for _, err := range []tcpip.Error{
-		s.SetTransportProtocolOption(tcp.ProtocolNumber, &recovery),
-		s.SetPortRange(firstEphemeralPort, lastEphemeralPort),
-		addLoopback(s),
-	} {
-		if err != nil {
-			return nil, fmt.Errorf("starting the network stack: %s", err)
-		}
-	}
-	return s, nil
-}
-
-func addLoopback(s *stack.Stack) tcpip.Error {
-	if err := s.CreateNICWithOptions(loopbackIndex, loopback.New(), stack.NICOptions{Name: loopbackName}); err != nil {
-		return err
-	}
-	for _, prefix := range loopbackPrefixes() {
-		address := tcpip.ProtocolAddress{
-			Protocol:          header.IPv6ProtocolNumber,
-			AddressWithPrefix: tcpip.AddressWithPrefix{Address: tcpip.AddrFromSlice(prefix.Addr().AsSlice()), PrefixLen: prefix.Bits()},
-		}
-		if prefix.Addr().Is4() {
-			address.Protocol = header.IPv4ProtocolNumber
-		}
-		if err := s.AddProtocolAddress(loopbackIndex, address, stack.AddressProperties{}); err != nil {
-			return err
-		}
-		s.AddRoute(tcpip.Route{Destination: address.AddressWithPrefix.Subnet(), NIC: loopbackIndex})
-	}
-	return nil
 }

@@ -1,26 +1,79 @@
 package netstack
 
 import (
+	"cmp"
+	"net/netip"
+	"slices"
+
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
-// Interfaces implements socket.Network.
+// Interfaces implements socket.Network. A stack that cannot start has none.
 func (n *Network) Interfaces() []socket.Interface {
-	lo := socket.Interface{
-		Name: loopbackName, Index: loopbackIndex, HardwareType: unix.ARPHRD_LOOPBACK, Flags: loopbackFlags,
-		MTU: loopbackMTU, QueueLength: loopbackQueueLength, Addresses: loopbackPrefixes(),
+	s, err := n.stack()
+	if err != nil {
+		return nil
 	}
-	// A stack that cannot start has carried nothing.
-	if s, err := n.stack(); err == nil {
-		stats := s.NICInfo()[loopbackIndex].Stats
-		lo.Received, lo.Sent = traffic(stats.Rx), traffic(stats.Tx)
+	var all []socket.Interface
+	for index, info := range s.NICInfo() {
+		all = append(all, describeInterface(index, &info))
 	}
-	return []socket.Interface{lo}
+	slices.SortFunc(all, func(a, b socket.Interface) int { return cmp.Compare(a.Index, b.Index) })
+	return all
+}
+
+func describeInterface(index tcpip.NICID, info *stack.NICInfo) socket.Interface {
+	i := socket.Interface{
+		Name: info.Name, Index: int(index), MTU: int(info.MTU), QueueLength: loopbackQueueLength,
+		HardwareType: unix.ARPHRD_ETHER, Flags: unix.IFF_BROADCAST | unix.IFF_MULTICAST,
+		Received: traffic(info.Stats.Rx), Sent: traffic(info.Stats.Tx),
+	}
+	copy(i.HardwareAddress[:], info.LinkAddress)
+	if info.Flags.Loopback {
+		i.HardwareType, i.Flags = unix.ARPHRD_LOOPBACK, unix.IFF_LOOPBACK
+	}
+	if info.Flags.Running {
+		i.Flags |= unix.IFF_UP | unix.IFF_RUNNING
+	}
+	for _, a := range info.ProtocolAddresses {
+		// The library gives every interface the broadcast address.
+		if a.AddressWithPrefix.Address != header.IPv4Broadcast {
+			i.Addresses = append(i.Addresses, netip.PrefixFrom(toNetIP(a.AddressWithPrefix.Address), a.AddressWithPrefix.PrefixLen))
+		}
+	}
+	// IPv4 comes first, and each family's addresses stay in the order of preference.
+	slices.SortStableFunc(i.Addresses, func(a, b netip.Prefix) int { return cmp.Compare(a.Addr().BitLen(), b.Addr().BitLen()) })
+	return i
 }
 
 func traffic(stats tcpip.NICPacketStats) socket.Traffic {
 	return socket.Traffic{Bytes: stats.Bytes.Value(), Packets: stats.Packets.Value()}
+}
+
+// Routes implements socket.Network.
+func (n *Network) Routes() []socket.Route {
+	s, err := n.stack()
+	if err != nil {
+		return nil
+	}
+	var all []socket.Route
+	for _, r := range s.GetRouteTable() {
+		route := socket.Route{
+			Destination: netip.PrefixFrom(toNetIP(r.Destination.ID()), r.Destination.Prefix()),
+			Gateway:     toNetIP(r.Gateway), Source: toNetIP(r.SourceHint), Interface: int(r.NIC), MTU: int(r.MTU),
+		}
+		// The library keeps only the order that the metrics gave.
+		for _, given := range n.uplink.Routes {
+			if given.Destination == route.Destination && given.Interface == route.Interface && given.Gateway == route.Gateway {
+				route.Metric = given.Metric
+			}
+		}
+		all = append(all, route)
+	}
+	return all
 }

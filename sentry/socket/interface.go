@@ -17,7 +17,19 @@ type Interface struct {
 // Traffic counts what has passed an interface in one direction.
 type Traffic struct{ Bytes, Packets uint64 }
 
-// A Network lists its interfaces.
+// A Route leads to a range of addresses through an interface.
+type Route struct {
+	Destination netip.Prefix
+	Gateway     netip.Addr // the zero value if the range is on the link
+	Source      netip.Addr // the preferred source, or the zero value
+	Interface   int        // its index
+	Metric      int
+	MTU         int // 0 if it is the interface's
+}
+
+// A Network lists its interfaces in the order of their indexes, and its routes in
+// the order in which they are tried. Loopback's routes are among them.
 type Network interface {
 	Interfaces() []Interface
+	Routes() []Route
 }

@@ -1,0 +1,76 @@
+package netstack
+
+import (
+	"fmt"
+	"math"
+	"net/netip"
+
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
+	"gvisor.dev/gvisor/pkg/tcpip/link/loopback"
+	"gvisor.dev/gvisor/pkg/tcpip/network/arp"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
+	"gvisor.dev/gvisor/pkg/tcpip/network/ipv6"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/icmp"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/raw"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
+)
+
+// newStack starts the library. Its defaults for TCP suit a real link: SACK, RACK,
+// and buffers that grow from 1 MiB to 4.
+func (n *Network) newStack() (*stack.Stack, error) {
+	s := stack.New(stack.Options{
+		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol, arp.NewProtocol},
+		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocolCUBIC, udp.NewProtocol, icmp.NewProtocol4, icmp.NewProtocol6},
+		RawFactory:         raw.EndpointFactory{},
+		NUDConfigs:         stack.DefaultNUDConfigurations(),
+		HandleLocal:        len(n.uplink.Links) > 0,
+	})
+	if !n.uplink.hasPacketSockets() {
+		// Linux does not ration ICMP on loopback, and ECONNREFUSED for UDP depends on it.
+		s.SetICMPLimit(math.MaxFloat64)
+		// Nothing is lost within the Sentry, and RACK would arm a probe timer for every write.
+		recovery := tcpip.TCPRecovery(0)
+		_ = s.SetTransportProtocolOption(tcp.ProtocolNumber, &recovery) // Any value is valid.
+	}
+	for _, err := range []tcpip.Error{s.SetPortRange(firstEphemeralPort, lastEphemeralPort), addLoopback(s)} {
+		if err != nil {
+			return nil, fmt.Errorf("starting the network stack: %s", err)
+		}
+	}
+	return s, nil
+}
+
+func addLoopback(s *stack.Stack) tcpip.Error {
+	if err := s.CreateNICWithOptions(loopbackIndex, loopback.New(), stack.NICOptions{Name: loopbackName}); err != nil {
+		return err
+	}
+	for _, prefix := range loopbackPrefixes() {
+		if err := s.AddProtocolAddress(loopbackIndex, protocolAddress(prefix), stack.AddressProperties{}); err != nil {
+			return err
+		}
+		s.AddRoute(tcpip.Route{Destination: subnetOf(prefix), NIC: loopbackIndex})
+	}
+	return nil
+}
+
+// fromNetIP returns the library's wildcard for the zero value.
+func fromNetIP(a netip.Addr) tcpip.Address { return tcpip.AddrFromSlice(a.AsSlice()) }
+
+func protocolOf(a netip.Addr) tcpip.NetworkProtocolNumber {
+	if a.Is4() {
+		return header.IPv4ProtocolNumber
+	}
+	return header.IPv6ProtocolNumber
+}
+
+func protocolAddress(p netip.Prefix) tcpip.ProtocolAddress {
+	return tcpip.ProtocolAddress{
+		Protocol:          protocolOf(p.Addr()),
+		AddressWithPrefix: tcpip.AddressWithPrefix{Address: fromNetIP(p.Addr()), PrefixLen: p.Bits()},
+	}
+}
+
+func subnetOf(p netip.Prefix) tcpip.Subnet { return protocolAddress(p).AddressWithPrefix.Subnet() }

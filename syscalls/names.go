@@ -79,3 +79,14 @@ var names = [tableSize]string{
 	460: "lsm_set_self_attr", "lsm_list_modules", "mseal", "setxattrat", "getxattrat", "listxattrat",
 	466: "removexattrat", "open_tree_attr",
 }
+
+// Numbers returns the number of every x86-64 syscall by its name, for seccomp.FromProfile.
+func Numbers() map[string]uint32 {
+	numbers := make(map[string]uint32, len(names))
+	for number, name := range names {
+		if name != "" {
+			numbers[name] = uint32(number)
+		}
+	}
+	return numbers
+}

@@ -233,6 +233,7 @@ func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
 		return err
 	}
 	child.name, child.attributes = t.name, t.attributes.inherited()
+	child.confineLike(t, t.confined.filter.Load())
 	if child.process == p {
 		p.addTask(child)
 		child.updateAttention()

@@ -62,6 +62,7 @@ func (t *Task) exit() {
 	p.redirect(^t.mask)
 	p.mu.Unlock()
 
+	t.confined.filter.Swap(nil).Release()
 	t.leaveMemory()
 	t.releaseResources()
 	t.releaseVforkParent()

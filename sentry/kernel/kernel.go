@@ -13,6 +13,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
+	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -53,6 +54,7 @@ type Kernel struct {
 	started  time.Time
 	alarms   alarmClock
 	buffers  bufferPool
+	filters  seccomp.Budget
 	load     loadAverage
 
 	patchSyscalls bool

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
+	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -27,6 +28,9 @@ type ProcessSpec struct {
 	// default it ignores those that it has no handler for, as the init of a PID
 	// namespace does.
 	Unprotected bool
+
+	// Seccomp is the filter that the process starts under, or nil. See seccomp.FromProfile.
+	Seccomp *seccomp.Filter
 
 	// Load runs as the new task, which has no memory yet, and returns its program.
 	Load func(t *Task) (*Image, error)
@@ -79,6 +83,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	t.files, t.fs = spec.Files, spec.FS
 	t.files.SetLimit(spec.Limits[unix.RLIMIT_NOFILE].Cur)
 	t.attributes = Attributes{TimerSlack: defaultTimerSlack, DefaultTimerSlack: defaultTimerSlack}
+	t.confined.filter.Store(spec.Seccomp.Hold())
 	p.leader = t
 	p.addTask(t)
 	k.processes[pid] = p

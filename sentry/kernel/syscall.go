@@ -3,6 +3,7 @@ package kernel
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -24,10 +25,20 @@ const (
 
 func errnoResult(errno unix.Errno) uint64 { return -uint64(errno) }
 
+func syscallArguments(r *platform.Registers, arch uint32) SyscallArgs {
+	if arch == unix.AUDIT_ARCH_I386 {
+		return SyscallArgs{r.Rbx, r.Rcx, r.Rdx, r.Rsi, r.Rdi, r.Rbp}
+	}
+	return SyscallArgs{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}
+}
+
 // syscall runs the syscall that the registers ask for.
 func (t *Task) syscall() {
 	r := t.thread.Registers()
 	number := SyscallNumber(uint32(r.Orig_rax)) // Linux ignores the upper half
+	if f := t.confined.filter.Load(); f != nil && !f.AlwaysAllows(uint32(number)) && !t.passesFilter(unix.AUDIT_ARCH_X86_64) {
+		return
+	}
 	if number&x32SyscallBit != 0 {
 		r.Rax = errnoResult(unix.ENOSYS)
 		return

@@ -34,6 +34,8 @@ type Task struct {
 	inGuest     atomic.Bool
 	sleeping    atomic.Uint64 // the number of the sleep that it is in, or 0
 
+	confined confinement
+
 	// The task changes these under Process.mu, and reads them without it.
 	thread platform.Thread
 	memory *mm.AddressSpace

@@ -25,7 +25,7 @@ var layers = [][]string{
 	{"sentry/fs"},
 	{"sentry/socket", "sentry/tty", "sentry/pipe", "sentry/epoll", "sentry/eventfd", "sentry/timerfd"},
 	{"sentry/kernel"},
-	{"sentry/futex"},
+	{"sentry/futex", "sentry/seccomp", "sentry/coredump"},
 	{"sentry/mm"},
 	{"sentry/vfs"},
 	{"sentry/auth", "sentry/guest"},

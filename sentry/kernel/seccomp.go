@@ -1,0 +1,127 @@
+package kernel
+
+import (
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
+)
+
+// confinement is a task's seccomp state. It changes under Process.mu.
+type confinement struct {
+	filter atomic.Pointer[seccomp.Filter]
+	strict atomic.Bool // the filter is that of SECCOMP_MODE_STRICT
+}
+
+// SeccompMode returns one of unix.SECCOMP_MODE_*, and the number of filters.
+// Anyone may call it.
+func (t *Task) SeccompMode() (mode, filters int) {
+	switch f := t.confined.filter.Load(); {
+	case f == nil:
+		return unix.SECCOMP_MODE_DISABLED, 0
+	case t.confined.strict.Load():
+		return unix.SECCOMP_MODE_STRICT, 0
+	default:
+		return unix.SECCOMP_MODE_FILTER, f.Depth()
+	}
+}
+
+// SetStrictSeccomp leaves the task read, write, exit and rt_sigreturn.
+func (t *Task) SetStrictSeccomp() error {
+	t.process.mu.Lock()
+	defer t.process.mu.Unlock()
+	if t.confined.filter.Load() != nil {
+		return unix.EINVAL
+	}
+	t.confined.strict.Store(true)
+	t.confined.filter.Store(seccomp.Only(unix.SYS_READ, unix.SYS_WRITE, unix.SYS_EXIT, unix.SYS_RT_SIGRETURN))
+	return nil
+}
+
+// AddFilter puts the task under f as well, or with allThreads its whole process.
+// If another thread has a filter that t lacks, it changes nothing and returns that one.
+func (t *Task) AddFilter(f *seccomp.Filter, allThreads bool) (diverged *Task, err error) {
+	p := t.process
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	current, targets := t.confined.filter.Load(), []*Task{t}
+	if allThreads {
+		targets = p.tasks
+	}
+	for _, other := range targets {
+		if !other.leaving && !current.Includes(other.confined.filter.Load()) {
+			return other, nil
+		}
+	}
+	if err := f.StackOn(current, &t.kernel.filters); err != nil {
+		return nil, err
+	}
+	for _, other := range targets {
+		if !other.leaving {
+			other.confineLike(t, f)
+		}
+	}
+	return nil, nil
+}
+
+// confineLike gives t the filter f of model, and the no_new_privs that made that
+// safe. The caller holds model's Process.mu.
+func (t *Task) confineLike(model *Task, f *seccomp.Filter) {
+	if f == nil {
+		return
+	}
+	for model.Credentials().NoNewPrivs {
+		old := t.Credentials()
+		next := *old
+		if next.NoNewPrivs = true; old.NoNewPrivs || t.credentials.CompareAndSwap(old, &next) {
+			break
+		}
+	}
+	t.confined.filter.Swap(f.Hold()).Release()
+}
+
+// passesFilter gives the syscall in the registers to the task's filters, and
+// reports whether it may go on. If not, its result is in place.
+func (t *Task) passesFilter(arch uint32) bool {
+	r := t.Registers()
+	call := seccomp.Call{Number: int32(r.Orig_rax), Arch: arch, IP: r.Rip, Args: syscallArguments(r, arch)}
+	verdict, _ := t.confined.filter.Load().Judge(&call)
+	switch verdict.Action() {
+	case seccomp.Allow, seccomp.Log:
+		return true
+	case seccomp.Errno:
+		const maxErrno = 4095
+		r.Rax = errnoResult(unix.Errno(min(verdict.Data(), maxErrno)))
+	case seccomp.Trap:
+		r.Rax = r.Orig_rax
+		t.force(seccompInfo(&call, verdict))
+	case seccomp.Trace, seccomp.Notify:
+		r.Rax = errnoResult(unix.ENOSYS)
+	default:
+		t.killForFilter(&call, verdict)
+	}
+	return false
+}
+
+func (t *Task) killForFilter(call *seccomp.Call, verdict seccomp.Verdict) {
+	t.process.mu.Lock()
+	alone := len(t.process.tasks) == 1
+	t.process.mu.Unlock()
+	switch {
+	case t.confined.strict.Load():
+		t.Exit(killedBy(unix.SIGKILL))
+	case verdict.Action() == seccomp.KillThread && !alone:
+		t.Exit(killedBy(unix.SIGSYS))
+	default:
+		t.ExitGroup(killedBy(unix.SIGSYS))
+	}
+}
+
+func seccompInfo(call *seccomp.Call, verdict seccomp.Verdict) SignalInfo {
+	const sysSeccomp = 1
+	return SignalInfo{
+		Signo: int32(unix.SIGSYS), Errno: int32(verdict.Data()), Code: sysSeccomp,
+		Fields: [4]uint64{call.IP, pair(uint32(call.Number), call.Arch)},
+	}
+}

@@ -33,6 +33,10 @@ type Spec struct {
 
 	// Attr has its namespaces and identity.
 	Attr syscall.SysProcAttr
+
+	// Around, if not nil, calls fork on the thread that becomes the child's parent,
+	// so that it can lend the child a namespace.
+	Around func(fork func() error) error
 }
 
 // A Process is a child that has been started.
@@ -55,7 +59,12 @@ func Start(spec Spec) (*Process, error) {
 		// The parent-death signal comes when the thread that forked ends.
 		runtime.LockOSThread()
 		defer runtime.UnlockOSThread()
-		err := p.start(spec)
+		var err error
+		if spec.Around == nil {
+			err = p.start(spec)
+		} else {
+			err = spec.Around(func() error { return p.start(spec) })
+		}
 		started <- err
 		if err == nil {
 			p.reap()

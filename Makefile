@@ -6,9 +6,10 @@ ROWS ?= sandbox,micro,apps
 PLATFORM ?= systrap
 
 GOLANGCI_LINT := bin/golangci-lint-v2.12.2
+GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 
-.PHONY: build test tools lint bench test-cpython rootfs
+.PHONY: build test tools lint bench test-cpython test-engines test-qemu rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -17,6 +18,16 @@ build:
 test: tools
 	CGO_ENABLED=0 go test -count=1 ./...
 	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./tests/...
+
+test-engines: tools
+	CGO_ENABLED=0 go test -count=1 ./tests/engines -all
+
+# The guest is emulated and slow, so it runs only the tests that cgroup v2, systemd or gVisor's shim bear on.
+QEMU_TESTS := Run$$|Greedy|Limit|ProcessorSet|Stats|Pod
+test-qemu: build tools bin/containerd-shim-runsc-v1
+	CGO_ENABLED=0 go test -c -o bin/ ./sandbox/internal/cgroup ./tests/engines
+	go run ./tests/qemu -systemd sh -ec 'bin/cgroup.test; cd tests/engines; for driver in -systemd=false -systemd=true; do \
+		../../bin/engines.test -all -patience=5m -runtime=../../bin/redoubt -shim=../../bin/containerd-shim-runsc-v1 $$driver -test.run "$$0"; done' '$(QEMU_TESTS)'
 
 tools:
 	@tests/tools
@@ -34,7 +45,11 @@ rootfs:
 	tests/yardstick/make-rootfs $(ROOTFS)
 
 bin/runsc: go.mod
-	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install gvisor.dev/gvisor/runsc@$$(go list -m -f '{{.Version}}' gvisor.dev/gvisor)
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install gvisor.dev/gvisor/runsc@$(GVISOR_VERSION)
+
+bin/containerd-shim-runsc-v1: go.mod
+	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install gvisor.dev/gvisor/shim@$(GVISOR_VERSION)
+	mv bin/shim $@
 
 bench: build bin/runsc rootfs
 	@command -v runc >/dev/null || { echo "make bench needs runc: apt-get install runc"; exit 1; }

@@ -156,7 +156,7 @@ func (s *sentry) assemble(p platform.Platform) error {
 		Pipes:       pipes,
 		Memfds:      memory,
 		Network:     network,
-		UnixSockets: unixsock.NewNamespace(netstack.InterfaceIoctl),
+		UnixSockets: unixsock.NewNamespace(),
 	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
 	s.kernel = kernel.New(kernel.Config{
 		Platform: p, Syscalls: s.table, VFS: v, Hostname: s.config.Hostname, Domainname: s.config.Domainname,

@@ -17,7 +17,8 @@ import (
 // inetSocket is what TCP and UDP sockets share.
 type inetSocket struct {
 	socket.Base
-	stack *stack.Stack
+	network *Network
+	stack   *stack.Stack
 
 	// shut is the directions that shutdown has closed.
 	shut atomic.Uint32
@@ -49,7 +50,10 @@ func (s *inetSocket) newEndpoint(queue *waiter.Queue) (tcpip.Endpoint, error) {
 }
 
 // Close implements vfs.FileOps.
-func (s *inetSocket) Close() { s.endpoint().Close() }
+func (s *inetSocket) Close() {
+	s.Withdraw()
+	s.endpoint().Close()
+}
 
 // parseLocal decodes and checks the argument of bind.
 func (s *inetSocket) parseLocal(c vfs.Caller, local socket.Address) (tcpip.FullAddress, error) {
@@ -64,7 +68,7 @@ func (s *inetSocket) parseLocal(c vfs.Caller, local socket.Address) (tcpip.FullA
 		return full, err
 	case s.excludes(full.Addr):
 		return full, unix.EINVAL
-	case full.Port != 0 && full.Port < firstUnprivilegedPort && !c.Credentials().Can(unix.CAP_NET_BIND_SERVICE):
+	case full.Port != 0 && full.Port < firstUnprivilegedPort && !s.Core().Allows(c, unix.CAP_NET_BIND_SERVICE):
 		return full, unix.EACCES
 	}
 	return full, nil
@@ -79,6 +83,9 @@ func (s *inetSocket) local() tcpip.FullAddress {
 	full, _ := s.endpoint().GetLocalAddress() // TCP and UDP endpoints always answer
 	return full
 }
+
+// Status implements socket.Reporter.
+func (s *inetSocket) Status() socket.Status { return s.BaseStatus() }
 
 // LocalAddress implements socket.Socket.
 func (s *inetSocket) LocalAddress() socket.Address { return formatAddress(s.family(), s.local()) }

@@ -23,21 +23,22 @@ type netlinkPorts struct {
 // call that asks. Nothing about the network changes, so its groups are silent.
 type netlinkSocket struct {
 	socket.Base
-	ports  *netlinkPorts
-	inbox  mailbox
-	groups atomic.Uint32
-	port   atomic.Uint32 // changed under ports.mu; 0 until bound
+	network *Network
+	ports   *netlinkPorts
+	inbox   mailbox
+	groups  atomic.Uint32
+	port    atomic.Uint32 // changed under ports.mu; 0 until bound
 }
 
-func newNetlinkSocket(ports *netlinkPorts, b *budget, kind socket.Kind) (socket.Socket, error) {
+func newNetlinkSocket(n *Network, kind socket.Kind) (socket.Socket, error) {
 	if kind.Type != unix.SOCK_RAW && kind.Type != unix.SOCK_DGRAM {
 		return nil, unix.ESOCKTNOSUPPORT
 	}
 	if kind.Protocol != unix.NETLINK_ROUTE {
 		return nil, unix.EPROTONOSUPPORT
 	}
-	s := &netlinkSocket{ports: ports, inbox: mailbox{budget: b}}
-	s.Init(kind, nil)
+	s := &netlinkSocket{network: n, ports: &n.ports, inbox: mailbox{budget: n.budget}}
+	s.Init(n.core, kind, nil)
 	return s, nil
 }
 
@@ -89,6 +90,7 @@ func (s *netlinkSocket) claim(port uint32) error {
 
 // Close implements vfs.FileOps.
 func (s *netlinkSocket) Close() {
+	s.Withdraw()
 	s.inbox.discard()
 	s.ports.mu.Lock()
 	defer s.ports.mu.Unlock()
@@ -141,6 +143,9 @@ func (*netlinkSocket) Accept() (socket.Socket, socket.Address, error) {
 
 // Shutdown implements socket.Socket.
 func (*netlinkSocket) Shutdown(socket.Directions) error { return unix.EOPNOTSUPP }
+
+// Status implements socket.Reporter.
+func (s *netlinkSocket) Status() socket.Status { return s.BaseStatus() }
 
 // LocalAddress implements socket.Socket.
 func (s *netlinkSocket) LocalAddress() socket.Address {
@@ -206,16 +211,16 @@ func (s *netlinkSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.I
 }
 
 // Ioctl implements vfs.Ioctler.
-func (*netlinkSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error) {
-	return InterfaceIoctl(c, request, arg)
+func (s *netlinkSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error) {
+	return s.network.Ioctl(c, request, arg)
 }
 
 // Option implements socket.Socket.
-func (s *netlinkSocket) Option(o socket.Option) ([]byte, error) {
+func (s *netlinkSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	if o.Level != unix.SOL_SOCKET {
 		return nil, unix.ENOPROTOOPT
 	}
-	return s.Base.Option(o)
+	return s.Base.Option(c, o)
 }
 
 // SetOption implements socket.Socket.

@@ -13,7 +13,6 @@ package netstack
 import (
 	"sync"
 
-	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
@@ -29,6 +28,7 @@ const (
 // A Network is one network namespace.
 type Network struct {
 	stack  func() (*stack.Stack, error)
+	core   *socket.Core
 	ports  netlinkPorts
 	budget *budget
 
@@ -37,40 +37,10 @@ type Network struct {
 
 // New returns a network, which costs nothing until its first Internet socket.
 func New() *Network {
-	n := &Network{budget: newBudget()}
+	n := &Network{core: socket.NewCore(), budget: newBudget()}
 	n.stack = sync.OnceValues(n.newStack)
 	return n
 }
 
-// Socket creates a socket of any family but AF_UNIX.
-func (n *Network) Socket(kind socket.Kind) (socket.Socket, error) {
-	switch kind.Family {
-	case unix.AF_NETLINK:
-		return newNetlinkSocket(&n.ports, n.budget, kind)
-	case unix.AF_INET, unix.AF_INET6:
-	default:
-		return nil, unix.EAFNOSUPPORT
-	}
-	if kind.Protocol < 0 || kind.Protocol > unix.IPPROTO_MPTCP {
-		return nil, unix.EINVAL
-	}
-	create, protocol := newTCPSocket, socket.Protocol(unix.IPPROTO_TCP)
-	switch kind.Type {
-	case unix.SOCK_STREAM:
-	case unix.SOCK_DGRAM:
-		create, protocol = newUDPSocket, unix.IPPROTO_UDP
-	case unix.SOCK_RAW:
-		return nil, unix.EPERM
-	default:
-		return nil, unix.ESOCKTNOSUPPORT
-	}
-	if kind.Protocol != 0 && kind.Protocol != protocol {
-		return nil, unix.EPROTONOSUPPORT
-	}
-	kind.Protocol = protocol
-	s, err := n.stack()
-	if err != nil {
-		return nil, err
-	}
-	return create(s, n.budget, kind)
-}
+// Core returns what the network's sockets of all families share.
+func (n *Network) Core() *socket.Core { return n.core }

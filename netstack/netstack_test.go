@@ -31,7 +31,7 @@ func addressOf(family socket.Family, text string, port uint16) socket.Address {
 }
 
 func mustSocket(t rapid.TB, n *Network, family socket.Family, kind socket.Type) socket.Socket {
-	s, err := n.Socket(socket.Kind{Family: family, Type: kind})
+	s, err := n.Socket(nobody(), socket.Kind{Family: family, Type: kind})
 	if err != nil {
 		t.Fatal(err)
 	}
@@ -189,7 +189,7 @@ func TestAnyOrderOfCallsFailsCleanly(t *testing.T) {
 					Name:  rapid.Int32Range(0, 70).Draw(t, "name"),
 				}
 				if err = s.SetOption(caller, o, socket.Encode([4]int32{rapid.Int32().Draw(t, "value")})); err == nil {
-					if _, err := s.Option(o); err != nil {
+					if _, err := s.Option(nobody(), o); err != nil {
 						t.Fatalf("option %v can be set but not read: %v", o, err)
 					}
 				}

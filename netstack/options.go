@@ -124,7 +124,7 @@ func (s *inetSocket) value(level, name int32) int32 {
 }
 
 // Option implements socket.Socket.
-func (s *inetSocket) Option(o socket.Option) ([]byte, error) {
+func (s *inetSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	switch {
 	case o == socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_BINDTODEVICE}:
 		if s.endpoint().SocketOptions().GetBindToDevice() == 0 {
@@ -132,7 +132,7 @@ func (s *inetSocket) Option(o socket.Option) ([]byte, error) {
 		}
 		return []byte(loopbackName + "\x00"), nil
 	case o.Level == unix.SOL_SOCKET:
-		return s.Base.Option(o)
+		return s.Base.Option(c, o)
 	case !s.hasLevel(o.Level) && s.family() == unix.AF_INET:
 		return nil, unix.EOPNOTSUPP
 	case o == socket.Option{Level: unix.SOL_IP, Name: unix.IP_OPTIONS}:

@@ -36,9 +36,9 @@ type tcpSocket struct {
 	listensOn  uint16             // the port, or 0
 }
 
-func newTCPSocket(st *stack.Stack, b *budget, kind socket.Kind) (socket.Socket, error) {
-	s := &tcpSocket{inetSocket: inetSocket{stack: st}, budget: b}
-	s.Init(kind, nil)
+func newTCPSocket(n *Network, st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
+	s := &tcpSocket{inetSocket: inetSocket{network: n, stack: st}, budget: n.budget}
+	s.Init(n.core, kind, nil)
 	s.watch(new(waiter.Queue))
 	ep, err := s.newEndpoint(s.queue)
 	if err != nil {
@@ -261,10 +261,10 @@ func (s *tcpSocket) Accept() (socket.Socket, socket.Address, error) {
 		return nil, nil, translate(err)
 	}
 	child := &tcpSocket{budget: s.budget, inetSocket: inetSocket{
-		stack: s.stack, options: maps.Clone(s.options),
+		network: s.network, stack: s.stack, options: maps.Clone(s.options),
 		sendBufferSet: s.sendBufferSet, receiveBufferSet: s.receiveBufferSet,
 	}}
-	child.Init(s.Kind(), s.Settings())
+	child.Init(s.Core(), s.Kind(), s.Settings())
 	child.account.Store(s.budget.accepted(portPair{client: peer.Port, server: s.listensOn}))
 	child.adopt(ep)
 	child.watch(queue)
@@ -411,5 +411,5 @@ func (s *tcpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr
 	case unix.SIOCATMARK:
 		return socket.StoreCount(c, arg, 0)
 	}
-	return InterfaceIoctl(c, request, arg)
+	return s.network.Ioctl(c, request, arg)
 }

@@ -58,7 +58,7 @@ func tcpOption(name int32) (intOption, bool) {
 const congestionNameSize = 16
 
 // Option implements socket.Socket.
-func (s *tcpSocket) Option(o socket.Option) ([]byte, error) {
+func (s *tcpSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	ep := s.endpoint()
 	switch o {
 	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ERROR}:
@@ -80,7 +80,7 @@ func (s *tcpSocket) Option(o socket.Option) ([]byte, error) {
 		copy(value, name)
 		return value, translate(err)
 	}
-	return s.inetSocket.Option(o)
+	return s.inetSocket.Option(c, o)
 }
 
 // SetOption implements socket.Socket.

@@ -37,9 +37,9 @@ type udpSocket struct {
 	heldTo *tcpip.FullAddress
 }
 
-func newUDPSocket(st *stack.Stack, b *budget, kind socket.Kind) (socket.Socket, error) {
-	s := &udpSocket{inetSocket: inetSocket{stack: st}, inbox: mailbox{budget: b}, reports: mailbox{budget: b}}
-	s.Init(kind, nil)
+func newUDPSocket(n *Network, st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
+	s := &udpSocket{inetSocket: inetSocket{network: n, stack: st}, inbox: mailbox{budget: n.budget}, reports: mailbox{budget: n.budget}}
+	s.Init(n.core, kind, nil)
 	ep, err := s.newEndpoint(&s.queue)
 	if err != nil {
 		return nil, err
@@ -297,5 +297,5 @@ func (s *udpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr
 		defer s.mu.Unlock()
 		return socket.StoreCount(c, arg, len(s.held))
 	}
-	return InterfaceIoctl(c, request, arg)
+	return s.network.Ioctl(c, request, arg)
 }

@@ -134,10 +134,13 @@ func (s openSocket) receiveMessage(t *kernel.Task, ptr guest.Ptr[messageHeader],
 func storeControl(t *kernel.Task, header messageHeader, m socket.Incoming, flags socket.MessageFlags) (messageResult, error) {
 	var w socket.ControlWriter
 	if header.Control != 0 {
-		w.Capacity = int(min(header.ControlLength, maxControl))
+		w.Capacity = int(min(header.ControlLength, socket.MaxControl))
 	}
 	for _, c := range m.Control {
 		w.Add(c)
+	}
+	if m.Credentials != nil {
+		w.Add(socket.Control{Level: unix.SOL_SOCKET, Type: unix.SCM_CREDENTIALS, Data: socket.Encode(m.Credentials.For(t))})
 	}
 	var slots *vfs.Slots
 	fitting := min(len(m.Files), max(w.Room(), 0)/4)
@@ -220,7 +223,7 @@ func (s openSocket) receiveStream(t *kernel.Task, dst iovecs, flags socket.Messa
 				return 0, err
 			}
 			if all.Size == 0 {
-				all.From, all.Control = m.From, m.Control
+				all.From, all.Control, all.Credentials, all.Flags = m.From, m.Control, m.Credentials, m.Flags
 			}
 			all.Files = m.Files
 			if _, err := dst.scatter(t, all.Copied, buffer[:m.Copied]); err != nil {

@@ -19,12 +19,8 @@ func socketSendCalls() []entry {
 	}
 }
 
-const (
-	// maxControl is net.core.optmem_max, the limit on a send's control messages.
-	maxControl = 128 << 10
-	// maxRights is SCM_MAX_FD.
-	maxRights = 253
-)
+// maxRights is SCM_MAX_FD.
+const maxRights = 253
 
 // messageHeader is struct msghdr.
 type messageHeader struct {
@@ -143,7 +139,7 @@ func (s openSocket) sendMessage(t *kernel.Task, ptr guest.Ptr[messageHeader], fl
 // loadControl decodes a header's control messages into m. Even if it fails, the
 // caller releases m.Files.
 func (s openSocket) loadControl(t *kernel.Task, header messageHeader, m *socket.Outgoing) error {
-	if header.ControlLength >= maxControl {
+	if header.ControlLength >= socket.MaxControl {
 		return unix.ENOBUFS
 	}
 	buffer, err := guest.Ptr[byte](header.Control).LoadSlice(t, int(header.ControlLength))
@@ -191,20 +187,26 @@ func holdRights(t *kernel.Task, files []*vfs.File, data []byte) ([]*vfs.File, er
 }
 
 // checkClaimedCredentials lets a sender claim only an identity that it could take on.
-func checkClaimedCredentials(t *kernel.Task, data []byte) (*unix.Ucred, error) {
+func checkClaimedCredentials(t *kernel.Task, data []byte) (*socket.Credentials, error) {
 	claim, _ := socket.Decode[unix.Ucred](data)
-	own, pid, uid, gid := t.Credentials(), kernel.PID(claim.Pid), auth.UID(claim.Uid), auth.GID(claim.Gid)
+	own, pid := t.Credentials(), kernel.PID(claim.Pid)
+	uid, uidMapped := own.UserNamespace.KernelUID(auth.UID(claim.Uid))
+	gid, gidMapped := own.UserNamespace.KernelGID(auth.GID(claim.Gid))
 	switch {
-	case len(data) != unix.SizeofUcred || uid == auth.NoUID || gid == auth.NoGID:
+	case len(data) != unix.SizeofUcred || !uidMapped || !gidMapped || uid == auth.NoUID || gid == auth.NoGID:
 		return nil, unix.EINVAL
 	case pid != t.Process().PID() && !own.Can(unix.CAP_SYS_ADMIN),
-		uid != own.RealUID && uid != own.EffectiveUID && uid != own.SavedUID && !own.Can(unix.CAP_SETUID),
-		gid != own.RealGID && gid != own.EffectiveGID && gid != own.SavedGID && !own.Can(unix.CAP_SETGID):
+		uid != own.RealUID && uid != own.EffectiveUID && uid != own.SavedUID && !own.CanHere(unix.CAP_SETUID),
+		gid != own.RealGID && gid != own.EffectiveGID && gid != own.SavedGID && !own.CanHere(unix.CAP_SETGID):
 		return nil, unix.EPERM
-	case pid != t.Process().PID() && t.Kernel().Task(pid) == nil:
-		return nil, unix.ESRCH
 	}
-	return &claim, nil
+	named := t
+	if pid != t.Process().PID() {
+		if named = t.Kernel().Task(pid); named == nil {
+			return nil, unix.ESRCH
+		}
+	}
+	return &socket.Credentials{Process: named.Process(), UID: uid, GID: gid}, nil
 }
 
 // send sends one datagram, or as much of a stream as it can before it must stop.

@@ -20,5 +20,5 @@ type Services struct {
 
 	// Sockets.
 	Network     *netstack.Network
-	UnixSockets *unixsock.Namespace // unixsock.NewNamespace(netstack.InterfaceIoctl)
+	UnixSockets *unixsock.Namespace
 }

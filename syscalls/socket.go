@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
+	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
@@ -117,7 +118,10 @@ func (s openSocket) await(t *kernel.Task, d socket.Directions, flags socket.Mess
 
 func newSocketFile(t *kernel.Task, s socket.Socket, flags vfs.OpenFlags) *vfs.File {
 	description := vfs.Anonymous{Name: "socket", Mode: unix.S_IFSOCK | 0o777}
-	return t.Kernel().VFS().NewAnonymousFile(t, description, unix.O_RDWR|flags&unix.O_NONBLOCK, s)
+	file := t.Kernel().VFS().NewAnonymousFile(t, description, unix.O_RDWR|flags&unix.O_NONBLOCK, s)
+	stat, _ := file.Stat(t) // an anonymous inode always answers
+	s.Publish(s, socket.Identity{Inode: stat.Ino, Owner: stat.UID})
+	return file
 }
 
 func loadSocketAddress(t *kernel.Task, addr guest.Addr, length int32) (socket.Address, error) {
@@ -142,11 +146,14 @@ func storeSocketAddress(t *kernel.Task, a socket.Address, addr guest.Addr, lengt
 	return length.Store(t, int32(len(a)))
 }
 
-func (s Services) newSocket(kind socket.Kind) (socket.Socket, error) {
+// network returns the network namespace in which a task makes sockets.
+func (s Services) network(*kernel.Task) *netstack.Network { return s.Network }
+
+func (s Services) newSocket(t *kernel.Task, kind socket.Kind) (socket.Socket, error) {
 	if kind.Family == unix.AF_UNIX {
-		return s.UnixSockets.Socket(kind)
+		return s.UnixSockets.Socket(s.network(t), kind)
 	}
-	return s.Network.Socket(kind)
+	return s.network(t).Socket(t, kind)
 }
 
 func (s Services) socket(t *kernel.Task, family socket.Family, typeAndFlags socketType, protocol socket.Protocol) (vfs.FD, error) {
@@ -154,7 +161,7 @@ func (s Services) socket(t *kernel.Task, family socket.Family, typeAndFlags sock
 	if err != nil {
 		return 0, err
 	}
-	created, err := s.newSocket(socket.Kind{Family: family, Type: kind, Protocol: protocol})
+	created, err := s.newSocket(t, socket.Kind{Family: family, Type: kind, Protocol: protocol})
 	if err != nil {
 		return 0, err
 	}
@@ -177,14 +184,14 @@ func (s Services) socketpair(t *kernel.Task, family socket.Family, typeAndFlags 
 	kind := socket.Kind{Family: family, Type: socketType, Protocol: protocol}
 	if family != unix.AF_UNIX {
 		// Bad arguments get socket's error.
-		created, err := s.Network.Socket(kind)
+		created, err := s.network(t).Socket(t, kind)
 		if err != nil {
 			return 0, err
 		}
 		created.Close()
 		return 0, unix.EOPNOTSUPP
 	}
-	a, b, err := s.UnixSockets.Pair(t, kind)
+	a, b, err := s.UnixSockets.Pair(t, s.network(t), kind)
 	if err != nil {
 		return 0, err
 	}
@@ -238,7 +245,7 @@ func listen(t *kernel.Task, fd vfs.FD, backlog int32) (int, error) {
 		return 0, err
 	}
 	defer s.release()
-	return 0, s.Listen(t, int(min(uint32(backlog), socket.MaxBacklog)))
+	return 0, s.Listen(t, int(min(uint32(backlog), uint32(s.Core().MaxBacklog.Load()))))
 }
 
 func accept(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[int32]) (vfs.FD, error) {
@@ -329,9 +336,20 @@ func getsockopt(t *kernel.Task, fd vfs.FD, level, name int32, addr guest.Addr, l
 	if room < 0 {
 		return 0, unix.EINVAL
 	}
-	value, err := s.Option(socket.Option{Level: level, Name: name})
+	if level == unix.SOL_SOCKET && name == unix.SO_GET_FILTER {
+		return 0, storeSocketFilter(t, s.Settings().Filter, addr, room, length)
+	}
+	value, err := s.Option(t, socket.Option{Level: level, Name: name})
 	if err != nil {
 		return 0, err
+	}
+	whole := level == unix.SOL_SOCKET && name == unix.SO_PEERGROUPS
+	if measured := level == unix.SOL_NETLINK && name == unix.NETLINK_LIST_MEMBERSHIPS; (whole || measured) && len(value) > int(room) {
+		// These two say how much room they need.
+		if err := length.Store(t, int32(len(value))); err != nil || measured {
+			return 0, err
+		}
+		return 0, unix.ERANGE
 	}
 	n, err := t.CopyOut(addr, value[:min(len(value), int(room))])
 	if err != nil {
@@ -340,8 +358,22 @@ func getsockopt(t *kernel.Task, fd vfs.FD, level, name int32, addr guest.Addr, l
 	return 0, length.Store(t, int32(n))
 }
 
-// maxSocketOption is the size of the largest value that any option reads.
-const maxSocketOption = 16
+// storeSocketFilter answers SO_GET_FILTER, whose lengths count instructions.
+func storeSocketFilter(t *kernel.Task, f *socket.Filter, addr guest.Addr, room int32, length guest.Ptr[int32]) error {
+	source, count := f.Source()
+	if room > 0 {
+		if int(room) < count {
+			return unix.EINVAL
+		}
+		if _, err := t.CopyOut(addr, source); err != nil {
+			return err
+		}
+	}
+	return length.Store(t, int32(count))
+}
+
+// maxSocketOption is the size of the largest value that any option reads: struct group_req.
+const maxSocketOption = 136
 
 func setsockopt(t *kernel.Task, fd vfs.FD, level, name int32, value guest.Ptr[byte], length int32) (int, error) {
 	s, err := getSocket(t, fd)
@@ -352,9 +384,11 @@ func setsockopt(t *kernel.Task, fd vfs.FD, level, name int32, value guest.Ptr[by
 	if length < 0 {
 		return 0, unix.EINVAL
 	}
-	data, err := value.LoadSlice(t, min(int(length), maxSocketOption))
-	if err != nil {
+	// Most options read only an int, whatever length they are told.
+	data := make([]byte, min(int(length), maxSocketOption))
+	n, err := t.CopyIn(guest.Addr(value), data)
+	if n < min(len(data), 4) {
 		return 0, err
 	}
-	return 0, s.SetOption(t, socket.Option{Level: level, Name: name}, data)
+	return 0, s.SetOption(t, socket.Option{Level: level, Name: name}, data[:n])
 }

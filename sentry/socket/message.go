@@ -43,7 +43,7 @@ type Outgoing struct {
 	// Files and Credentials are for Unix sockets, and have been checked. A
 	// socket that keeps the files takes references of its own.
 	Files       []*vfs.File
-	Credentials *unix.Ucred
+	Credentials *Credentials
 }
 
 // Incoming is what comes with the data of one receive.
@@ -54,6 +54,8 @@ type Incoming struct {
 	Flags  MessageFlags
 
 	Control []Control
+	// Credentials are there if the socket has SO_PASSCRED.
+	Credentials *Credentials
 
 	// Files are held for the receiver.
 	Files []*vfs.File

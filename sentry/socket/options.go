@@ -2,19 +2,11 @@ package socket
 
 import (
 	"math"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
-)
-
-// Linux's default limits on a socket's buffers.
-const (
-	defaultBuffer    = 212992 // net.core.[rw]mem_default and [rw]mem_max
-	minSendBuffer    = 4608
-	minReceiveBuffer = 2304
 )
 
 // An Option is a level and a name, as in getsockopt.
@@ -24,67 +16,29 @@ type Option struct {
 
 // Settings is the options of SOL_SOCKET. They are immutable: a change makes a copy.
 type Settings struct {
-	switches uint64
+	switches uint64 // see bitOf
 
 	SendBuffer, ReceiveBuffer   int
 	SendTimeout, ReceiveTimeout time.Duration // zero waits for ever
 	LowWater                    int
 	Linger                      unix.Linger
 
-	priority int32
+	Filter *Filter
+
+	priority, mark int32
 }
 
 // On reports whether a boolean option, one of unix.SO_*, is set.
-func (s *Settings) On(name int32) bool { return s.switches&(1<<name) != 0 }
+func (s *Settings) On(name int32) bool { return s.switches&bitOf(name) != 0 }
 
-// Base is the state that every socket has. Embed it, and call Init.
-type Base struct {
-	vfs.Events
-	kind     Kind
-	settings atomic.Pointer[Settings]
-	pending  atomic.Uintptr // a unix.Errno
-}
+// bitOf relies on there being no option 0: SO_TIMESTAMPNS_NEW, which is 64, takes its bit.
+func bitOf(name int32) uint64 { return 1 << (name & 63) }
 
-// Init prepares a new socket. One that a listener made inherits its settings;
-// for any other, inherited is nil.
-func (b *Base) Init(kind Kind, inherited *Settings) {
-	if inherited == nil {
-		inherited = &Settings{SendBuffer: defaultBuffer, ReceiveBuffer: defaultBuffer, LowWater: 1}
-	}
-	b.kind = kind
-	b.settings.Store(inherited)
-}
+// timestampBits are the forms of timestamp, of which a socket has at most one.
+const timestampBits = 1<<unix.SO_TIMESTAMP | 1<<unix.SO_TIMESTAMPNS | 1<<unix.SO_TIMESTAMP_NEW | 1<<(unix.SO_TIMESTAMPNS_NEW&63)
 
-// Kind implements Socket.
-func (b *Base) Kind() Kind { return b.kind }
-
-// Settings implements Socket.
-func (b *Base) Settings() *Settings { return b.settings.Load() }
-
-// ReadTimeout implements vfs.Timeouts.
-func (b *Base) ReadTimeout() time.Duration { return b.Settings().ReceiveTimeout }
-
-// WriteTimeout implements vfs.Timeouts.
-func (b *Base) WriteTimeout() time.Duration { return b.Settings().SendTimeout }
-
-// KeepsBoundaries implements vfs.Messages.
-func (b *Base) KeepsBoundaries() bool { return b.kind.Type != unix.SOCK_STREAM }
-
-// SetError leaves an error for the next call, or SO_ERROR, to report.
-func (b *Base) SetError(errno unix.Errno) { b.pending.Store(uintptr(errno)) }
-
-// HasError reports whether TakeError has something to return.
-func (b *Base) HasError() bool { return b.pending.Load() != 0 }
-
-// TakeError returns and clears the pending error.
-func (b *Base) TakeError() error {
-	if b.HasError() {
-		if errno := b.pending.Swap(0); errno != 0 {
-			return unix.Errno(errno)
-		}
-	}
-	return nil
-}
+// WantsTimestamps reports whether Timestamp has a message to return.
+func (s *Settings) WantsTimestamps() bool { return s.switches&timestampBits != 0 }
 
 // Int is the value of an integer option.
 func Int[T ~int | ~int32 | ~int64 | ~uint8 | ~uint32](v T) []byte { return Encode(int32(v)) }
@@ -101,14 +55,15 @@ func isSwitch(name int32) bool {
 	switch name {
 	case unix.SO_DEBUG, unix.SO_REUSEADDR, unix.SO_REUSEPORT, unix.SO_DONTROUTE, unix.SO_BROADCAST,
 		unix.SO_KEEPALIVE, unix.SO_OOBINLINE, unix.SO_NO_CHECK, unix.SO_PASSCRED, unix.SO_PASSSEC,
-		unix.SO_TIMESTAMP, unix.SO_TIMESTAMPNS:
+		unix.SO_TIMESTAMP, unix.SO_TIMESTAMPNS, unix.SO_TIMESTAMP_NEW, unix.SO_TIMESTAMPNS_NEW,
+		unix.SO_RXQ_OVFL, unix.SO_LOCK_FILTER, unix.SO_SELECT_ERR_QUEUE:
 		return true
 	}
 	return false
 }
 
 // Option answers for SOL_SOCKET, as for a socket that is not listening and has no peer.
-func (b *Base) Option(o Option) ([]byte, error) {
+func (b *Base) Option(_ vfs.Caller, o Option) ([]byte, error) {
 	if o.Level != unix.SOL_SOCKET {
 		return nil, unix.EOPNOTSUPP
 	}
@@ -125,8 +80,18 @@ func (b *Base) Option(o Option) ([]byte, error) {
 		return Int(b.kind.Protocol), nil
 	case unix.SO_ERROR:
 		return Int(int(b.pending.Swap(0))), nil
-	case unix.SO_ACCEPTCONN, unix.SO_MARK:
+	case unix.SO_ACCEPTCONN, unix.SO_BINDTOIFINDEX:
 		return Int(0), nil
+	case unix.SO_BINDTODEVICE:
+		return nil, nil
+	case unix.SO_MARK:
+		return Int(s.mark), nil
+	case unix.SO_COOKIE:
+		return Encode(b.Identity().Inode), nil
+	case unix.SO_PEERGROUPS:
+		return nil, unix.ENODATA
+	case unix.SO_PEEK_OFF:
+		return nil, unix.EOPNOTSUPP
 	case unix.SO_PEERCRED:
 		return Encode(unix.Ucred{Uid: math.MaxUint32, Gid: math.MaxUint32}), nil
 	case unix.SO_SNDBUF:
@@ -157,7 +122,7 @@ func (b *Base) SetOption(c vfs.Caller, o Option, value []byte) error {
 	for {
 		old := b.Settings()
 		changed := *old
-		if err := changed.set(c, o.Name, value); err != nil {
+		if err := changed.set(b.core, c, o.Name, value); err != nil {
 			return err
 		}
 		if b.settings.CompareAndSwap(old, &changed) {
@@ -166,38 +131,54 @@ func (b *Base) SetOption(c vfs.Caller, o Option, value []byte) error {
 	}
 }
 
-func (s *Settings) set(c vfs.Caller, name int32, value []byte) error {
+func (s *Settings) set(core *Core, c vfs.Caller, name int32, value []byte) error {
 	n, err := Decode[int32](value)
 	if err != nil {
 		return err
 	}
-	admin := c.Credentials().Can(unix.CAP_NET_ADMIN)
+	admin := core.Allows(c, unix.CAP_NET_ADMIN)
 	if isSwitch(name) {
 		if name == unix.SO_DEBUG && n != 0 && !admin {
 			return unix.EACCES
 		}
-		if name == unix.SO_TIMESTAMP || name == unix.SO_TIMESTAMPNS {
-			s.switches &^= 1<<unix.SO_TIMESTAMP | 1<<unix.SO_TIMESTAMPNS
+		if name == unix.SO_LOCK_FILTER && n == 0 && s.On(name) {
+			return unix.EPERM
 		}
-		s.switches &^= 1 << name
+		if bitOf(name)&timestampBits != 0 {
+			s.switches &^= timestampBits
+		}
+		s.switches &^= bitOf(name)
 		if n != 0 {
-			s.switches |= 1 << name
+			s.switches |= bitOf(name)
 		}
 		return nil
 	}
-	if (name == unix.SO_SNDBUFFORCE || name == unix.SO_RCVBUFFORCE) && !admin {
+	// The memory is the Sentry's, so owning the namespace is not enough.
+	if (name == unix.SO_SNDBUFFORCE || name == unix.SO_RCVBUFFORCE) && !c.Credentials().Can(unix.CAP_NET_ADMIN) {
 		return unix.EPERM
 	}
 	switch name {
-	// The forcing options stop at the usual limit too: the memory is the Sentry's.
-	case unix.SO_SNDBUF, unix.SO_SNDBUFFORCE:
-		s.SendBuffer = bufferSize(n, minSendBuffer)
-	case unix.SO_RCVBUF, unix.SO_RCVBUFFORCE:
-		s.ReceiveBuffer = bufferSize(n, minReceiveBuffer)
+	case unix.SO_SNDBUF:
+		s.SendBuffer = bufferSize(n, MinSendBuffer, core.MaxSendBuffer.Load())
+	case unix.SO_RCVBUF:
+		s.ReceiveBuffer = bufferSize(n, MinReceiveBuffer, core.MaxReceiveBuffer.Load())
+	case unix.SO_SNDBUFFORCE:
+		s.SendBuffer = bufferSize(max(n, 0), MinSendBuffer, MaxBuffer)
+	case unix.SO_RCVBUFFORCE:
+		s.ReceiveBuffer = bufferSize(max(n, 0), MinReceiveBuffer, MaxBuffer)
+	case unix.SO_MARK:
+		if !admin && !core.Allows(c, unix.CAP_NET_RAW) {
+			return unix.EPERM
+		}
+		s.mark = n
+	case unix.SO_ATTACH_FILTER, unix.SO_DETACH_FILTER:
+		return s.setFilter(c, name == unix.SO_ATTACH_FILTER, value)
+	case unix.SO_PEEK_OFF:
+		return unix.EOPNOTSUPP
 	case unix.SO_RCVLOWAT:
 		s.LowWater = int(max(1, min(uint32(n), math.MaxInt32)))
 	case unix.SO_PRIORITY:
-		if (n < 0 || n > 6) && !admin && !c.Credentials().Can(unix.CAP_NET_RAW) {
+		if (n < 0 || n > 6) && !admin && !core.Allows(c, unix.CAP_NET_RAW) {
 			return unix.EPERM
 		}
 		s.priority = n
@@ -218,9 +199,23 @@ func (s *Settings) set(c vfs.Caller, name int32, value []byte) error {
 	return err
 }
 
+func (s *Settings) setFilter(c vfs.Caller, attach bool, value []byte) (err error) {
+	switch {
+	case s.On(unix.SO_LOCK_FILTER):
+		return unix.EPERM
+	case attach:
+		s.Filter, err = loadFilter(c, value)
+	case s.Filter == nil:
+		return unix.ENOENT
+	default:
+		s.Filter = nil
+	}
+	return err
+}
+
 // bufferSize doubles the request, as Linux does to pay for its bookkeeping.
-func bufferSize(request int32, least int) int {
-	return max(2*int(min(uint32(request), defaultBuffer)), least)
+func bufferSize(request int32, least int, most int32) int {
+	return max(2*int(min(uint32(request), uint32(most))), least)
 }
 
 func encodeTimeout(d time.Duration) []byte {
@@ -245,11 +240,18 @@ func decodeTimeout(value []byte) (time.Duration, error) {
 // Timestamp returns the control message, if the socket asks for one, for a
 // datagram that arrived at a given time.
 func (s *Settings) Timestamp(at time.Time) []Control {
-	switch {
-	case s.On(unix.SO_TIMESTAMPNS):
-		return []Control{{unix.SOL_SOCKET, unix.SCM_TIMESTAMPNS, Encode(unix.NsecToTimespec(at.UnixNano()))}}
-	case s.On(unix.SO_TIMESTAMP):
-		return []Control{{unix.SOL_SOCKET, unix.SCM_TIMESTAMP, Encode(unix.NsecToTimeval(at.Truncate(time.Microsecond).UnixNano()))}}
+	if !s.WantsTimestamps() {
+		return nil
 	}
-	return nil
+	// Each message has the number of its option.
+	for _, name := range [...]int32{unix.SO_TIMESTAMPNS, unix.SO_TIMESTAMPNS_NEW} {
+		if s.On(name) {
+			return []Control{{unix.SOL_SOCKET, name, Encode(unix.NsecToTimespec(at.UnixNano()))}}
+		}
+	}
+	name := int32(unix.SO_TIMESTAMP)
+	if !s.On(name) {
+		name = unix.SO_TIMESTAMP_NEW
+	}
+	return []Control{{unix.SOL_SOCKET, name, Encode(unix.NsecToTimeval(at.Truncate(time.Microsecond).UnixNano()))}}
 }

@@ -17,9 +17,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// MaxBacklog is net.core.somaxconn.
-const MaxBacklog = 4096
-
 // A Socket is the behaviour of an open socket. Its methods keep none of the
 // slices that they are given.
 type Socket interface {
@@ -29,9 +26,13 @@ type Socket interface {
 	vfs.Timeouts
 	vfs.Messages
 
-	Kind() Kind
+	Reporter
+
+	Core() *Core
 	Settings() *Settings
 	SetError(errno unix.Errno)
+	// Publish adds the socket, which now has a file, to its namespace's list.
+	Publish(self Socket, id Identity)
 
 	Bind(c vfs.Caller, local Address) error
 	// Connect returns unix.EINPROGRESS when it has begun and unix.EALREADY while
@@ -49,7 +50,7 @@ type Socket interface {
 	// Receive returns nothing and no error at the end of a stream.
 	Receive(dst []byte, flags MessageFlags) (Incoming, error)
 
-	Option(o Option) ([]byte, error)
+	Option(c vfs.Caller, o Option) ([]byte, error)
 	SetOption(c vfs.Caller, o Option, value []byte) error
 }
 
@@ -75,6 +76,8 @@ func (f Family) String() string {
 		return "AF_INET6"
 	case unix.AF_NETLINK:
 		return "AF_NETLINK"
+	case unix.AF_PACKET:
+		return "AF_PACKET"
 	}
 	return fmt.Sprint(int32(f))
 }

@@ -13,7 +13,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
-	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -50,7 +49,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 					textfs.Report("uuid", func(out *textfs.Text) { out.Printf("%s\n", newUUID()) }),
 				),
 			),
-			textfs.DirOf("net", textfs.DirOf("core", textfs.Constant("somaxconn", socket.MaxBacklog))),
+			textfs.DirOf("net", textfs.DirOf("core", textfs.Constant("somaxconn", 4096))),
 			textfs.DirOf("vm",
 				textfs.Constant("max_map_count", mm.MaxMappings),
 				textfs.Constant("mmap_min_addr", uint64(k.Platform().Layout().Min)),

@@ -73,7 +73,7 @@ func (s *Socket) join(c vfs.Caller, listener *Socket) error {
 	case !s.ns.reserve(socket.MessageOverhead):
 		return unix.ENOBUFS
 	}
-	server := s.ns.newSocket(s.Kind(), listener.Settings())
+	server := s.ns.newSocket(s.network, s.Kind(), listener.Settings())
 	server.name.Store(listener.name.Load())
 	server.listener.Store(listener)
 	server.peer.Store(s)

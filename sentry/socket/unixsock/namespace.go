@@ -9,19 +9,20 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// An IoctlFunc answers ioctl.
-type IoctlFunc func(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error)
+// A Network is the network namespace that a socket belongs to. The C library asks
+// about its interfaces on a socket of any family.
+type Network interface {
+	vfs.Ioctler
+	Core() *socket.Core
+}
 
-// A Namespace is the Unix sockets of a sandbox.
+// A Namespace is the Unix sockets of a sandbox, in all its network namespaces.
 type Namespace struct {
-	interfaceIoctl IoctlFunc
-
 	// queued is the cost of all unread messages and unaccepted connections.
 	queued  atomic.Int64
 	flight  flight
@@ -31,17 +32,15 @@ type Namespace struct {
 	bound map[key]*Socket
 }
 
-// NewNamespace returns an empty namespace. Its sockets pass requests about
-// network interfaces to interfaceIoctl: the C library sends them on any socket.
-func NewNamespace(interfaceIoctl IoctlFunc) *Namespace {
-	return &Namespace{interfaceIoctl: interfaceIoctl, bound: map[key]*Socket{}}
-}
+// NewNamespace returns an empty namespace.
+func NewNamespace() *Namespace { return &Namespace{bound: map[key]*Socket{}} }
 
 // A key finds a bound socket, by its file or else by its abstract name. Each
-// type of socket has abstract names of its own.
+// network, and each type of socket in it, has abstract names of its own.
 type key struct {
 	inode    vfs.Inode
 	abstract string
+	network  *socket.Core
 	kind     socket.Type
 }
 
@@ -121,7 +120,7 @@ func (s *Socket) autobindForCredentials() error {
 }
 
 func (s *Socket) claimAbstract(abstract string) error {
-	return s.claim(&name{key{abstract: abstract, kind: s.Kind().Type}, formatAddress(abstract)})
+	return s.claim(&name{key{abstract: abstract, network: s.Core(), kind: s.Kind().Type}, formatAddress(abstract)})
 }
 
 func (s *Socket) claim(n *name) error {
@@ -148,7 +147,7 @@ func (s *Socket) find(c vfs.Caller, a socket.Address) (*Socket, error) {
 	if err != nil {
 		return nil, err
 	}
-	k := key{abstract: abstract, kind: s.Kind().Type}
+	k := key{abstract: abstract, network: s.Core(), kind: s.Kind().Type}
 	if path != "" {
 		inode, err := findFile(c.(*kernel.Task), path)
 		if err != nil {

@@ -17,16 +17,15 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
-	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A Socket is a Unix socket. Its callers are all *kernel.Task.
 type Socket struct {
 	socket.Base
-	ns *Namespace
+	ns      *Namespace
+	network Network
 
 	// charged is the cost of the messages that it has sent and nobody has read.
 	charged atomic.Int64
@@ -38,27 +37,22 @@ type Socket struct {
 	// listener holds the socket until it is accepted.
 	listener atomic.Pointer[Socket]
 
-	mu      sync.Mutex
-	closed  bool
-	shut    socket.Directions
-	inbox   []*message
-	awaited bool // someone found the inbox or the backlog full
+	mu         sync.Mutex
+	closed     bool
+	shut       socket.Directions
+	inbox      []*message
+	peekOffset socket.PeekOffset
+	awaited    bool // someone found the inbox or the backlog full
 
 	listening  bool
 	backlog    []*Socket
 	maxBacklog int
 	// peerIdentity is SO_PEERCRED. A listener keeps its own there.
-	peerIdentity *unix.Ucred
-}
-
-// identityOf describes a process as it connects or listens.
-func identityOf(c vfs.Caller) *unix.Ucred {
-	who := c.Credentials()
-	return &unix.Ucred{Pid: int32(c.(*kernel.Task).Process().PID()), Uid: uint32(who.EffectiveUID), Gid: uint32(who.EffectiveGID)}
+	peerIdentity *identity
 }
 
 // Socket creates a socket.
-func (ns *Namespace) Socket(kind socket.Kind) (*Socket, error) {
+func (ns *Namespace) Socket(network Network, kind socket.Kind) (*Socket, error) {
 	if kind.Protocol != 0 && kind.Protocol != unix.AF_UNIX {
 		return nil, unix.EPROTONOSUPPORT
 	}
@@ -70,21 +64,21 @@ func (ns *Namespace) Socket(kind socket.Kind) (*Socket, error) {
 		return nil, unix.ESOCKTNOSUPPORT
 	}
 	kind.Protocol = 0
-	return ns.newSocket(kind, nil), nil
+	return ns.newSocket(network, kind, nil), nil
 }
 
-func (ns *Namespace) newSocket(kind socket.Kind, inherited *socket.Settings) *Socket {
-	s := &Socket{ns: ns}
-	s.Init(kind, inherited)
+func (ns *Namespace) newSocket(network Network, kind socket.Kind, inherited *socket.Settings) *Socket {
+	s := &Socket{ns: ns, network: network, peekOffset: socket.NoPeekOffset}
+	s.Init(network.Core(), kind, inherited)
 	return s
 }
 
 // Pair creates two sockets that are connected to each other.
-func (ns *Namespace) Pair(t *kernel.Task, kind socket.Kind) (a, b *Socket, err error) {
-	if a, err = ns.Socket(kind); err != nil {
+func (ns *Namespace) Pair(t *kernel.Task, network Network, kind socket.Kind) (a, b *Socket, err error) {
+	if a, err = ns.Socket(network, kind); err != nil {
 		return nil, nil, err
 	}
-	b = ns.newSocket(a.Kind(), nil)
+	b = ns.newSocket(network, a.Kind(), nil)
 	a.peer.Store(b)
 	b.peer.Store(a)
 	a.peerIdentity = identityOf(t)
@@ -96,6 +90,7 @@ func (s *Socket) isDatagram() bool { return s.Kind().Type == unix.SOCK_DGRAM }
 
 // Close implements vfs.FileOps.
 func (s *Socket) Close() {
+	s.Withdraw()
 	s.close()
 	s.ns.flight.collect()
 }
@@ -209,59 +204,4 @@ func (s *Socket) PeerAddress() (socket.Address, error) {
 		return nil, unix.ENOTCONN
 	}
 	return peer.LocalAddress(), nil
-}
-
-// Option implements socket.Socket.
-func (s *Socket) Option(o socket.Option) ([]byte, error) {
-	s.mu.Lock()
-	listening, peer := s.listening, s.peerIdentity
-	s.mu.Unlock()
-	switch o {
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_ACCEPTCONN}:
-		return socket.Bool(listening), nil
-	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_PEERCRED}:
-		if peer != nil {
-			return socket.Encode(*peer), nil
-		}
-	}
-	return s.Base.Option(o)
-}
-
-// SetOption implements socket.Socket.
-func (s *Socket) SetOption(c vfs.Caller, o socket.Option, value []byte) error {
-	err := s.Base.SetOption(c, o, value)
-	if err == nil && o.Name == unix.SO_SNDBUF {
-		s.Notify(waiter.WritableEvents)
-	}
-	return err
-}
-
-// Ioctl implements vfs.Ioctler.
-func (s *Socket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error) {
-	switch request {
-	case unix.SIOCINQ:
-		unread, err := s.unread()
-		if err != nil {
-			return 0, err
-		}
-		return socket.StoreCount(c, arg, unread)
-	case unix.SIOCOUTQ:
-		return socket.StoreCount(c, arg, int(s.charged.Load()))
-	}
-	return s.ns.interfaceIoctl(c, request, arg)
-}
-
-func (s *Socket) unread() (int, error) {
-	s.mu.Lock()
-	defer s.mu.Unlock()
-	if s.listening {
-		return 0, unix.EINVAL
-	}
-	total := 0
-	for _, m := range s.inbox {
-		if total += len(m.data); s.isDatagram() {
-			break
-		}
-	}
-	return total, nil
 }

@@ -16,8 +16,6 @@ const (
 	// maxQueued bounds the memory in all of a sandbox's queues. Beyond it, a
 	// send fails with ENOBUFS.
 	maxQueued = 256 << 20
-	// maxDatagrams is net.unix.max_dgram_qlen.
-	maxDatagrams = 10
 	// datagramReserve is how much smaller than the send buffer a datagram must be.
 	datagramReserve = 32
 )
@@ -27,7 +25,7 @@ type message struct {
 	data        []byte // what has not been read
 	cost        int64
 	sender      *Socket
-	credentials unix.Ucred
+	credentials socket.Credentials
 	rights      *rights
 	sent        time.Time // only if the receiver wanted timestamps
 }
@@ -73,13 +71,21 @@ func (s *Socket) Send(c vfs.Caller, data []byte, out socket.Outgoing) (int, erro
 		data = data[:min(len(data), max(room, capacity/2))]
 	}
 
+	kept := len(data)
+	if s.KeepsBoundaries() {
+		var wanted bool
+		if kept, wanted = target.Settings().Filter.Keep(data); !wanted {
+			return len(data), nil
+		}
+	}
+
 	t := c.(*kernel.Task)
-	m := &message{data: slices.Clone(data), cost: int64(len(data) + socket.MessageOverhead), sender: s}
+	m := &message{data: slices.Clone(data[:kept]), cost: int64(kept + socket.MessageOverhead), sender: s}
 	if out.Credentials != nil {
 		m.credentials = *out.Credentials
 	} else {
 		who := t.Credentials()
-		m.credentials = unix.Ucred{Pid: int32(t.Process().PID()), Uid: uint32(who.RealUID), Gid: uint32(who.RealGID)}
+		m.credentials = socket.Credentials{Process: t.Process(), UID: who.RealUID, GID: who.RealGID}
 	}
 	if len(out.Files) > 0 {
 		if m.rights, err = s.ns.flight.launch(t, out.Files, target); err != nil {
@@ -124,7 +130,7 @@ func (s *Socket) destination(c vfs.Caller, to socket.Address) (*Socket, error) {
 // fullFor reports whether a datagram from sender must wait, and if so arranges
 // to notify it. A peer is bounded by its own buffer alone. The caller holds mu.
 func (s *Socket) fullFor(sender *Socket) bool {
-	if len(s.inbox) <= maxDatagrams || s.peer.Load() == sender {
+	if len(s.inbox) <= int(s.Core().MaxUnixDatagrams.Load()) || s.peer.Load() == sender {
 		return false
 	}
 	s.stall(sender)
@@ -132,7 +138,7 @@ func (s *Socket) fullFor(sender *Socket) bool {
 }
 
 func (s *Socket) enqueue(m *message) error {
-	if settings := s.Settings(); settings.On(unix.SO_TIMESTAMP) || settings.On(unix.SO_TIMESTAMPNS) {
+	if s.Settings().WantsTimestamps() {
 		m.sent = time.Now()
 	}
 	s.mu.Lock()
@@ -197,7 +203,11 @@ func (s *Socket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incoming
 			return socket.Incoming{}, err
 		}
 	}
-	if len(s.inbox) == 0 {
+	first, skip := 0, 0
+	if flags.Has(unix.MSG_PEEK) {
+		first, skip = s.peekPosition()
+	}
+	if first == len(s.inbox) {
 		defer s.mu.Unlock()
 		if s.shut&socket.Receiving == 0 || s.isDatagram() && flags.Has(unix.MSG_DONTWAIT) {
 			return socket.Incoming{}, unix.EAGAIN
@@ -205,13 +215,26 @@ func (s *Socket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incoming
 		return socket.Incoming{}, nil
 	}
 	defer s.unlockWithRoom()
-	in := s.describe(s.inbox[0])
+	in := s.describe(s.inbox[first])
 	if s.KeepsBoundaries() {
-		s.takeDatagram(&in, dst, flags.Has(unix.MSG_PEEK))
+		s.takeDatagram(&in, dst, first, skip, flags.Has(unix.MSG_PEEK))
 	} else {
-		s.takeBytes(&in, dst, flags.Has(unix.MSG_PEEK))
+		s.takeBytes(&in, dst, first, skip, flags.Has(unix.MSG_PEEK))
+	}
+	if flags.Has(unix.MSG_PEEK) {
+		s.peekOffset.Move(in.Copied)
+	} else {
+		s.peekOffset.Move(-in.Size)
 	}
 	return in, nil
+}
+
+// peekPosition returns the message at which a peek starts, and the place in it.
+func (s *Socket) peekPosition() (first, skip int) {
+	for skip = s.peekOffset.Skip(); skip > 0 && first < len(s.inbox) && skip >= len(s.inbox[first].data); first++ {
+		skip -= len(s.inbox[first].data)
+	}
+	return first, skip
 }
 
 // describe returns a message's origin, and the control messages that the
@@ -226,14 +249,14 @@ func (s *Socket) describe(m *message) socket.Incoming {
 		in.Control = settings.Timestamp(m.sent)
 	}
 	if settings.On(unix.SO_PASSCRED) {
-		in.Control = append(in.Control, socket.Control{Level: unix.SOL_SOCKET, Type: unix.SCM_CREDENTIALS, Data: socket.Encode(m.credentials)})
+		in.Credentials = &m.credentials
 	}
 	return in
 }
 
-func (s *Socket) takeDatagram(in *socket.Incoming, dst []byte, peek bool) {
-	m := s.inbox[0]
-	in.Copied, in.Size = copy(dst, m.data), len(m.data)
+func (s *Socket) takeDatagram(in *socket.Incoming, dst []byte, first, skip int, peek bool) {
+	m := s.inbox[first]
+	in.Copied, in.Size = copy(dst, m.data[skip:]), len(m.data)-skip
 	if peek {
 		in.Files = s.ns.flight.peek(m.rights)
 	} else {
@@ -243,14 +266,14 @@ func (s *Socket) takeDatagram(in *socket.Incoming, dst []byte, peek bool) {
 
 // takeBytes reads across messages, but not past one that has descriptors nor,
 // under SO_PASSCRED, into one from somebody else.
-func (s *Socket) takeBytes(in *socket.Incoming, dst []byte, peek bool) {
-	first, passesCredentials := s.inbox[0].credentials, s.Settings().On(unix.SO_PASSCRED)
-	for next := 0; next < len(s.inbox); {
+func (s *Socket) takeBytes(in *socket.Incoming, dst []byte, first, skip int, peek bool) {
+	sender, passesCredentials := s.inbox[first].credentials, s.Settings().On(unix.SO_PASSCRED)
+	for next := first; next < len(s.inbox); skip = 0 {
 		m := s.inbox[next]
-		if passesCredentials && m.credentials != first {
+		if passesCredentials && m.credentials != sender {
 			break
 		}
-		n := copy(dst[in.Copied:], m.data)
+		n := copy(dst[in.Copied:], m.data[skip:])
 		in.Copied += n
 		switch {
 		case peek:

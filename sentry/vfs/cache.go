@@ -176,6 +176,18 @@ func (nc *nameCache) remove(child *node) {
 	}
 }
 
+// purge evicts the names under n, so that the cache keeps no unmounted filesystem.
+func (nc *nameCache) purge(n *node) {
+	nc.mu.Lock()
+	defer nc.mu.Unlock()
+	for pending := []*node{n}; len(pending) > 0; pending = pending[1:] {
+		for _, child := range pending[0].children {
+			pending = append(pending, child)
+			nc.evict(child)
+		}
+	}
+}
+
 // move puts moved in the place of other, which may be an absent name, and with
 // exchange the other way round too.
 func (nc *nameCache) move(moved, other *node, exchange bool) {

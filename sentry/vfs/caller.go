@@ -6,8 +6,8 @@
 // EAGAIN, and its readiness through Pollable.
 //
 // Locks are taken in this order: File.position; tree.moving; node.changing, a
-// directory before anything under it; a filesystem's own locks; nameCache.mu;
-// node.mu. Nothing is called under any other lock of this package but Wake.
+// directory before anything under it; VFS.mounting; a filesystem's own locks;
+// nameCache.mu; node.mu. Nothing is called under any other lock of this package but Wake.
 package vfs
 
 import (

@@ -15,7 +15,24 @@ type Context struct {
 }
 
 // NewContext returns a Context that works in root, with a umask of 022.
-func NewContext(root Location) *Context { return &Context{root: root, cwd: root, umask: 0o022} }
+func NewContext(root Location) *Context {
+	return &Context{root: root.visit(), cwd: root, umask: 0o022}
+}
+
+// visit notes that l becomes a root or a working directory, and returns it.
+func (l Location) visit() Location {
+	if l.mount != nil && !l.mount.visited.Load() {
+		l.mount.visited.Store(true)
+	}
+	return l
+}
+
+// remap moves the root and the working directory.
+func (ctx *Context) remap(to func(Location) Location) {
+	ctx.mu.Lock()
+	defer ctx.mu.Unlock()
+	ctx.root, ctx.cwd = to(ctx.root).visit(), to(ctx.cwd).visit()
+}
 
 // Clone returns an independent copy.
 func (ctx *Context) Clone() *Context {
@@ -65,7 +82,7 @@ func (ctx *Context) Chdir(c Caller, dir Location) error {
 	}
 	ctx.mu.Lock()
 	defer ctx.mu.Unlock()
-	ctx.cwd = dir
+	ctx.cwd = dir.visit()
 	return nil
 }
 
@@ -79,7 +96,7 @@ func (ctx *Context) Chroot(c Caller, dir Location) error {
 	}
 	ctx.mu.Lock()
 	defer ctx.mu.Unlock()
-	ctx.root = dir
+	ctx.root = dir.visit()
 	return nil
 }
 

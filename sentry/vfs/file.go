@@ -36,8 +36,13 @@ func newFile(at Location, flags OpenFlags, ops FileOps) *File {
 	f.random, _ = ops.(RandomAccess)
 	f.refs.Store(1)
 	f.flags.Store(uint32(flags &^ openOnlyFlags))
+	if !at.pathless() {
+		at.mount.opened(f.changesFilesystem())
+	}
 	return f
 }
+
+func (f *File) changesFilesystem() bool { return f.at.Type().IsRegular() && f.Flags().Writable() }
 
 // Hold adds a reference to one that the caller has, and returns f.
 func (f *File) Hold() *File {
@@ -75,6 +80,9 @@ func (f *File) Release() {
 	f.unlockAll(lockOwner{file: f})
 	f.dropClaim()
 	f.ops.Close()
+	if !f.at.pathless() {
+		f.at.mount.closed(f.changesFilesystem())
+	}
 }
 
 func (f *File) dropClaim() {

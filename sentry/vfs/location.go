@@ -24,8 +24,11 @@ func (l Location) Type() Mode { return l.node.kind }
 // Filesystem returns the filesystem that holds l.
 func (l Location) Filesystem() Filesystem { return l.mount.tree.fs }
 
-// MountFlags returns the restrictions of the mount that holds l.
-func (l Location) MountFlags() MountFlags { return MountFlags(l.mount.flags.Load()) }
+// MountFlags returns the options of the mount that holds l, which is read-only if
+// its filesystem is.
+func (l Location) MountFlags() MountFlags { return l.ownFlags() | MountFlags(l.SuperFlags())&ReadOnly }
+
+func (l Location) ownFlags() MountFlags { return MountFlags(l.mount.flags.Load()) }
 
 // MountID identifies the mount that holds l.
 func (l Location) MountID() MountID { return l.mount.id }

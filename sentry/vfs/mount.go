@@ -1,66 +1,35 @@
 package vfs
 
 import (
+	"cmp"
 	"maps"
+	"runtime"
 	"slices"
-	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
-
-// maxMounts bounds the mount table, which is copied at each change.
-const maxMounts = 4096
-
-// MountFlags is a set of restrictions, with the values of MS_* and ST_*.
-type MountFlags uint32
-
-// The restrictions of a mount.
-const (
-	ReadOnly MountFlags = unix.MS_RDONLY
-	NoSUID   MountFlags = unix.MS_NOSUID
-	NoDev    MountFlags = unix.MS_NODEV
-	NoExec   MountFlags = unix.MS_NOEXEC
-)
-
-// Has reports whether all of bits are set.
-func (f MountFlags) Has(bits MountFlags) bool { return f&bits == bits }
-
-// String spells the flags as /proc/mounts does.
-func (f MountFlags) String() string {
-	text := "rw"
-	if f.Has(ReadOnly) {
-		text = "ro"
-	}
-	for i, name := range [...]string{",nosuid", ",nodev", ",noexec"} {
-		if f.Has(NoSUID << i) {
-			text += name
-		}
-	}
-	return text
-}
 
 // MountOptions describes a new mount.
 type MountOptions struct {
 	Flags  MountFlags
 	Source string // the first field in /proc/mounts; "none" if empty
+
+	// The rest counts only for a filesystem that is not mounted yet.
+
+	// Owner is the user namespace whose administrator may reconfigure the
+	// filesystem. Nil is the initial one.
+	Owner *auth.UserNamespace
+	Super SuperFlags
 }
 
 // MountID is a mount's number in /proc/self/mountinfo.
 type MountID int32
 
-// A tree is a filesystem's cached names, shared by all its mounts.
-type tree struct {
-	fs        Filesystem
-	refresher Refresher // fs or the one that it shares, if any
-	root      *node
-
-	// moving is held by a rename between directories, so that none becomes its
-	// own ancestor.
-	moving sync.Mutex
-}
-
-// A mount shows a tree, from root down.
+// A mount shows a tree, from root down. It is changed only under VFS.mounting. A
+// walk takes no lock, and reads only what is constant or atomic.
 type mount struct {
 	vfs    *VFS
 	id     MountID
@@ -68,177 +37,242 @@ type mount struct {
 	root   *node // nil for the mounts of pathless files
 	source string
 	flags  atomic.Uint32
-	over   atomic.Pointer[Location] // the mount point, if it has one
+
+	ns   atomic.Pointer[MountNamespace] // nil once it is unmounted
+	over atomic.Pointer[Location]       // the mount point, if it has one
+
+	// children has the mount on each mount point. It is replaced, never changed.
+	children atomic.Pointer[map[*node]*mount]
+
+	files   atomic.Int64 // that are open
+	writers atomic.Int64 // regular files that are open for writing
+	visited atomic.Bool  // it has been somebody's root or working directory
+	expired atomic.Bool  // by MNT_EXPIRE, and no walk has entered it since
+
+	sharing
+
+	// What a more privileged user namespace has decided. A pinned mount leaves
+	// only with its parent, and frozen flags keep their values.
+	pinned bool
+	frozen MountFlags
+
+	holds bool // it counts among its tree's users
+}
+
+func (m *mount) top() Location { return Location{m, m.root} }
+
+func (m *mount) parent() *mount {
+	if over := m.over.Load(); over != nil {
+		return over.mount
+	}
+	return nil
+}
+
+// child returns the mount on n, or nil.
+func (m *mount) child(n *node) *mount {
+	if children := m.children.Load(); children != nil {
+		return (*children)[n]
+	}
+	return nil
+}
+
+// childList returns the mounts on m, oldest first.
+func (m *mount) childList() []*mount {
+	children := m.children.Load()
+	if children == nil {
+		return nil
+	}
+	return slices.SortedFunc(maps.Values(*children), byAge)
+}
+
+func byAge(a, b *mount) int { return cmp.Compare(a.id, b.id) }
+
+// family returns m and all the mounts under it, each after its parent.
+func (m *mount) family() []*mount {
+	list := []*mount{m}
+	for i := 0; i < len(list); i++ {
+		list = append(list, list[i].childList()...)
+	}
+	return list
+}
+
+// under reports whether m is ancestor or is mounted somewhere under it.
+func (m *mount) under(ancestor *mount) bool {
+	for m != nil && m != ancestor {
+		m = m.parent()
+	}
+	return m != nil
 }
 
 // NewRoot starts a tree of mounts with fs at its top. Such a tree can be a
-// Context's root, or the source of a Bind.
+// Context's root, or the source of a Bind, or become a MountNamespace.
 func (v *VFS) NewRoot(fs Filesystem, options MountOptions) Location {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	t := v.treeOf(fs)
-	m := v.newMount(t, t.root, options)
-	v.mounts = append(v.mounts, m)
-	return Location{m, m.root}
+	v.mounting.Lock()
+	defer v.mounting.Unlock()
+	m := v.newWholeMount(fs, options)
+	m.ns.Store(&MountNamespace{vfs: v, root: m, size: 1})
+	return m.top()
 }
 
-// Mount covers the directory at with fs.
+// Mount covers the directory at with fs. Like Bind and Restrict it is for
+// assembling a container, and checks no privilege.
 func (v *VFS) Mount(at Location, fs Filesystem, options MountOptions) error {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	t := v.treeOf(fs)
-	return v.attach(v.newMount(t, t.root, options), at)
+	v.mounting.Lock()
+	defer v.mounting.Unlock()
+	return v.graft(v.newWholeMount(fs, options), at)
 }
 
 // Bind covers at with source, without the mounts beneath source. Either both are
-// directories or neither is. The new mount has source's restrictions as well as
-// its own.
+// directories or neither is. The new mount has source's flags as well as its own.
 func (v *VFS) Bind(at, source Location, options MountOptions) error {
 	if source.pathless() {
 		return unix.EINVAL
 	}
-	options.Flags |= source.MountFlags()
-	if options.Source == "" {
-		options.Source = source.mount.source
-	}
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return v.attach(v.newMount(source.mount.tree, source.node, options), at)
+	options.Flags |= source.ownFlags()
+	options.Source = cmp.Or(options.Source, source.mount.source)
+	v.mounting.Lock()
+	defer v.mounting.Unlock()
+	return v.graft(v.newMount(source.mount.tree, source.node, options), at)
 }
 
 // Restrict adds flags to the mount that holds at.
 func (v *VFS) Restrict(at Location, flags MountFlags) { at.mount.flags.Or(uint32(flags)) }
 
-func (v *VFS) treeOf(fs Filesystem) *tree {
-	for _, m := range v.mounts {
-		if m.tree.fs == fs {
-			return m.tree
-		}
-	}
-	t := &tree{fs: fs, root: newNode(nil, "", fs.Root())}
-	t.refresher, _ = fs.(Refresher)
-	if sharer, ok := fs.(RefreshSharer); ok {
-		t.refresher = sharer.SharedRefresher()
-	}
-	return t
+func (v *VFS) newWholeMount(fs Filesystem, options MountOptions) *mount {
+	t := v.treeOf(fs, options)
+	return v.newMount(t, t.root, options)
 }
 
 func (v *VFS) newMount(t *tree, root *node, options MountOptions) *mount {
-	m := &mount{vfs: v, id: MountID(v.lastMountID.Add(1)), tree: t, root: root, source: options.Source}
-	if m.source == "" {
-		m.source = "none"
-	}
+	m := &mount{vfs: v, id: MountID(v.lastMountID.Add(1)), tree: t, root: root, source: cmp.Or(options.Source, "none")}
 	m.flags.Store(uint32(options.Flags))
 	return m
 }
 
-func (v *VFS) attach(m *mount, at Location) error {
-	at = v.topmost(at)
-	switch {
-	case at.pathless():
-		return unix.EINVAL
-	case at.node.fate.Load() != named:
-		return unix.ENOENT
-	case at.Type().IsDir() != m.root.kind.IsDir():
-		return unix.ENOTDIR
-	case len(v.mounts) >= maxMounts:
-		return unix.ENOSPC
+// setChild makes child the mount on n. Nil leaves n bare.
+func (m *mount) setChild(n *node, child *mount) {
+	children := map[*node]*mount{}
+	if old := m.children.Load(); old != nil {
+		children = maps.Clone(*old)
 	}
+	if child == nil {
+		delete(children, n)
+	} else {
+		children[n] = child
+	}
+	m.children.Store(&children)
+}
+
+// hang puts m on at. Whatever was mounted there goes on top of m.
+func (m *mount) hang(at Location) {
+	displaced := at.mount.child(at.node)
 	m.over.Store(&at)
-	covers := maps.Clone(*v.covers.Load())
-	covers[at] = m
-	v.covers.Store(&covers)
-	at.node.mounts.Add(1)
-	v.mounts = append(v.mounts, m)
-	return nil
+	m.vfs.addPoint(m)
+	if displaced != nil {
+		// It is on m before m shows, so no walk sees what it hides.
+		m.vfs.dropPoint(displaced)
+		displaced.hang(m.top().topmost())
+	}
+	at.mount.setChild(at.node, m)
+}
+
+// unhang takes m off its mount point, and leaves heir there unless that is nil.
+func (m *mount) unhang(heir *mount) {
+	at := m.over.Load()
+	if heir != nil {
+		at.mount.setChild(at.node, heir)
+		m.vfs.dropPoint(heir)
+		heir.over.Store(at)
+		m.vfs.addPoint(heir)
+		m.setChild(m.root, nil)
+	} else {
+		at.mount.setChild(at.node, nil)
+	}
+	m.vfs.dropPoint(m)
+	m.over.Store(nil)
+}
+
+// addPoint tells walks and removals that m's mount point has something on it.
+func (v *VFS) addPoint(m *mount) {
+	n := m.over.Load().node
+	if v.points[n] == nil {
+		v.points[n] = map[*mount]struct{}{}
+	}
+	v.points[n][m] = struct{}{}
+	n.mounts.Add(1)
+}
+
+func (v *VFS) dropPoint(m *mount) {
+	n := m.over.Load().node
+	v.forgetPoint(m)
+	n.mounts.Add(-1)
+}
+
+func (v *VFS) forgetPoint(m *mount) {
+	n := m.over.Load().node
+	if delete(v.points[n], m); len(v.points[n]) == 0 {
+		delete(v.points, n)
+	}
+}
+
+// strand leaves an unmounted mount on its unmounted parent, for as long as anybody
+// can reach either.
+func (v *VFS) strand(m *mount) {
+	v.forgetPoint(m)
+	runtime.AddCleanup(m, func(n *node) { n.mounts.Add(-1) }, m.over.Load().node)
 }
 
 // topmost returns what is seen at l: the top of the last mount on it, or else l.
-func (v *VFS) topmost(l Location) Location {
+func (l Location) topmost() Location {
 	for l.node.mounts.Load() > 0 {
-		m := (*v.covers.Load())[l]
+		m := l.mount.child(l.node)
 		if m == nil {
 			break
 		}
-		l = Location{m, m.root}
+		l = m.top()
 	}
 	return l
 }
 
-// MountInfo is a line of /proc/self/mountinfo.
-type MountInfo struct {
-	ID, ParentID MountID
-	Top          Location // the root of the mount
-	Root         string   // the path of Top within its filesystem
-	Path         string   // where it is mounted
-	MountOptions
-}
-
-// Mounts lists the mounts at or beneath the root, oldest first.
-func (ctx *Context) Mounts() []MountInfo {
-	root := ctx.Root()
-	var list []MountInfo
-	for _, m := range root.mount.vfs.allMounts() {
-		top := Location{m, m.root}
-		path, beneath := top.pathFrom(root)
-		if !beneath {
-			continue
-		}
-		info := MountInfo{ID: m.id, ParentID: m.id, Top: top, Path: path}
-		info.MountOptions = MountOptions{Flags: top.MountFlags(), Source: m.source}
-		info.Root, _ = Location{&mount{root: m.tree.root}, m.root}.pathFrom(Location{})
-		if over := m.over.Load(); over != nil {
-			info.ParentID = over.mount.id
-		}
-		list = append(list, info)
+// opened counts a new File.
+func (m *mount) opened(writer bool) {
+	m.files.Add(1)
+	if writer {
+		m.writers.Add(1)
 	}
-	return list
 }
 
-func (v *VFS) allMounts() []*mount {
-	v.mu.Lock()
-	defer v.mu.Unlock()
-	return slices.Clone(v.mounts)
-}
-
-// StatFS describes the filesystem that holds l.
-func (l Location) StatFS(c Caller) (unix.Statfs_t, error) {
-	const flagsAreValid = 0x20 // ST_VALID
-	stat, err := l.Filesystem().StatFS(c)
-	stat.Flags = int64(l.MountFlags()) | flagsAreValid
-	if stat.Frsize == 0 {
-		stat.Frsize = stat.Bsize
+// closed counts a File's end, which may be that of an unmounted mount too.
+func (m *mount) closed(writer bool) {
+	if writer {
+		m.writers.Add(-1)
 	}
-	if stat.Namelen == 0 {
-		stat.Namelen = unix.NAME_MAX
+	if m.files.Add(-1) == 0 && m.ns.Load() == nil {
+		m.vfs.mounting.Lock()
+		defer m.vfs.mounting.Unlock()
+		m.retire()
 	}
-	return stat, err
 }
 
-// checkWritable fails on a read-only mount.
-func (l Location) checkWritable() error {
-	if l.MountFlags().Has(ReadOnly) {
-		return unix.EROFS
+// retire lets go of the filesystem of a mount that is in no namespace, unless it
+// has open files. The pinned mounts that stayed on it go with it.
+func (m *mount) retire() {
+	if !m.holds || m.ns.Load() != nil || m.files.Load() > 0 {
+		return
 	}
-	return nil
-}
-
-// SyncFS flushes the filesystem that holds l. One that is no Syncer has nothing
-// to flush.
-func (l Location) SyncFS(c Caller) error {
-	if s, ok := l.Filesystem().(Syncer); ok {
-		return s.Sync(c, false)
+	if parent := m.parent(); parent != nil && parent.holds {
+		return
 	}
-	return nil
-}
-
-// Sync flushes every filesystem that has a writable mount.
-func (v *VFS) Sync(c Caller) {
-	done := map[*tree]bool{}
-	for _, m := range v.allMounts() {
-		if top := (Location{m, m.root}); !done[m.tree] && top.checkWritable() == nil {
-			done[m.tree] = true
-			_ = top.SyncFS(c) // sync(2) cannot report a failure
-		}
+	m.holds = false
+	v, t := m.vfs, m.tree
+	if m.visited.Load() || m.parent() != nil {
+		// Roots and working directories are not counted, so only the collector
+		// knows when nobody can come here any more.
+		runtime.AddCleanup(m, v.dropLater, t)
+	} else {
+		v.drop(t)
+	}
+	for _, child := range m.childList() {
+		child.retire()
 	}
 }

@@ -121,9 +121,9 @@ func TestMountsAreListedAsTheRootSeesThem(t *testing.T) {
 			t.Error(diff)
 		}
 	}
-	expect("none / / rw", "tmpfs / /tmp rw,nosuid,noexec", "tmpfs /data /jail/data ro,nosuid,noexec")
+	expect("none / / rw,relatime", "tmpfs / /tmp rw,nosuid,noexec,relatime", "tmpfs /data /jail/data ro,nosuid,noexec,relatime")
 	w.must(w.Chroot(w, jail))
-	expect("tmpfs /data /data ro,nosuid,noexec")
+	expect("tmpfs /data /data ro,nosuid,noexec,relatime")
 }
 
 // The host's sysctls decide these on Linux, so no guest program can check them.

@@ -112,7 +112,7 @@ func (ctx *Context) findOrCreate(w *walker, last leaf, flags OpenFlags, mode Mod
 	if err != unix.EEXIST || at.IsZero() {
 		return at, true, err
 	}
-	at, err = w.move(last.dir, w.vfs.topmost(at))
+	at, err = w.move(last.dir, at.topmost())
 	return at, false, err
 }
 

@@ -19,6 +19,9 @@ type InodeState struct {
 
 	locks atomic.Pointer[lockSet]
 
+	// observed is replaced, never changed.
+	observed atomic.Pointer[[]*Observation]
+
 	mu       sync.Mutex
 	attached any
 }

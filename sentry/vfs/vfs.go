@@ -12,9 +12,7 @@ type VFS struct {
 	names *nameCache
 	locks lockRegistry
 
-	// covers maps a mount point to the mount on it. It is replaced, never
-	// changed, so that a walk reads it without a lock.
-	covers atomic.Pointer[map[Location]*mount]
+	observations observations
 
 	// pathless holds the files that are in no directory.
 	pathless struct{ anonymous, pipes, sockets, unlinked *mount }
@@ -25,8 +23,14 @@ type VFS struct {
 	lastIno     atomic.Uint64
 	lastMountID atomic.Int32
 
+	// mounting is held for every change to a mount, in any namespace.
+	mounting    sync.Mutex
+	trees       map[Filesystem]*tree          // that have mounts in use
+	points      map[*node]map[*mount]struct{} // the namespaces' mounts on each mount point
+	mountCount  int
+	lastGroupID PeerGroupID
+
 	mu          sync.Mutex
-	mounts      []*mount // in the order they were made
 	charDrivers map[Device]Driver
 	fifoDriver  Driver
 }
@@ -34,7 +38,7 @@ type VFS struct {
 // New returns a VFS with no mounts and no drivers.
 func New() *VFS {
 	v := &VFS{names: newNameCache(defaultCacheSize), charDrivers: map[Device]Driver{}}
-	v.covers.Store(&map[Location]*mount{})
+	v.trees, v.points = map[Filesystem]*tree{}, map[*node]map[*mount]struct{}{}
 	v.pathless.anonymous = v.newPathlessMount("anon_inodefs", unix.ANON_INODE_FS_MAGIC)
 	v.pathless.pipes = v.newPathlessMount("pipefs", unix.PIPEFS_MAGIC)
 	v.pathless.sockets = v.newPathlessMount("sockfs", unix.SOCKFS_MAGIC)

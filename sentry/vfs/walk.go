@@ -74,6 +74,8 @@ type walker struct {
 	flags ResolveFlags
 	links int
 
+	unmounting bool // so that it leaves the marks of MNT_EXPIRE
+
 	// refreshed is the last few that this walk has called.
 	refreshed [3]Refresher
 }
@@ -170,7 +172,7 @@ func (w *walker) step(dir Location, name, rest string) (Location, error) {
 	if child.inode == nil {
 		return Location{}, unix.ENOENT
 	}
-	return w.move(dir, w.vfs.topmost(Location{dir.mount, child}))
+	return w.move(dir, Location{dir.mount, child}.topmost())
 }
 
 func (w *walker) child(dir *node, name, rest string) (*node, error) {
@@ -203,7 +205,7 @@ func (w *walker) dotDot(dir Location) (Location, error) {
 	case w.flags&scoped != 0 && !parent.beneath(w.root):
 		return Location{}, unix.EAGAIN // a rename took dir out of the scope
 	}
-	return w.move(dir, w.vfs.topmost(parent))
+	return w.move(dir, parent.topmost())
 }
 
 // move is every step that may change mounts.
@@ -213,6 +215,9 @@ func (w *walker) move(from, to Location) (Location, error) {
 			return Location{}, unix.EXDEV
 		}
 		w.refresh(to)
+		if to.mount.expired.Load() && !w.unmounting {
+			to.mount.expired.Store(false)
+		}
 	}
 	return to, nil
 }
@@ -246,7 +251,7 @@ func (w *walker) read(dir, link Location) (target string, jump Location, err err
 	if err := checkFollow(w.creds, dir.node, link.node); err != nil {
 		return "", jump, err
 	}
-	if w.flags&unix.RESOLVE_NO_SYMLINKS != 0 {
+	if w.flags&unix.RESOLVE_NO_SYMLINKS != 0 || link.ownFlags().Has(NoSymFollow) {
 		return "", jump, unix.ELOOP
 	}
 	magic, ok := link.Inode().(MagicLink)

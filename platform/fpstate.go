@@ -5,6 +5,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/cpu"
 )
 
 // Offsets and values in the XSAVE area of a signal frame.
@@ -23,9 +25,6 @@ const (
 	featureTileData = 1 << 18 // needs a permission that no guest thread has
 )
 
-func cpuid(leaf, subleaf uint32) (eax, ebx, ecx, edx uint32)
-func xgetbv() uint64
-
 type xsaveLayout struct {
 	features  uint64
 	size      int
@@ -34,11 +33,11 @@ type xsaveLayout struct {
 
 // hostXSAVE is computed on first use, because cpuid traps in a virtual machine.
 var hostXSAVE = sync.OnceValue(func() xsaveLayout {
-	l := xsaveLayout{features: xgetbv() &^ featureTileData, size: fpExtended, mxcsrMask: 0xffff}
+	l := xsaveLayout{features: cpu.XCR0() &^ featureTileData, size: fpExtended, mxcsrMask: 0xffff}
 	for bit := uint32(2); bit < 63; bit++ {
 		if l.features&(1<<bit) != 0 {
-			size, offset, _, _ := cpuid(0xd, bit)
-			l.size = max(l.size, int(offset+size))
+			part := cpu.ID(0xd, bit) // its size and its offset
+			l.size = max(l.size, int(part[cpu.EAX]+part[cpu.EBX]))
 		}
 	}
 	return l
@@ -89,10 +88,7 @@ func initialPKRU(dst []byte, l xsaveLayout) uint64 {
 	return featurePKRU
 }
 
-var pkruOffset = sync.OnceValue(func() uint32 {
-	_, offset, _, _ := cpuid(0xd, 9)
-	return offset
-})
+var pkruOffset = sync.OnceValue(func() uint32 { return cpu.ID(0xd, 9)[cpu.EBX] })
 
 // MarkFPState is for implementations of Thread. It adds the fields that turn a
 // bare XSAVE area into that of a signal frame.

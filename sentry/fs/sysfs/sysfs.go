@@ -19,7 +19,9 @@ func New(k *kernel.Kernel, network socket.Network) vfs.Filesystem {
 	cpu := textfs.Dir("cpu", func() []textfs.Node { return processors(k.Processors()) })
 	return textfs.New(k.VFS(), "sysfs", unix.SYSFS_MAGIC, textfs.DirOf("",
 		textfs.DirOf("class", interfaceLinks(network)),
-		textfs.DirOf("devices", textfs.DirOf("system", cpu), textfs.DirOf("virtual", interfaceDevices(network))),
+		textfs.DirOf("block"), textfs.DirOf("dev", textfs.DirOf("block")), // a sandbox has no disks
+		textfs.DirOf("kernel", memorySettings()),
+		textfs.DirOf("devices", textfs.DirOf("system", cpu, memoryNodes(k)), textfs.DirOf("virtual", interfaceDevices(network))),
 		textfs.DirOf("fs", textfs.DirOf("cgroup")), // engines mount here
 	))
 }
@@ -48,17 +50,19 @@ func processors(online kernel.ProcessorSet) []textfs.Node {
 
 func processor(cpu int, all kernel.ProcessorSet) textfs.Node {
 	topology := textfs.Dir("topology", func() []textfs.Node {
-		var set unix.CPUSet
-		set.Set(cpu)
-		alone := kernel.ProcessorSet(set)
+		alone := only(cpu)
 		return []textfs.Node{
 			textfs.Constant("core_id", cpu),
 			textfs.Constant("physical_package_id", 0),
+			textfs.Constant("core_cpus", alone.Mask()),
+			textfs.Constant("core_cpus_list", alone.String()),
+			textfs.Constant("package_cpus", all.Mask()),
+			textfs.Constant("package_cpus_list", all.String()),
 			textfs.Constant("thread_siblings", alone.Mask()),
 			textfs.Constant("thread_siblings_list", alone.String()),
 			textfs.Constant("core_siblings", all.Mask()),
 			textfs.Constant("core_siblings_list", all.String()),
 		}
 	})
-	return textfs.DirOf("cpu"+strconv.Itoa(cpu), textfs.Constant("online", 1), topology)
+	return textfs.DirOf("cpu"+strconv.Itoa(cpu), textfs.Constant("online", 1), topology, caches(cpu, all))
 }

@@ -45,7 +45,7 @@ func (s *sentry) signal(m Message) {
 // first process to decide.
 func (s *sentry) job() *kernel.ProcessGroup {
 	if terminal, ok := s.first.Terminal().(*tty.Terminal); ok {
-		return s.kernel.ProcessGroup(terminal.Foreground())
+		return terminal.Foreground().Group()
 	}
 	if s.config.Process.Init {
 		return nil
@@ -54,7 +54,7 @@ func (s *sentry) job() *kernel.ProcessGroup {
 }
 
 func (s *sentry) firstIsStopped() bool {
-	leader := s.kernel.Task(s.first.PID())
+	leader := s.first.ID().Task()
 	return leader != nil && leader.Snapshot().State == kernel.Stopped
 }
 

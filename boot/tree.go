@@ -131,7 +131,7 @@ func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
 		}
 		return fs, nil
 	case Proc:
-		return procfs.New(t.kernel, t.network), nil
+		return procfs.New(t.kernel.PIDNamespace(), t.network), nil
 	case Sysfs:
 		return sysfs.New(t.kernel, t.network), nil
 	case Devpts:

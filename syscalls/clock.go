@@ -57,7 +57,7 @@ func (id clockID) find(t *kernel.Task) (kernel.Clock, error) {
 			return nil, unix.EINVAL
 		}
 	case owner != 0 && owner != t.TID():
-		if clock.Process = t.Kernel().Process(owner); clock.Process == nil {
+		if clock.Process = t.PIDNamespace().Process(owner); clock.Process == nil {
 			return nil, unix.EINVAL
 		}
 	}

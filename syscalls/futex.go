@@ -137,7 +137,7 @@ func waitOnFutex(t *kernel.Task, word futex.Word, value uint32, bitset futex.Bit
 
 func piLock(t *kernel.Task, word futex.Word, deadline time.Time) futex.PILock {
 	owners := func(tid futex.TID) *futex.Owner {
-		if other := t.Kernel().Task(kernel.PID(tid)); other != nil {
+		if other := t.PIDNamespace().Task(kernel.PID(tid)); other != nil {
 			return other.FutexOwner()
 		}
 		return nil

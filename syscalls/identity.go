@@ -36,7 +36,7 @@ func taskOrSelf(t *kernel.Task, tid kernel.PID) (*kernel.Task, error) {
 	if tid == 0 {
 		return t, nil
 	}
-	if other := t.Kernel().Task(tid); other != nil {
+	if other := t.PIDNamespace().Task(tid); other != nil {
 		return other, nil
 	}
 	return nil, unix.ESRCH

@@ -21,17 +21,17 @@ func kill(t *kernel.Task, pid kernel.PID, number signalArg) (int, error) {
 	sig := unix.Signal(number)
 	switch {
 	case pid == 0:
-		return 0, t.SignalGroup(t.Process().Group().ID(), sig)
+		return 0, t.SignalGroup(t.Process().Group(), sig)
 	case pid == -1:
 		return 0, t.SignalAll(sig)
 	case pid < 0:
-		return 0, t.SignalGroup(-pid, sig)
+		return 0, t.SignalGroup(t.PIDNamespace().ProcessGroup(-pid), sig)
 	}
 	return 0, signalProcess(t, pid, t.UserSignal(sig, kernel.SIUser))
 }
 
 func signalProcess(t *kernel.Task, pid kernel.PID, info kernel.SignalInfo) error {
-	target := t.Kernel().Task(pid)
+	target := t.PIDNamespace().Task(pid)
 	if target == nil {
 		return unix.ESRCH
 	}
@@ -42,9 +42,9 @@ func signalProcess(t *kernel.Task, pid kernel.PID, info kernel.SignalInfo) error
 func signalThread(t *kernel.Task, pid, tid kernel.PID, info kernel.SignalInfo) error {
 	target := t
 	if tid != t.TID() {
-		target = t.Kernel().Task(tid)
+		target = t.PIDNamespace().Task(tid)
 	}
-	if target == nil || pid != 0 && target.Process().PID() != pid {
+	if target == nil || pid != 0 && t.PIDOf(target.Process().ID()) != pid {
 		return unix.ESRCH
 	}
 	return t.SignalTask(target, info)

@@ -55,11 +55,11 @@ func pidfdOpen(t *kernel.Task, pid kernel.PID, flags vfs.OpenFlags) (vfs.FD, err
 	if pid <= 0 || !flags.Within(unix.O_NONBLOCK) {
 		return 0, unix.EINVAL
 	}
-	target := t.Kernel().Task(pid)
+	target := t.PIDNamespace().Task(pid)
 	switch {
 	case target == nil:
 		return 0, unix.ESRCH
-	case target.Process().PID() != pid:
+	case target.Process().ID() != target.ID():
 		return 0, unix.EINVAL
 	}
 	return t.Files().Add(newPIDFD(t, target.Process(), flags), true)
@@ -76,6 +76,9 @@ func pidfdSendSignal(t *kernel.Task, fd vfs.FD, sig signalArg, details guest.Ptr
 	if p.Reaped() {
 		return 0, unix.ESRCH
 	}
+	if t.PIDOf(p.ID()) == 0 {
+		return 0, unix.EINVAL
+	}
 	target := p.Leader()
 	info := t.UserSignal(unix.Signal(sig), kernel.SIUser)
 	if details != 0 {
@@ -85,7 +88,7 @@ func pidfdSendSignal(t *kernel.Task, fd vfs.FD, sig signalArg, details guest.Ptr
 		if info.Signo != int32(sig) {
 			return 0, unix.EINVAL
 		}
-		if impersonates(t, target.TID(), info) {
+		if impersonates(t, t.PIDOf(p.ID()), info) {
 			return 0, unix.EPERM
 		}
 	}

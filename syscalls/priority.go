@@ -41,7 +41,7 @@ func (scope priorityScope) tasks(t *kernel.Task, who int32) ([]*kernel.Task, err
 	case unix.PRIO_PGRP:
 		group := t.Process().Group()
 		if who != 0 {
-			group = t.Kernel().ProcessGroup(kernel.PID(who))
+			group = t.PIDNamespace().ProcessGroup(kernel.PID(who))
 		}
 		member = func(other *kernel.Task) bool { return other.Process().Group() == group }
 	case unix.PRIO_USER:
@@ -54,7 +54,7 @@ func (scope priorityScope) tasks(t *kernel.Task, who int32) ([]*kernel.Task, err
 		return nil, unix.EINVAL
 	}
 	var tasks []*kernel.Task
-	for _, p := range t.Kernel().Processes() {
+	for _, p := range t.PIDNamespace().Processes() {
 		for _, task := range p.Tasks() {
 			if member(task) {
 				tasks = append(tasks, task)

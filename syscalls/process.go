@@ -48,14 +48,14 @@ func setTIDAddress(t *kernel.Task, word guest.Ptr[kernel.PID]) (kernel.PID, erro
 func getpid(t *kernel.Task) (kernel.PID, error)  { return t.Process().PID(), nil }
 func gettid(t *kernel.Task) (kernel.PID, error)  { return t.TID(), nil }
 func getppid(t *kernel.Task) (kernel.PID, error) { return t.Process().ParentPID(), nil }
-func getpgrp(t *kernel.Task) (kernel.PID, error) { return t.Process().Group().ID(), nil }
+func getpgrp(t *kernel.Task) (kernel.PID, error) { return t.PIDOf(t.Process().Group().ID()), nil }
 
 func getpgid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
 	target, err := taskOrSelf(t, pid)
 	if err != nil {
 		return 0, err
 	}
-	return target.Process().Group().ID(), nil
+	return t.PIDOf(target.Process().Group().ID()), nil
 }
 
 func getsid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
@@ -63,7 +63,7 @@ func getsid(t *kernel.Task, pid kernel.PID) (kernel.PID, error) {
 	if err != nil {
 		return 0, err
 	}
-	return target.Process().Session().ID(), nil
+	return t.PIDOf(target.Process().Session().ID()), nil
 }
 
 func setpgid(t *kernel.Task, pid, group kernel.PID) (int, error) {

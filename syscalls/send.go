@@ -195,14 +195,14 @@ func checkClaimedCredentials(t *kernel.Task, data []byte) (*socket.Credentials, 
 	switch {
 	case len(data) != unix.SizeofUcred || !uidMapped || !gidMapped || uid == auth.NoUID || gid == auth.NoGID:
 		return nil, unix.EINVAL
-	case pid != t.Process().PID() && !own.Can(unix.CAP_SYS_ADMIN),
+	case pid != t.Process().PID() && !own.CanIn(t.PIDNamespace().Owner(), unix.CAP_SYS_ADMIN),
 		uid != own.RealUID && uid != own.EffectiveUID && uid != own.SavedUID && !own.CanHere(unix.CAP_SETUID),
 		gid != own.RealGID && gid != own.EffectiveGID && gid != own.SavedGID && !own.CanHere(unix.CAP_SETGID):
 		return nil, unix.EPERM
 	}
 	named := t
 	if pid != t.Process().PID() {
-		if named = t.Kernel().Task(pid); named == nil {
+		if named = t.PIDNamespace().Task(pid); named == nil {
 			return nil, unix.ESRCH
 		}
 	}

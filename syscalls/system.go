@@ -27,17 +27,17 @@ const maxSystemName = 64
 func uname(t *kernel.Task, out guest.Ptr[unix.Utsname]) (int, error) {
 	var u unix.Utsname
 	copy(u.Sysname[:], "Linux")
-	copy(u.Nodename[:maxSystemName], t.Kernel().Hostname())
+	copy(u.Nodename[:maxSystemName], t.Namespaces().UTS.Hostname())
 	copy(u.Release[:], kernel.Release)
 	copy(u.Version[:], kernel.Version)
 	copy(u.Machine[:], "x86_64")
-	copy(u.Domainname[:maxSystemName], t.Kernel().Domainname())
+	copy(u.Domainname[:maxSystemName], t.Namespaces().UTS.Domainname())
 	return 0, out.Store(t, u)
 }
 
 func setSystemName(t *kernel.Task, in guest.Ptr[byte], length uint32, set func(string)) (int, error) {
 	switch {
-	case !t.Credentials().Can(unix.CAP_SYS_ADMIN):
+	case !t.Credentials().CanIn(t.Namespaces().UTS.Owner(), unix.CAP_SYS_ADMIN):
 		return 0, unix.EPERM
 	case length > maxSystemName:
 		return 0, unix.EINVAL
@@ -52,11 +52,11 @@ func setSystemName(t *kernel.Task, in guest.Ptr[byte], length uint32, set func(s
 }
 
 func sethostname(t *kernel.Task, in guest.Ptr[byte], length uint32) (int, error) {
-	return setSystemName(t, in, length, t.Kernel().SetHostname)
+	return setSystemName(t, in, length, t.Namespaces().UTS.SetHostname)
 }
 
 func setdomainname(t *kernel.Task, in guest.Ptr[byte], length uint32) (int, error) {
-	return setSystemName(t, in, length, t.Kernel().SetDomainname)
+	return setSystemName(t, in, length, t.Namespaces().UTS.SetDomainname)
 }
 
 func sysinfo(t *kernel.Task, out guest.Ptr[unix.Sysinfo_t]) (int, error) {

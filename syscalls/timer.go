@@ -127,7 +127,7 @@ func loadTimerEvent(t *kernel.Task, in guest.Ptr[sigevent]) (*kernel.TimerEvent,
 		return &kernel.TimerEvent{}, nil
 	case sigevSignal, sigevThread:
 	case sigevThreadID:
-		if event.Task = t.Kernel().Task(s.TID); event.Task == nil || event.Task.Process() != t.Process() {
+		if event.Task = t.PIDNamespace().Task(s.TID); event.Task == nil || event.Task.Process() != t.Process() {
 			return nil, unix.EINVAL
 		}
 	default:

@@ -24,6 +24,14 @@ const (
 	waitidInfoSize = 28 // waitid writes siginfo_t only up to si_status
 )
 
+// awaited returns what a number stands for, or else an ID that no child has.
+func awaited(t *kernel.Task, number kernel.PID) *kernel.ID {
+	if id := t.PIDNamespace().ID(number); id != nil {
+		return id
+	}
+	return new(kernel.ID)
+}
+
 func wait4(t *kernel.Task, pid kernel.PID, status guest.Ptr[unix.WaitStatus], flags kernel.WaitFlags, usage guest.Ptr[unix.Rusage]) (kernel.PID, error) {
 	o := kernel.WaitOptions{Flags: flags | unix.WEXITED}
 	switch {
@@ -32,11 +40,11 @@ func wait4(t *kernel.Task, pid kernel.PID, status guest.Ptr[unix.WaitStatus], fl
 	case pid == math.MinInt32:
 		return 0, unix.ESRCH
 	case pid > 0:
-		o.Process = pid
+		o.Process = awaited(t, pid)
 	case pid == 0:
 		o.Group = t.Process().Group().ID()
 	case pid < -1:
-		o.Group = -pid
+		o.Group = awaited(t, -pid)
 	}
 	report, err := t.Wait(o)
 	if err != nil || report.PID == 0 {
@@ -55,9 +63,9 @@ func waitid(t *kernel.Task, kind int32, id kernel.PID, out guest.Addr, flags ker
 		return 0, unix.EINVAL
 	case kind == unix.P_ALL:
 	case kind == unix.P_PID && id > 0:
-		o.Process = id
+		o.Process = awaited(t, id)
 	case kind == unix.P_PGID && id > 0:
-		o.Group = id
+		o.Group = awaited(t, id)
 	case kind == unix.P_PGID && id == 0:
 		o.Group = t.Process().Group().ID()
 	case kind == unix.P_PIDFD && id >= 0:
@@ -68,7 +76,7 @@ func waitid(t *kernel.Task, kind int32, id kernel.PID, out guest.Addr, flags ker
 		if p.Reaped() {
 			return 0, unix.ECHILD
 		}
-		if o.Process = p.PID(); fileFlags.Has(unix.O_NONBLOCK) {
+		if o.Process = p.ID(); fileFlags.Has(unix.O_NONBLOCK) {
 			o.Flags |= unix.WNOHANG
 		}
 	default:

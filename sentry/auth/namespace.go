@@ -177,6 +177,15 @@ func (ns *UserNamespace) ShownGID(gid GID) GID {
 	return OverflowGID
 }
 
+// ShownGIDs is ShownGID for a list.
+func (ns *UserNamespace) ShownGIDs(gids []GID) []GID {
+	shown := make([]GID, len(gids))
+	for i, gid := range gids {
+		shown[i] = ns.ShownGID(gid)
+	}
+	return shown
+}
+
 // MapsUID reports whether ns has a number for a user.
 func (ns *UserNamespace) MapsUID(uid UID) bool {
 	return ns == nil || ns.uids.Load().inward(uint32(uid)) != noID
@@ -219,4 +228,24 @@ func (ns *UserNamespace) SetAllowsSetgroups(allow bool) error {
 	}
 	ns.groupsFixed = !allow
 	return nil
+}
+
+// GainsNothingOver reports whether old had, or could have had, every capability
+// that c is permitted.
+func (c *Credentials) GainsNothingOver(old *Credentials) bool {
+	if c.UserNamespace == old.UserNamespace {
+		return c.Permitted.Within(old.Permitted)
+	}
+	for ns := c.UserNamespace; ns != nil; ns = ns.parent {
+		if ns.parent == old.UserNamespace && ns.owner == old.EffectiveUID {
+			return true
+		}
+	}
+	return false
+}
+
+// CanRestoreIn reports whether c may do what restoring a checkpoint takes, to
+// what ns owns.
+func (c *Credentials) CanRestoreIn(ns *UserNamespace) bool {
+	return c.CanIn(ns, unix.CAP_CHECKPOINT_RESTORE) || c.CanIn(ns, unix.CAP_SYS_ADMIN)
 }

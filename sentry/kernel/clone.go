@@ -27,6 +27,8 @@ type CloneOptions struct {
 	Stack               guest.Addr
 	TLS                 guest.Addr
 	ParentTID, ChildTID guest.Ptr[PID]
+	// SetTID, innermost namespace first, are numbers that the child must have.
+	SetTID []PID
 
 	// Created, if set, is called once the child is sure to exist, before it runs.
 	Created func(child *Process)
@@ -38,23 +40,29 @@ type vforkWait struct {
 	done   atomic.Bool
 }
 
-// Clone makes a thread or a process, and returns its id. With CLONE_VFORK it
+// Clone makes a thread or a process, and returns its number. With CLONE_VFORK it
 // returns only when the child has left the address space.
 func (t *Task) Clone(o CloneOptions) (PID, error) {
 	if err := t.checkClone(o); err != nil {
 		return 0, err
 	}
-	tid, err := t.beginClone(o.Flags)
+	home, err := t.newHome(o.Flags, !o.Flags.Any(unix.CLONE_FS))
 	if err != nil {
 		return 0, err
 	}
-	child, err := t.newChild(tid, o)
-	if err := t.endClone(tid, child, o, err); err != nil {
+	defer home.namespaces.Release()
+	id, err := t.beginClone(home.namespaces.PID, o)
+	if err != nil {
+		return 0, err
+	}
+	child, err := t.newChild(id, home, o)
+	if err := t.endClone(id, child, o, err); err != nil {
 		if child != nil {
 			child.releaseResources()
 		}
 		return 0, err
 	}
+	tid := t.PIDOf(id)
 
 	child.watchThread()
 	// Linux ignores a fault in either of these stores.
@@ -62,7 +70,7 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 		_ = o.ParentTID.Store(t, tid)
 	}
 	if o.Flags.Any(unix.CLONE_CHILD_SETTID) {
-		_ = o.ChildTID.Store(child, tid)
+		_ = o.ChildTID.Store(child, id.own())
 	}
 	if o.Created != nil {
 		o.Created(child.process)
@@ -84,8 +92,12 @@ func (t *Task) checkClone(o CloneOptions) error {
 	case f.Any(unix.CLONE_THREAD) && !f.Any(unix.CLONE_SIGHAND),
 		f.Any(unix.CLONE_SIGHAND) && !f.Any(unix.CLONE_VM),
 		f.Any(unix.CLONE_SIGHAND) && f.Any(unix.CLONE_CLEAR_SIGHAND),
-		// Nobody could wait for a sibling of a spawned process.
-		f.Any(unix.CLONE_PARENT) && t.process.done != nil:
+		f.Any(unix.CLONE_FS) && f.Any(unix.CLONE_NEWNS|unix.CLONE_NEWUSER),
+		f.Any(unix.CLONE_SYSVSEM) && f.Any(unix.CLONE_NEWIPC),
+		// The threads of a process are in the same user and PID namespaces.
+		f.Any(unix.CLONE_THREAD) && (f.Any(unix.CLONE_NEWUSER|unix.CLONE_NEWPID) || t.namespaces.PID != t.PIDNamespace()),
+		// Nobody could wait for a sibling of an init or of a spawned process.
+		f.Any(unix.CLONE_PARENT) && (t.process.done != nil || t.process.protected):
 		return unix.EINVAL
 	case f.Any(unix.CLONE_SETTLS) && o.TLS >= platform.MaxSegmentBase:
 		return unix.EPERM
@@ -95,35 +107,55 @@ func (t *Task) checkClone(o CloneOptions) error {
 
 // beginClone reserves the child's id. From here to endClone, a signal to the
 // process group is noted for the child too, so that a fork cannot outrun a kill.
-func (t *Task) beginClone(flags CloneFlags) (PID, error) {
+func (t *Task) beginClone(ns *PIDNamespace, o CloneOptions) (*ID, error) {
+	if err := t.mayChoose(ns, o.SetTID); err != nil {
+		return nil, err
+	}
 	k, p := t.kernel, t.process
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	if t.overTaskLimit() {
-		return 0, unix.EAGAIN
+		return nil, unix.EAGAIN
 	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	if t.attention.Load() {
-		return 0, vfs.ErrRestartAlways
+		return nil, vfs.ErrRestartAlways
 	}
-	tid, err := k.reservePID()
-	if err == nil && !flags.Any(unix.CLONE_THREAD) {
+	id, err := ns.reserveID(o.SetTID)
+	if err == nil && !o.Flags.Any(unix.CLONE_THREAD) {
 		t.missed = 0
 		p.forking = append(p.forking, t)
 	}
-	return tid, err
+	return id, err
+}
+
+// mayChoose checks the numbers that t wants for a child in ns.
+func (t *Task) mayChoose(ns *PIDNamespace, numbers []PID) error {
+	if len(numbers) > ns.level+1 {
+		return unix.EINVAL
+	}
+	for _, number := range numbers {
+		switch {
+		case number < initPID || number >= MaxPID:
+			return unix.EINVAL
+		case !t.Credentials().CanRestoreIn(ns.owner):
+			return unix.EPERM
+		}
+		ns = ns.parent
+	}
+	return nil
 }
 
 // overTaskLimit applies RLIMIT_NPROC. The caller holds Kernel.mu.
 func (t *Task) overTaskLimit() bool {
 	c, limit := t.Credentials(), t.process.Limit(unix.RLIMIT_NPROC).Cur
-	if uint64(len(t.kernel.tasks)) < limit || c.RealUID == 0 || c.Can(unix.CAP_SYS_RESOURCE) || c.Can(unix.CAP_SYS_ADMIN) {
+	if uint64(t.kernel.first.PID.tasks) < limit || c.RealUID == 0 || c.Can(unix.CAP_SYS_RESOURCE) || c.Can(unix.CAP_SYS_ADMIN) {
 		return false
 	}
 	var count uint64
-	for _, other := range t.kernel.tasks {
-		if other != nil && other.Credentials().RealUID == c.RealUID {
+	for _, id := range t.kernel.first.PID.ids {
+		if id.task != nil && id.task.Credentials().RealUID == c.RealUID {
 			count++
 		}
 	}
@@ -131,7 +163,7 @@ func (t *Task) overTaskLimit() bool {
 }
 
 // newChild builds a task that nobody else can see yet.
-func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
+func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 	files, err := t.cloneFiles(o.Flags)
 	if err != nil {
 		return nil, err
@@ -147,15 +179,15 @@ func (t *Task) newChild(tid PID, o CloneOptions) (*Task, error) {
 
 	p := t.process
 	if !o.Flags.Any(unix.CLONE_THREAD) {
-		p = t.kernel.newProcess(tid, p.limits.Load(), t.cloneActions(o.Flags))
+		p = t.kernel.newProcess(id, p.limits.Load(), t.cloneActions(o.Flags))
 		p.SetDumpable(t.process.Dumpable())
+		p.memoryOwner.Store(t.process.MemoryOwner())
+		p.protected = id.own() == initPID
 	}
-	child := p.newTask(tid, t.Credentials())
+	child := p.newTask(id, home.credentials)
 	child.memory, child.thread, child.files = memory, thread, files
 	child.mask = t.mask
-	if child.fs = t.fs; !o.Flags.Any(unix.CLONE_FS) {
-		child.fs = t.fs.Clone()
-	}
+	child.fs, child.namespaces = home.fs, home.namespaces.share()
 	// Two tasks that run side by side in one memory cannot share a signal stack.
 	if !o.Flags.Any(unix.CLONE_VM) || o.Flags.Any(unix.CLONE_VFORK) {
 		child.altStack = t.altStack
@@ -217,7 +249,7 @@ func (t *Task) copyContext(to platform.Thread, o CloneOptions) error {
 
 // endClone makes the child known, or gives its id back if err is set or the
 // parent has been killed meanwhile.
-func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
+func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 	k, p := t.kernel, t.process
 	k.mu.Lock()
 	defer k.mu.Unlock()
@@ -226,10 +258,12 @@ func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
 	p.forking = slices.DeleteFunc(p.forking, func(other *Task) bool { return other == t })
 	if err == nil && t.killed.Load() {
 		err = unix.EINTR
+	} else if err == nil && id.ns.hasEnded() {
+		err = unix.ENOMEM
 	}
 	if err != nil {
 		p.mu.Unlock()
-		delete(k.tasks, tid)
+		id.releaseTask()
 		return err
 	}
 	child.name, child.attributes = t.name, t.attributes.inherited()
@@ -246,7 +280,9 @@ func (t *Task) endClone(tid PID, child *Task, o CloneOptions, err error) error {
 	c := child.process
 	c.leader = child
 	c.addTask(child)
-	k.processes[tid] = c
+	if c.protected {
+		id.ns.init = c
+	}
 	c.execs, c.hasTerminal = p.execs, p.hasTerminal
 	c.join(p.group)
 	if o.Flags.Any(unix.CLONE_PARENT) && p.parent != nil {

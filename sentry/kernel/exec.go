@@ -40,7 +40,7 @@ func (t *Task) Exec(image *Image) error {
 	p.deletePOSIXTimers()
 	t.leaveMemory()
 	t.takeOverProcess()
-	t.futexOwner.Store(futex.NewOwner(futex.TID(p.pid)))
+	t.futexOwner.Store(futex.NewOwner(futex.TID(p.PID())))
 	t.files.CloseOnExec()
 
 	// Nobody may look in while the memory and the credentials do not belong together.
@@ -62,6 +62,12 @@ func (t *Task) Exec(image *Image) error {
 	old, next := t.Credentials(), image.Credentials
 	t.SetCredentials(next)
 	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
+	// A namespace's root gets no right to read a program that it does not own.
+	if image.Unreadable {
+		p.memoryOwner.Store(nil)
+	} else {
+		p.memoryOwner.Store(next.UserNamespace)
+	}
 	p.SetDumpable(ordinary && !image.Unreadable)
 
 	if memory != nil {
@@ -113,8 +119,7 @@ func (t *Task) takeOverProcess() {
 	defer p.mu.Unlock()
 	p.execer = nil
 	if p.leader != t {
-		delete(k.tasks, t.TID())
-		t.tid.Store(int32(p.pid))
-		k.tasks[p.pid], p.leader = t, t
+		t.id.Swap(p.id).releaseTask()
+		p.id.task, p.leader = t, t
 	}
 }

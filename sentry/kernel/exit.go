@@ -86,8 +86,8 @@ func (t *Task) leaveMemory() {
 
 func (t *Task) releaseResources() {
 	t.process.mu.Lock()
-	files, memory := t.files, t.memory
-	t.files, t.memory, t.fs = nil, nil, nil
+	files, memory, namespaces := t.files, t.memory, t.namespaces
+	t.files, t.memory, t.fs, t.namespaces = nil, nil, nil, nil
 	t.process.mu.Unlock()
 
 	files.Release()
@@ -95,6 +95,7 @@ func (t *Task) releaseResources() {
 		t.thread.Release()
 		memory.Release()
 	}
+	namespaces.Release()
 }
 
 // leaveProcess takes the task off its process, and reports whether it was the
@@ -111,7 +112,7 @@ func (t *Task) leaveProcess() (last bool) {
 	p.discard(&t.pending, allSignals)
 	p.removeTask(t)
 	if t != p.leader {
-		delete(k.tasks, t.TID())
+		t.ID().releaseTask()
 	}
 	if len(p.tasks) == 0 {
 		p.die(t.exitStatus)
@@ -148,12 +149,26 @@ func (p *Process) exit(last *Task) {
 
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if p == k.init {
-		k.ended = true
-		for _, other := range k.processes {
+	ns := p.id.ns
+	if p == ns.init {
+		ns.ended = true
+		for other := range ns.processes {
 			other.Kill()
 		}
 	}
+	// Whoever waits for an init may count on its namespace being empty. The end of
+	// the first namespace is the end of the sandbox, which waits for nothing.
+	if p == ns.init && ns.parent != nil {
+		p.orphanChildren(last)
+		ns.emptied = func() { p.becomeZombie(last) }
+		ns.noteIfEmptied()
+		return
+	}
+	p.becomeZombie(last)
+}
+
+// becomeZombie is called with Kernel.mu held.
+func (p *Process) becomeZombie(last *Task) {
 	p.zombie.Store(true)
 	p.stateEvents.Notify(waiter.ReadableEvents)
 	p.orphanChildren(last)
@@ -170,6 +185,9 @@ func (p *Process) orphanChildren(last *Task) {
 	}
 	reaper, thread := p.findReaper()
 	for _, child := range p.childList() {
+		if child.parent != p {
+			continue // an init that was reaped along with the last process in its namespace
+		}
 		p.children.Remove(child.sibling)
 		child.parent, child.creator, child.exitSignal = nil, nil, unix.SIGCHLD
 		child.adopted = true
@@ -188,18 +206,21 @@ func (p *Process) orphanChildren(last *Task) {
 	}
 }
 
-// findReaper returns the nearest living subreaper above p, or else init, with
-// one of its threads. It returns nil if init has exited.
+// findReaper returns the nearest living subreaper above p in its namespace, or
+// else that one's init, with one of its threads. It returns nil if init has exited.
 func (p *Process) findReaper() (*Process, *Task) {
-	for up := p.parent; up != nil; up = up.parent {
+	ns := p.id.ns
+	for up := p.parent; up != nil && up.id.ns == ns && p != ns.init; up = up.parent {
 		if up.subreaper {
 			if t := up.anyTask(); t != nil {
 				return up, t
 			}
 		}
 	}
-	if t := p.kernel.init.anyTask(); t != nil {
-		return p.kernel.init, t
+	if ns.init != nil {
+		if t := ns.init.anyTask(); t != nil {
+			return ns.init, t
+		}
 	}
 	return nil, nil
 }
@@ -219,7 +240,7 @@ func (p *Process) sendDeathSignals(parent *Task) {
 	defer p.mu.Unlock()
 	for _, t := range p.tasks {
 		if t.deathSignal != 0 {
-			_ = p.send(nil, queuedSignal{info: parent.UserSignal(t.deathSignal, SIUser)}) // SI_USER never fails
+			_ = p.send(nil, queuedSignal{info: parent.UserSignal(t.deathSignal, SIUser).passedTo(t, parent)}) // SI_USER never fails
 		}
 	}
 }
@@ -241,7 +262,7 @@ func (p *Process) notifyExit() {
 		sig = unix.SIGCHLD
 	}
 	p.mu.Lock()
-	info := p.exitReport().info(sig, p.exitedCPU)
+	info := p.report(p.status, parent.leader).info(sig, p.exitedCPU)
 	p.mu.Unlock()
 
 	parent.mu.Lock()
@@ -266,8 +287,7 @@ func (p *Process) reap() {
 		p.parent, p.creator = nil, nil
 	}
 	p.leaveGroup()
-	delete(p.kernel.tasks, p.pid)
-	delete(p.kernel.processes, p.pid)
 	p.reaped.Store(true)
 	p.stateEvents.Notify(waiter.EventHUp)
+	p.id.releaseTask()
 }

@@ -157,13 +157,12 @@ func TestTasksAreBounded(t *testing.T) {
 
 func TestIDsWrapAroundThoseInUse(t *testing.T) {
 	k := newKernel(nil)
-	k.lastPID = MaxPID - 2
-	k.tasks[firstReusedPID] = nil
-	k.groups[firstReusedPID+1] = &ProcessGroup{}
-	k.sessions[firstReusedPID+2] = &Session{}
-	for _, want := range []PID{MaxPID - 1, firstReusedPID + 3} {
-		if got, err := k.reservePID(); got != want {
-			t.Errorf("got id %d and error %v, want %d", got, err, want)
+	ns := k.PIDNamespace()
+	ns.last = MaxPID - 2
+	ns.ids[firstReusedPID], ns.ids[firstReusedPID+1] = &ID{}, &ID{}
+	for _, want := range []PID{MaxPID - 1, firstReusedPID + 2} {
+		if id, err := ns.reserveID(nil); id.In(ns) != want {
+			t.Errorf("got id %d and error %v, want %d", id.In(ns), err, want)
 		}
 	}
 }

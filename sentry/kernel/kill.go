@@ -10,7 +10,7 @@ func (t *Task) maySignal(target *Task, sig unix.Signal) error {
 	}
 	c, o := t.Credentials(), target.Credentials()
 	switch {
-	case t.process == target.process, c.Can(unix.CAP_KILL),
+	case t.process == target.process, c.CanIn(o.UserNamespace, unix.CAP_KILL),
 		c.EffectiveUID == o.SavedUID, c.EffectiveUID == o.RealUID, c.RealUID == o.SavedUID, c.RealUID == o.RealUID,
 		sig == unix.SIGCONT && t.process.group.session == target.process.group.session:
 		return nil
@@ -40,18 +40,15 @@ func (t *Task) checkSignal(target *Task, info *SignalInfo) error {
 		t.kernel.mu.RLock()
 		defer t.kernel.mu.RUnlock()
 	}
-	// Nobody can read the details of these two, and init must not take them for the kernel's.
-	if ValidSignal(sig) && unblockable.Has(sig) {
-		info.Code = SIUser
-	}
+	*info = info.passedTo(target, t)
 	return t.maySignal(target, sig)
 }
 
-// SignalGroup is kill for a process group. It succeeds if any member got the signal.
-func (t *Task) SignalGroup(id PID, sig unix.Signal) error {
+// SignalGroup is kill for a process group, which may be nil. It succeeds if any
+// member got the signal.
+func (t *Task) SignalGroup(g *ProcessGroup, sig unix.Signal) error {
 	t.kernel.mu.RLock()
 	defer t.kernel.mu.RUnlock()
-	g := t.kernel.groups[id]
 	if g == nil {
 		return unix.ESRCH
 	}
@@ -69,8 +66,8 @@ func (t *Task) SignalAll(sig unix.Signal) error {
 	t.kernel.mu.RLock()
 	defer t.kernel.mu.RUnlock()
 	var result error = unix.ESRCH
-	for _, p := range t.kernel.processes {
-		if p.pid != initPID && p != t.process {
+	for p := range t.PIDNamespace().processes {
+		if t.PIDOf(p.id) != initPID && p != t.process {
 			if result = t.signalOneOfMany(p, sig); result == unix.EPERM {
 				result = nil
 			}
@@ -82,7 +79,7 @@ func (t *Task) SignalAll(sig unix.Signal) error {
 func (t *Task) signalOneOfMany(p *Process, sig unix.Signal) error {
 	err := t.maySignal(p.leader, sig)
 	if err == nil && sig != 0 {
-		p.sendAsOneOfMany(t.UserSignal(sig, SIUser))
+		p.sendAsOneOfMany(t.UserSignal(sig, SIUser).passedTo(p.leader, t))
 	}
 	return err
 }

@@ -11,13 +11,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A Process is a group of threads.
 type Process struct {
 	kernel  *Kernel
-	pid     PID
+	id      *ID
 	started time.Time
 
 	// protected is set for an init that takes only the signals it handles.
@@ -27,6 +28,7 @@ type Process struct {
 
 	limits      atomic.Pointer[Limits]
 	undumpable  atomic.Bool
+	memoryOwner atomic.Pointer[auth.UserNamespace]
 	zombie      atomic.Bool // set under both locks
 	reaped      atomic.Bool
 	signalled   vfs.Events // a signal became pending in some thread
@@ -71,24 +73,27 @@ type Process struct {
 	childrenCPU platform.CPUTime
 }
 
-// PID is the process's id.
-func (p *Process) PID() PID { return p.pid }
+// ID names the process in every namespace.
+func (p *Process) ID() *ID { return p.id }
+
+// PID is the process's number in its own PID namespace.
+func (p *Process) PID() PID { return p.id.own() }
 
 // Kernel is the process's kernel.
 func (p *Process) Kernel() *Kernel { return p.kernel }
 
-// ParentPID is the id of the parent, or 0 if that is outside the sandbox.
+// ParentPID is the number of the parent, or 0 if that is outside the process's namespace.
 func (p *Process) ParentPID() PID {
 	p.kernel.mu.RLock()
 	defer p.kernel.mu.RUnlock()
-	return p.parentPID()
+	return p.parentID().In(p.id.ns)
 }
 
-func (p *Process) parentPID() PID {
+func (p *Process) parentID() *ID {
 	if p.parent == nil {
-		return 0
+		return nil
 	}
-	return p.parent.pid
+	return p.parent.id
 }
 
 // Leader is the task whose id is the process's. It may have exited.
@@ -131,6 +136,10 @@ func (p *Process) Dumpable() bool { return !p.undumpable.Load() }
 // SetDumpable changes Dumpable.
 func (p *Process) SetDumpable(dumpable bool) { p.undumpable.Store(!dumpable) }
 
+// MemoryOwner is the user namespace in which the program was executed. It takes
+// privilege there to look into a process that is not dumpable.
+func (p *Process) MemoryOwner() *auth.UserNamespace { return p.memoryOwner.Load() }
+
 // Subreaper reports whether the process adopts its orphaned descendants.
 func (p *Process) Subreaper() bool {
 	p.kernel.mu.RLock()
@@ -149,7 +158,7 @@ func (p *Process) SetSubreaper(on bool) {
 func (p *Process) addTask(t *Task) {
 	t.index = len(p.tasks)
 	p.tasks = append(p.tasks, t)
-	p.kernel.tasks[t.TID()] = t
+	t.ID().task = t
 }
 
 // removeTask takes t off the live threads. The caller holds p.mu.

@@ -9,7 +9,7 @@ import (
 
 // A ProcessGroup is a job. Kernel.mu guards its members.
 type ProcessGroup struct {
-	id      PID
+	id      *ID
 	session *Session
 	members map[*Process]struct{}
 }
@@ -17,15 +17,15 @@ type ProcessGroup struct {
 // A Session is the jobs of one login. Kernel.mu guards its fields.
 type Session struct {
 	kernel   *Kernel
-	id       PID
+	id       *ID
 	groups   int
 	terminal Terminal
 
 	formerForeground atomic.Pointer[ProcessGroup] // of a terminal that hung up
 }
 
-// ID is the group's id.
-func (g *ProcessGroup) ID() PID { return g.id }
+// ID names the group in every namespace.
+func (g *ProcessGroup) ID() *ID { return g.id }
 
 // Session is the group's session.
 func (g *ProcessGroup) Session() *Session { return g.session }
@@ -34,11 +34,11 @@ func (g *ProcessGroup) Session() *Session { return g.session }
 func (g *ProcessGroup) Processes() []*Process {
 	g.session.kernel.mu.RLock()
 	defer g.session.kernel.mu.RUnlock()
-	return sortedByPID(maps.Keys(g.members))
+	return g.session.kernel.first.PID.sorted(maps.Keys(g.members))
 }
 
-// ID is the session's id.
-func (s *Session) ID() PID { return s.id }
+// ID names the session in every namespace.
+func (s *Session) ID() *ID { return s.id }
 
 // Group is the process's group, or the last one that it had.
 func (p *Process) Group() *ProcessGroup {
@@ -51,13 +51,13 @@ func (p *Process) Group() *ProcessGroup {
 func (p *Process) Session() *Session { return p.Group().session }
 
 // IsSessionLeader reports whether the process made its session.
-func (p *Process) IsSessionLeader() bool { return p.Session().id == p.pid }
+func (p *Process) IsSessionLeader() bool { return p.Session().id == p.id }
 
 // NewSession is setsid.
 func (p *Process) NewSession() error {
 	p.kernel.mu.Lock()
 	defer p.kernel.mu.Unlock()
-	if p.kernel.groups[p.pid] != nil {
+	if p.id.group != nil {
 		return unix.EPERM
 	}
 	p.leadNewSession()
@@ -65,27 +65,28 @@ func (p *Process) NewSession() error {
 }
 
 func (p *Process) leadNewSession() {
-	s := &Session{kernel: p.kernel, id: p.pid}
-	p.kernel.sessions[s.id] = s
-	p.join(s.newGroup(p.pid))
+	s := &Session{kernel: p.kernel, id: p.id}
+	p.id.session = s
+	p.join(s.newGroup(p.id))
 	p.hasTerminal = false
 }
 
-func (s *Session) newGroup(id PID) *ProcessGroup {
+func (s *Session) newGroup(id *ID) *ProcessGroup {
 	g := &ProcessGroup{id: id, session: s, members: map[*Process]struct{}{}}
-	s.kernel.groups[id] = g
+	id.group = g
 	s.groups++
 	return g
 }
 
-// SetGroup is setpgid, as p calls it. Neither id is 0.
+// SetGroup is setpgid, as p calls it. Neither number is 0.
 func (p *Process) SetGroup(pid, group PID) error {
 	k := p.kernel
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	target, session := k.processes[pid], p.group.session
+	id, groupID := p.id.ns.ids[pid], p.id.ns.ids[group]
+	target, session := id.process(), p.group.session
 	switch {
-	case target == nil && k.tasks[pid] != nil:
+	case target == nil && id != nil && id.task != nil:
 		return unix.EINVAL
 	case target == nil, target != p && target.parent != p:
 		return unix.ESRCH
@@ -93,12 +94,12 @@ func (p *Process) SetGroup(pid, group PID) error {
 		return unix.EPERM
 	case target != p && target.hasExeced:
 		return unix.EACCES
-	case session.id == pid:
+	case session.id == id, groupID == nil:
 		return unix.EPERM
 	}
-	g := k.groups[group]
+	g := groupID.group
 	if g == nil && group == pid {
-		g = session.newGroup(pid)
+		g = session.newGroup(id)
 	}
 	if g == nil || g.session != session {
 		return unix.EPERM
@@ -123,9 +124,11 @@ func (p *Process) leaveGroup() {
 	if delete(g.members, p); len(g.members) > 0 {
 		return
 	}
-	delete(p.kernel.groups, g.id)
+	g.id.group = nil
+	g.id.freeIfUnused()
 	if g.session.groups--; g.session.groups == 0 {
-		delete(p.kernel.sessions, g.session.id)
+		g.session.id.session = nil
+		g.session.id.freeIfUnused()
 	}
 }
 
@@ -155,7 +158,7 @@ func (g *ProcessGroup) orphaned() bool {
 // that only adopted it. On a host p would have gone to the system's init, which
 // is in another session.
 func (p *Process) standsInForInit() bool {
-	return p.adopted && p.parent == p.kernel.init && !p.parent.protected && !p.parent.subreaper
+	return p.adopted && p.parent == p.parent.id.ns.init && !p.parent.protected && !p.parent.subreaper
 }
 
 // hangUpIfOrphaned ends the stop of a job that nobody is left to continue. The

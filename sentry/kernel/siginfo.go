@@ -56,10 +56,36 @@ func pair(low, high uint32) uint64 { return uint64(low) | uint64(high)<<32 }
 // KernelSignal describes a signal that no process sent.
 func KernelSignal(sig unix.Signal) SignalInfo { return SignalInfo{Signo: int32(sig), Code: SIKernel} }
 
-// UserSignal describes a signal from t. Anyone may call it.
+// UserSignal describes a signal from t, as t's own namespaces number things.
+// Anyone may call it.
 func (t *Task) UserSignal(sig unix.Signal, code SignalCode) SignalInfo {
-	sender := pair(uint32(t.process.pid), uint32(t.Credentials().RealUID))
+	c := t.Credentials()
+	sender := pair(uint32(t.process.PID()), uint32(c.UserNamespace.ShownUID(c.RealUID)))
 	return SignalInfo{Signo: int32(sig), Code: code, Fields: [4]uint64{sender}}
+}
+
+// passedTo restates the sender in a signal from one task for another.
+func (info SignalInfo) passedTo(receiver, sender *Task) SignalInfo {
+	outside := receiver.PIDOf(sender.process.id) == 0
+	if sig := info.Signal(); ValidSignal(sig) && unblockable.Has(sig) {
+		// Nobody can read the details of these two. To an init they say whether it must obey.
+		if info.Code = SIUser; outside {
+			info.Code = SIKernel
+		}
+	}
+	if info.Code > 0 || info.Code == SITimer || info.Code == siIO {
+		return info
+	}
+	pid, uid := uint32(info.Fields[0]), auth.UID(info.Fields[0]>>32)
+	if outside {
+		pid = 0
+	}
+	if from, to := sender.UserNamespace(), receiver.UserNamespace(); from != to {
+		uid, _ = from.KernelUID(uid)
+		uid = to.ShownUID(uid)
+	}
+	info.Fields[0] = pair(pid, uint32(uid))
+	return info
 }
 
 func faultInfo(sig unix.Signal, code SignalCode, addr guest.Addr) SignalInfo {

@@ -41,7 +41,8 @@ type SignalledIO struct {
 
 // A recipient is an owner as it was found, so that a reused ID gets nothing.
 type recipient struct {
-	FileOwner
+	kind    OwnerKind
+	id      *ID
 	task    *Task
 	process *Process
 	group   *ProcessGroup
@@ -59,25 +60,25 @@ func SignalledIOOf(f *vfs.File) *SignalledIO {
 	})
 }
 
-func (k *Kernel) findRecipient(owner FileOwner) (r recipient, found bool) {
-	switch r.FileOwner = owner; owner.Kind {
+func findRecipient(kind OwnerKind, id *ID) (r recipient, found bool) {
+	switch r.kind, r.id = kind, id; kind {
 	case OwnerThread:
-		r.task = k.Task(owner.ID)
+		r.task = id.Task()
 	case OwnerProcess:
-		r.process = k.Process(owner.ID)
+		r.process = id.Process()
 	case OwnerGroup:
-		r.group = k.ProcessGroup(owner.ID)
+		r.group = id.Group()
 	}
 	return r, r.task != nil || r.process != nil || r.group != nil
 }
 
 // Owner returns the owner, whose ID is 0 once it has gone.
 func (s *SignalledIO) Owner(t *Task) FileOwner {
-	owner := s.recipient.Load().FileOwner
-	if _, found := t.kernel.findRecipient(owner); !found {
-		owner.ID = 0
+	r := s.recipient.Load()
+	if _, found := findRecipient(r.kind, r.id); !found {
+		return FileOwner{Kind: r.kind}
 	}
-	return owner
+	return FileOwner{r.kind, t.PIDOf(r.id)}
 }
 
 // SetOwner is F_SETOWN_EX. The owner gets only signals that t could send now.
@@ -85,9 +86,9 @@ func (s *SignalledIO) SetOwner(t *Task, owner FileOwner) error {
 	if owner.Kind < OwnerThread || owner.Kind > OwnerGroup {
 		return unix.EINVAL
 	}
-	r, found := t.kernel.findRecipient(owner)
+	r, _ := findRecipient(owner.Kind, t.PIDNamespace().ID(owner.ID))
 	// Linux takes any ID in use, and signals nobody if it is of another kind.
-	if !found && owner.ID != 0 && t.kernel.Task(owner.ID) == nil {
+	if r.id == nil && owner.ID != 0 {
 		return unix.ESRCH
 	}
 	r.realUID, r.effectiveUID = t.Credentials().RealUID, t.Credentials().EffectiveUID

@@ -32,6 +32,15 @@ func (g *ProcessGroup) SendSignal(info SignalInfo) {
 	g.send(info)
 }
 
+// SendSignalFrom is SendSignal in the name of a task.
+func (g *ProcessGroup) SendSignalFrom(sender *Task, sig unix.Signal) {
+	g.session.kernel.mu.RLock()
+	defer g.session.kernel.mu.RUnlock()
+	for p := range g.members {
+		p.sendAsOneOfMany(sender.UserSignal(sig, SIUser).passedTo(p.leader, sender))
+	}
+}
+
 func (g *ProcessGroup) send(info SignalInfo) {
 	for p := range g.members {
 		p.sendAsOneOfMany(info)
@@ -111,7 +120,7 @@ func (p *Process) send(target *Task, s queuedSignal) error {
 }
 
 // shrugsOff reports whether p is an init that the signal cannot touch. Only the
-// kernel, and so the world outside the sandbox, can kill or stop it.
+// kernel, and the world outside its PID namespace, can kill or stop it.
 func (p *Process) shrugsOff(info *SignalInfo, action SignalAction) bool {
 	forced := unblockable.Has(info.Signal()) && info.Code == SIKernel
 	return p.protected && action.Handler == handlerDefault && !forced

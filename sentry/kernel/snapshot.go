@@ -24,7 +24,7 @@ const (
 type Snapshot struct {
 	Name                             string
 	State                            TaskState
-	TID, PID, Parent, Group, Session PID
+	TID, PID, Parent, Group, Session *ID
 	Threads                          int
 	Started                          time.Time
 	ExitSignal                       unix.Signal
@@ -43,7 +43,7 @@ func (t *Task) Snapshot() Snapshot {
 	defer p.mu.Unlock()
 	s := Snapshot{
 		Name: t.name, State: Running, Threads: len(p.tasks), Started: t.started,
-		TID: t.TID(), PID: p.pid, Parent: p.parentPID(), Group: p.group.id, Session: p.group.session.id,
+		TID: t.ID(), PID: p.id, Parent: p.parentID(), Group: p.group.id, Session: p.group.session.id,
 		ExitSignal: p.exitSignal, ExitStatus: p.status,
 		Pending: t.pending.signals(), SharedPending: p.pending.signals(), Blocked: t.mask &^ t.awaited,
 		QueuedSignals: p.queued,
@@ -99,10 +99,12 @@ func (t *Task) CurrentFS() *vfs.Context {
 // Anyone may call it.
 func (t *Task) MayInspect(other *Task) bool {
 	c, o := t.Credentials(), other.Credentials()
-	if t.process == other.process || c.Can(unix.CAP_SYS_PTRACE) {
+	if t.process == other.process {
 		return true
 	}
-	return c.FSUID == o.RealUID && c.FSUID == o.EffectiveUID && c.FSUID == o.SavedUID &&
+	same := c.FSUID == o.RealUID && c.FSUID == o.EffectiveUID && c.FSUID == o.SavedUID &&
 		c.FSGID == o.RealGID && c.FSGID == o.EffectiveGID && c.FSGID == o.SavedGID &&
-		o.Permitted&^c.Effective == 0 && other.process.Dumpable()
+		c.UserNamespace == o.UserNamespace && o.Permitted.Within(c.Effective)
+	return (same || c.CanIn(o.UserNamespace, unix.CAP_SYS_PTRACE)) &&
+		(other.process.Dumpable() || c.CanIn(other.process.MemoryOwner(), unix.CAP_SYS_PTRACE))
 }

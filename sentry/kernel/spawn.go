@@ -23,10 +23,12 @@ type ProcessSpec struct {
 	// Files is released when the process exits, or Spawn fails.
 	Files  *vfs.FDTable
 	Limits Limits
+	// Namespaces are the kernel's first ones where they are nil. The process takes
+	// references of its own.
+	Namespaces Namespaces
 
-	// Unprotected lets the first process die of signals as any other does. By
-	// default it ignores those that it has no handler for, as the init of a PID
-	// namespace does.
+	// Unprotected lets the first process of a PID namespace die of signals as any
+	// other does. By default it ignores those that it has no handler for.
 	Unprotected bool
 
 	// Seccomp is the filter that the process starts under, or nil. See seccomp.FromProfile.
@@ -36,8 +38,8 @@ type ProcessSpec struct {
 	Load func(t *Task) (*Image, error)
 }
 
-// Spawn starts a process. The first one has PID 1; when it exits, all others
-// are killed.
+// Spawn starts a process. The first one in a PID namespace is its init; when
+// that exits, all others there are killed.
 func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 	t, err := k.addSpawned(spec)
 	if err != nil {
@@ -67,41 +69,41 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if k.ended {
-		return nil, errors.New("the sandbox's first process has exited")
+	namespaces := spec.Namespaces.or(&k.first)
+	if namespaces.PID.hasEnded() {
+		return nil, errors.New("the first process of the PID namespace has exited")
 	}
-	pid, err := k.reservePID()
+	id, err := namespaces.PID.reserveID(nil)
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox has its limit of %d tasks: %w", MaxTasks, err)
 	}
-	p := k.newProcess(pid, &spec.Limits, &actionTable{})
+	p := k.newProcess(id, &spec.Limits, &actionTable{})
 	p.done = make(chan struct{})
-	if pid == initPID {
-		k.init, p.protected = p, !spec.Unprotected
+	if id.own() == initPID {
+		id.ns.init, p.protected = p, !spec.Unprotected
 	}
-	t := p.newTask(pid, spec.Credentials)
-	t.files, t.fs = spec.Files, spec.FS
+	t := p.newTask(id, spec.Credentials)
+	t.files, t.fs, t.namespaces = spec.Files, spec.FS, namespaces.Hold()
 	t.files.SetLimit(spec.Limits[unix.RLIMIT_NOFILE].Cur)
 	t.attributes = Attributes{TimerSlack: defaultTimerSlack, DefaultTimerSlack: defaultTimerSlack}
 	t.confined.filter.Store(spec.Seccomp.Hold())
 	p.leader = t
 	p.addTask(t)
-	k.processes[pid] = p
 	p.leadNewSession()
 	return t, nil
 }
 
-func (k *Kernel) newProcess(pid PID, limits *Limits, actions *actionTable) *Process {
-	p := &Process{kernel: k, pid: pid, started: time.Now(), actions: actions}
+func (k *Kernel) newProcess(id *ID, limits *Limits, actions *actionTable) *Process {
+	p := &Process{kernel: k, id: id, started: time.Now(), actions: actions}
 	p.limits.Store(limits)
 	return p
 }
 
-func (p *Process) newTask(tid PID, credentials *auth.Credentials) *Task {
+func (p *Process) newTask(id *ID, credentials *auth.Credentials) *Task {
 	t := &Task{kernel: p.kernel, process: p, runner: p.kernel.platform.NewRunner(), started: time.Now()}
 	t.altStack.Flags = stackDisabled
-	t.tid.Store(int32(tid))
-	t.futexOwner.Store(futex.NewOwner(futex.TID(tid)))
+	t.id.Store(id)
+	t.futexOwner.Store(futex.NewOwner(futex.TID(id.own())))
 	t.credentials.Store(credentials)
 	return t
 }

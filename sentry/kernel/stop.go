@@ -126,7 +126,7 @@ func (p *Process) notifyJobControl(status unix.WaitStatus) {
 		return
 	}
 	p.mu.Lock()
-	info := p.report(status).info(unix.SIGCHLD, p.leader.cpuTime())
+	info := p.report(status, parent.leader).info(unix.SIGCHLD, p.leader.cpuTime())
 	p.mu.Unlock()
 
 	parent.mu.Lock()

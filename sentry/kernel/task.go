@@ -25,7 +25,7 @@ type Task struct {
 	runner  platform.Runner
 	started time.Time
 
-	tid         atomic.Int32 // changes when a thread execs and becomes the leader
+	id          atomic.Pointer[ID] // changes when a thread execs and becomes the leader
 	credentials atomic.Pointer[auth.Credentials]
 	futexOwner  atomic.Pointer[futex.Owner]
 	attention   atomic.Bool // there is a signal, a stop or a kill to act on
@@ -42,6 +42,8 @@ type Task struct {
 	files  *vfs.FDTable
 	fs     *vfs.Context
 	mask   SignalSet
+
+	namespaces *HeldNamespaces
 
 	// Guarded by Process.mu.
 	name         string
@@ -101,8 +103,11 @@ func (t *Task) Kernel() *Kernel { return t.kernel }
 // Process is the task's process. Anyone may call it.
 func (t *Task) Process() *Process { return t.process }
 
-// TID is the task's id. Anyone may call it.
-func (t *Task) TID() PID { return PID(t.tid.Load()) }
+// ID names the task in every namespace. Anyone may call it.
+func (t *Task) ID() *ID { return t.id.Load() }
+
+// TID is the task's number in its own PID namespace. Anyone may call it.
+func (t *Task) TID() PID { return t.ID().own() }
 
 // Thread is the task's processor context.
 func (t *Task) Thread() platform.Thread { return t.thread }
@@ -151,7 +156,7 @@ func (t *Task) SetCredentials(next *auth.Credentials) {
 // hold, something that its user must not see.
 func changesPrivilege(old, next *auth.Credentials) bool {
 	return old.EffectiveUID != next.EffectiveUID || old.EffectiveGID != next.EffectiveGID ||
-		old.FSUID != next.FSUID || old.FSGID != next.FSGID || next.Permitted&^old.Permitted != 0
+		old.FSUID != next.FSUID || old.FSGID != next.FSGID || !next.GainsNothingOver(old)
 }
 
 // Name is the task's comm. Anyone may call it.

@@ -26,7 +26,7 @@ func (p *Process) AcquireTerminal(terminal Terminal) bool {
 	p.kernel.mu.Lock()
 	defer p.kernel.mu.Unlock()
 	s := p.group.session
-	if s.id != p.pid || s.terminal != nil {
+	if s.id != p.id || s.terminal != nil {
 		return false
 	}
 	s.terminal, p.hasTerminal = terminal, true
@@ -51,7 +51,7 @@ func (s *Session) ReleaseTerminal() Terminal {
 		return nil
 	}
 	s.terminal = nil
-	for _, p := range s.kernel.processes {
+	for p := range s.kernel.first.PID.processes {
 		if p.group.session == s {
 			p.hasTerminal = false
 		}
@@ -74,11 +74,11 @@ func (s *Session) HangUp(foreground *ProcessGroup) {
 }
 
 // Leader is the process that made the session, or nil once that is reaped.
-func (s *Session) Leader() *Process { return s.kernel.Process(s.id) }
+func (s *Session) Leader() *Process { return s.id.Process() }
 
 // hangUpTerminal takes the terminal from the session of an exiting leader.
 func (p *Process) hangUpTerminal() {
-	if s := p.Session(); s.id == p.pid {
+	if s := p.Session(); s.id == p.id {
 		if terminal := s.ReleaseTerminal(); terminal != nil {
 			terminal.LeaderExited(s)
 		} else if g := s.formerForeground.Load(); g != nil {

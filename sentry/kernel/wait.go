@@ -15,12 +15,13 @@ type WaitFlags uint32
 
 // WaitOptions says which children to wait for, and for what.
 type WaitOptions struct {
-	// Process or Group, if not 0, narrows the choice.
-	Process, Group PID
+	// Process or Group, if not nil, narrows the choice.
+	Process, Group *ID
 	Flags          WaitFlags
 }
 
-// A ChildReport is a change in a child's state.
+// A ChildReport is a change in a child's state, in the namespaces of whoever
+// gets it.
 type ChildReport struct {
 	PID    PID
 	UID    auth.UID
@@ -50,11 +51,9 @@ func (r ChildReport) info(sig unix.Signal, used platform.CPUTime) SignalInfo {
 }
 
 // report describes the process with a status. The caller holds p.mu.
-func (p *Process) report(status unix.WaitStatus) ChildReport {
-	return ChildReport{PID: p.pid, UID: p.leader.Credentials().RealUID, Status: status}
+func (p *Process) report(status unix.WaitStatus, to *Task) ChildReport {
+	return ChildReport{PID: to.PIDOf(p.id), UID: to.UserNamespace().ShownUID(p.leader.Credentials().RealUID), Status: status}
 }
-
-func (p *Process) exitReport() ChildReport { return p.report(p.status) }
 
 // Wait waits for a child to change state. Under WNOHANG, a report with a PID
 // of 0 means that none has.
@@ -89,17 +88,17 @@ func (p *Process) wakeWaiters() {
 }
 
 func (t *Task) pollChildren(o WaitOptions) (ChildReport, error) {
-	if o.Process != 0 {
-		child := t.kernel.processes[o.Process]
+	if o.Process != nil {
+		child := o.Process.process()
 		if child == nil || child.parent != t.process || !t.waitsFor(child, o) {
 			return ChildReport{}, unix.ECHILD
 		}
-		return child.collect(o.Flags), nil
+		return child.collect(t, o.Flags), nil
 	}
 	var err error = unix.ECHILD
 	for e := t.process.children.Front(); e != nil; e = e.Next() {
 		if child := e.Value.(*Process); t.waitsFor(child, o) {
-			if report := child.collect(o.Flags); report.PID != 0 {
+			if report := child.collect(t, o.Flags); report.PID != 0 {
 				return report, nil
 			}
 			err = nil
@@ -111,7 +110,7 @@ func (t *Task) pollChildren(o WaitOptions) (ChildReport, error) {
 func (t *Task) waitsFor(child *Process, o WaitOptions) bool {
 	isClone := child.exitSignal != unix.SIGCHLD
 	switch {
-	case o.Group != 0 && child.group.id != o.Group,
+	case o.Group != nil && child.group.id != o.Group,
 		o.Flags&unix.WNOTHREAD != 0 && child.creator != t,
 		o.Flags&unix.WALL == 0 && isClone != (o.Flags&unix.WCLONE != 0):
 		return false
@@ -122,7 +121,7 @@ func (t *Task) waitsFor(child *Process, o WaitOptions) bool {
 
 // collect takes the change of state that flags ask for, if p has one. The
 // caller holds Kernel.mu.
-func (p *Process) collect(flags WaitFlags) ChildReport {
+func (p *Process) collect(waiter *Task, flags WaitFlags) ChildReport {
 	consume, zombie := flags&unix.WNOWAIT == 0, p.zombie.Load()
 	if !zombie && flags&(unix.WSTOPPED|unix.WCONTINUED) == 0 {
 		return ChildReport{}
@@ -142,7 +141,7 @@ func (p *Process) collect(flags WaitFlags) ChildReport {
 	if consume {
 		p.stop.unreported = 0
 	}
-	report := p.report(status)
+	report := p.report(status, waiter)
 	report.CPU = p.cpuTime().Add(p.childrenCPU)
 	p.mu.Unlock()
 

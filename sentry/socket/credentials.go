@@ -18,5 +18,5 @@ type Credentials struct {
 // For returns struct ucred as a task sees it.
 func (c Credentials) For(reader *kernel.Task) unix.Ucred {
 	users := reader.Credentials().UserNamespace
-	return unix.Ucred{Pid: int32(c.Process.PID()), Uid: uint32(users.ShownUID(c.UID)), Gid: uint32(users.ShownGID(c.GID))}
+	return unix.Ucred{Pid: int32(reader.PIDOf(c.Process.ID())), Uid: uint32(users.ShownUID(c.UID)), Gid: uint32(users.ShownGID(c.GID))}
 }

@@ -149,7 +149,7 @@ func (t *Terminal) ioctl(task *kernel.Task, request vfs.IoctlRequest, arg guest.
 		return err
 
 	case unix.TIOCGPGRP:
-		return storeInt(task, arg, t.Foreground())
+		return storeInt(task, arg, task.PIDOf(t.Foreground()))
 	case unix.TIOCSPGRP:
 		if err := t.checkForeground(task, unix.SIGTTOU); err == unix.EIO {
 			return unix.ENOTTY
@@ -163,7 +163,7 @@ func (t *Terminal) ioctl(task *kernel.Task, request vfs.IoctlRequest, arg guest.
 		return t.setForeground(task.Process(), id)
 	case unix.TIOCGSID:
 		if session := load(t, &t.session); session != nil {
-			return storeInt(task, arg, session.ID())
+			return storeInt(task, arg, task.PIDOf(session.ID()))
 		}
 
 	case unix.TIOCOUTQ:

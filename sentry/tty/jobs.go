@@ -7,12 +7,12 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// Foreground is the id of the foreground group, or 0.
-func (t *Terminal) Foreground() kernel.PID {
+// Foreground is the id of the foreground group, or nil.
+func (t *Terminal) Foreground() *kernel.ID {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	if t.foreground == nil {
-		return 0
+		return nil
 	}
 	return t.foreground.ID()
 }
@@ -96,8 +96,8 @@ func (t *Terminal) detach(task *kernel.Task) error {
 		return nil
 	}
 	t.session.ReleaseTerminal()
-	t.foreground.SendSignal(task.UserSignal(unix.SIGHUP, kernel.SIUser))
-	t.foreground.SendSignal(task.UserSignal(unix.SIGCONT, kernel.SIUser))
+	t.foreground.SendSignalFrom(task, unix.SIGHUP)
+	t.foreground.SendSignalFrom(task, unix.SIGCONT)
 	t.session, t.foreground = nil, nil
 	return nil
 }
@@ -116,7 +116,7 @@ func (t *Terminal) LeaderExited(s *kernel.Session) {
 func (t *Terminal) setForeground(p *kernel.Process, id kernel.PID) error {
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	group := p.Kernel().ProcessGroup(id)
+	group := p.PIDNamespace().ProcessGroup(id)
 	switch {
 	case id < 0:
 		return unix.EINVAL

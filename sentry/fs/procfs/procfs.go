@@ -18,16 +18,17 @@ import (
 
 const fsType = "proc"
 
-// New returns a /proc that shows k and its network.
-func New(k *kernel.Kernel, network socket.Network) vfs.Filesystem {
-	sys := &system{k: k, network: network, booted: time.Now().Add(-uptime())}
+// New returns a /proc that shows a PID namespace and a network.
+func New(pids *kernel.PIDNamespace, network socket.Network) vfs.Filesystem {
+	k := pids.Kernel()
+	sys := &system{k: k, pids: pids, network: network, booted: time.Now().Add(-uptime())}
 	root := textfs.Dir("", func() []textfs.Node {
 		return append(sys.files(),
 			settings(k),
 			textfs.Link("mounts", func(vfs.Caller) (string, error) { return "self/mounts", nil }),
 			textfs.Link("net", func(vfs.Caller) (string, error) { return "self/net", nil }),
-			ownLink("self", func(t *kernel.Task) string { return nameOf(t.Process().PID()) }),
-			ownLink("thread-self", func(t *kernel.Task) string { return fmt.Sprintf("%d/task/%d", t.Process().PID(), t.TID()) }),
+			sys.ownLink("self", func(pid, _ kernel.PID) string { return nameOf(pid) }),
+			sys.ownLink("thread-self", func(pid, tid kernel.PID) string { return fmt.Sprintf("%d/task/%d", pid, tid) }),
 		)
 	})
 	root.Live = processes{sys}
@@ -35,10 +36,10 @@ func New(k *kernel.Kernel, network socket.Network) vfs.Filesystem {
 }
 
 // ownLink describes a link whose target depends on the task that reads it.
-func ownLink(name string, target func(t *kernel.Task) string) textfs.Node {
+func (s *system) ownLink(name string, target func(pid, tid kernel.PID) string) textfs.Node {
 	return textfs.Link(name, func(c vfs.Caller) (string, error) {
-		if t, ok := c.(*kernel.Task); ok {
-			return target(t), nil
+		if t, ok := c.(*kernel.Task); ok && s.pids.Contains(t.PIDNamespace()) {
+			return target(t.Process().ID().In(s.pids), t.ID().In(s.pids)), nil
 		}
 		return "", unix.ENOENT
 	})
@@ -60,17 +61,17 @@ type processes struct{ *system }
 
 // Find, as in Linux, also finds the threads that All does not list.
 func (l processes) Find(name string) (textfs.Node, bool) {
-	t := l.k.Task(numberOf[kernel.PID](name))
+	t := l.pids.Task(numberOf[kernel.PID](name))
 	if t == nil {
 		return textfs.Node{}, false
 	}
-	return subject{l.system, t.Process(), t.TID(), true}.directory(), true
+	return subject{l.system, t.Process(), t.ID(), true}.directory(), true
 }
 
 func (l processes) All() []textfs.Node {
 	var all []textfs.Node
-	for _, p := range l.k.Processes() {
-		all = append(all, subject{l.system, p, p.PID(), true}.directory())
+	for _, p := range l.pids.Processes() {
+		all = append(all, subject{l.system, p, p.ID(), true}.directory())
 	}
 	return all
 }
@@ -79,17 +80,17 @@ func (l processes) All() []textfs.Node {
 type threads struct{ subject }
 
 func (l threads) Find(name string) (textfs.Node, bool) {
-	t := l.k.Task(numberOf[kernel.PID](name))
+	t := l.pids.Task(numberOf[kernel.PID](name))
 	if t == nil || t.Process() != l.process {
 		return textfs.Node{}, false
 	}
-	return subject{l.system, l.process, t.TID(), false}.directory(), true
+	return subject{l.system, l.process, t.ID(), false}.directory(), true
 }
 
 func (l threads) All() []textfs.Node {
 	var all []textfs.Node
 	for _, t := range l.process.Tasks() {
-		all = append(all, subject{l.system, l.process, t.TID(), false}.directory())
+		all = append(all, subject{l.system, l.process, t.ID(), false}.directory())
 	}
 	return all
 }

@@ -32,8 +32,8 @@ func settings(k *kernel.Kernel) textfs.Node {
 				textfs.Constant("pipe-max-size", pipe.MaxSize),
 			),
 			textfs.DirOf("kernel",
-				nameSetting("hostname", k.Hostname, k.SetHostname),
-				nameSetting("domainname", k.Domainname, k.SetDomainname),
+				nameSetting(k, "hostname", (*kernel.UTSNamespace).Hostname, (*kernel.UTSNamespace).SetHostname),
+				nameSetting(k, "domainname", (*kernel.UTSNamespace).Domainname, (*kernel.UTSNamespace).SetDomainname),
 				textfs.Constant("ostype", "Linux"),
 				textfs.Constant("osrelease", kernel.Release),
 				textfs.Constant("version", kernel.Version),
@@ -61,17 +61,26 @@ func settings(k *kernel.Kernel) textfs.Node {
 
 // nameSetting takes the right that sethostname takes, as containers arrange by
 // mounting /proc/sys read-only.
-func nameSetting(name string, get func() string, set func(string)) textfs.Node {
+func nameSetting(k *kernel.Kernel, name string, get func(*kernel.UTSNamespace) string, set func(*kernel.UTSNamespace, string)) textfs.Node {
 	const maxLength = 64
-	n := textfs.Report(name, func(out *textfs.Text) { out.Printf("%s\n", get()) })
+	names := func(c vfs.Caller) *kernel.UTSNamespace {
+		if t, ok := c.(*kernel.Task); ok {
+			return t.Namespaces().UTS
+		}
+		return k.Namespaces().UTS
+	}
+	n := textfs.File(name, func(c vfs.Caller, out *textfs.Text) error {
+		out.Printf("%s\n", get(names(c)))
+		return nil
+	})
 	n.Store = func(c vfs.Caller, text string) error {
-		if !c.Credentials().Can(unix.CAP_SYS_ADMIN) {
+		if !c.Credentials().CanIn(names(c).Owner(), unix.CAP_SYS_ADMIN) {
 			return unix.EPERM
 		}
 		if end := strings.IndexAny(text, "\n\x00"); end >= 0 {
 			text = text[:end]
 		}
-		set(strings.Clone(text[:min(len(text), maxLength)]))
+		set(names(c), strings.Clone(text[:min(len(text), maxLength)]))
 		return nil
 	}
 	return n.WithPermissions(0o644)

@@ -2,6 +2,7 @@ package procfs
 
 import (
 	"fmt"
+	"slices"
 	"strconv"
 	"strings"
 	"time"
@@ -9,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
@@ -21,7 +23,7 @@ func ticks(d time.Duration) int64 { return int64(d / (10 * time.Millisecond)) }
 // A terminal is a kernel.Terminal that can describe itself.
 type terminal interface {
 	Device() vfs.Device
-	Foreground() kernel.PID
+	Foreground() *kernel.ID
 }
 
 func showStat(r reading) error {
@@ -33,7 +35,7 @@ func showStat(r reading) error {
 	var device vfs.Device
 	foreground := kernel.PID(-1)
 	if tty, ok := r.process.Terminal().(terminal); ok {
-		device, foreground = tty.Device(), tty.Foreground()
+		device, foreground = tty.Device(), tty.Foreground().In(r.pids)
 	}
 	priority := 20 + attributes.Nice
 	if attributes.Priority > 0 {
@@ -45,7 +47,8 @@ func showStat(r reading) error {
 	}
 	const oldSignals = 1<<31 - 1
 
-	r.Printf("%d (%s) %c %d %d %d %d %d", s.TID, s.Name, s.State, s.Parent, s.Group, s.Session, device, foreground)
+	r.Printf("%d (%s) %c %d %d %d %d %d", s.TID.In(r.pids), s.Name, s.State,
+		s.Parent.In(r.pids), s.Group.In(r.pids), s.Session.In(r.pids), device, foreground)
 	r.Printf(" 0 0 0 0 0") // flags and page faults
 	r.Printf(" %d %d %d %d", ticks(used.User), ticks(used.System), ticks(children.User), ticks(children.System))
 	r.Printf(" %d %d %d 0 %d", priority, attributes.Nice, s.Threads, ticks(s.Started.Sub(r.booted)))
@@ -66,11 +69,13 @@ func showStatus(r reading) error {
 	if ctx := r.t.CurrentFS(); ctx != nil {
 		r.Printf("Umask:\t%04o\n", uint32(ctx.Umask()))
 	}
-	r.Printf("State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n", s.State, states[s.State], s.PID, s.TID, s.Parent)
-	r.Printf("Uid:\t%d\t%d\t%d\t%d\n", c.RealUID, c.EffectiveUID, c.SavedUID, c.FSUID)
-	r.Printf("Gid:\t%d\t%d\t%d\t%d\n", c.RealGID, c.EffectiveGID, c.SavedGID, c.FSGID)
-	r.Printf("FDSize:\t%d\nGroups:\t%s \n", tableSize(r.t), strings.Trim(fmt.Sprintf("%d", c.Groups), "[]"))
-	r.Printf("NStgid:\t%d\nNSpid:\t%d\nNSpgid:\t%d\nNSsid:\t%d\n", s.PID, s.TID, s.Group, s.Session)
+	r.Printf("State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n", s.State, states[s.State],
+		s.PID.In(r.pids), s.TID.In(r.pids), s.Parent.In(r.pids))
+	r.showUsers(c)
+	r.showNumbers("NStgid", s.PID)
+	r.showNumbers("NSpid", s.TID)
+	r.showNumbers("NSpgid", s.Group)
+	r.showNumbers("NSsid", s.Session)
 	if f := footprintOf(r.t); f.size > 0 {
 		f.show(r.Text)
 	}
@@ -90,6 +95,28 @@ func showStatus(r reading) error {
 	r.Printf("NoNewPrivs:\t%d\nSeccomp:\t0\nCpus_allowed:\t%s\nCpus_allowed_list:\t%s\n", noNewPrivs, allowed.Mask(), allowed)
 	r.Printf("Mems_allowed:\t1\nMems_allowed_list:\t0\n")
 	return nil
+}
+
+// showUsers has the lines of status from Uid to Groups.
+func (r reading) showUsers(c *auth.Credentials) {
+	viewer := r.caller.Credentials().UserNamespace
+	user, group := viewer.ShownUID, viewer.ShownGID
+	r.Printf("Uid:\t%d\t%d\t%d\t%d\n", user(c.RealUID), user(c.EffectiveUID), user(c.SavedUID), user(c.FSUID))
+	r.Printf("Gid:\t%d\t%d\t%d\t%d\n", group(c.RealGID), group(c.EffectiveGID), group(c.SavedGID), group(c.FSGID))
+	r.Printf("FDSize:\t%d\nGroups:\t%s \n", tableSize(r.t), strings.Trim(fmt.Sprintf("%d", viewer.ShownGIDs(c.Groups)), "[]"))
+}
+
+// showNumbers has a column for each PID namespace, from that of /proc to the subject's.
+func (r reading) showNumbers(name string, id *kernel.ID) {
+	var columns []kernel.PID
+	for ns := r.process.PIDNamespace(); ns != r.pids.Parent(); ns = ns.Parent() {
+		columns = append(columns, id.In(ns))
+	}
+	r.Printf("%s:", name)
+	for _, number := range slices.Backward(columns) {
+		r.Printf("\t%d", number)
+	}
+	r.Printf("\n")
 }
 
 // tableSize rounds up as Linux does when it grows a table.

@@ -16,6 +16,7 @@ import (
 // A system is what a /proc is about.
 type system struct {
 	k       *kernel.Kernel
+	pids    *kernel.PIDNamespace
 	network socket.Network
 
 	// booted is read once, so that every reading gives a task the same start.
@@ -48,7 +49,7 @@ type census struct {
 
 func (s *system) census() (c census) {
 	c.used = s.k.CPUTime()
-	for _, p := range s.k.Processes() {
+	for _, p := range s.pids.Processes() {
 		for _, t := range p.Tasks() {
 			if t.Snapshot().State == kernel.Running {
 				c.running++
@@ -72,7 +73,7 @@ func (s *system) showStat(out *textfs.Text) {
 		times(int64(len(cpus)))
 	}
 	out.Printf("intr 0\nctxt 0\nbtime %d\nprocesses %d\nprocs_running %d\nprocs_blocked 0\nsoftirq 0 0 0 0 0 0 0 0 0 0 0\n",
-		s.booted.Unix(), s.k.LastPID(), c.running)
+		s.booted.Unix(), s.pids.LastPID(), c.running)
 }
 
 func (s *system) showUptime(out *textfs.Text) {
@@ -82,7 +83,7 @@ func (s *system) showUptime(out *textfs.Text) {
 
 func (s *system) showLoad(out *textfs.Text) {
 	load := s.k.LoadAverage()
-	out.Printf("%.2f %.2f %.2f %d/%d %d\n", load[0], load[1], load[2], s.census().running, s.k.TaskCount(), s.k.LastPID())
+	out.Printf("%.2f %.2f %.2f %d/%d %d\n", load[0], load[1], load[2], s.census().running, s.pids.TaskCount(), s.pids.LastPID())
 }
 
 // showMemory has only what sysinfo tells. That leaves out the host's page

@@ -16,19 +16,14 @@ import (
 type subject struct {
 	*system
 	process *kernel.Process
-	tid     kernel.PID
+	id      *kernel.ID
 
 	// whole is set for /proc/PID, which speaks for all threads.
 	whole bool
 }
 
 // task returns nil once the subject has gone.
-func (s subject) task() *kernel.Task {
-	if t := s.k.Task(s.tid); t != nil && t.Process() == s.process {
-		return t
-	}
-	return nil
-}
+func (s subject) task() *kernel.Task { return s.id.Task() }
 
 func (s subject) user() (auth.UID, auth.GID) {
 	if t := s.task(); t != nil {
@@ -124,15 +119,17 @@ func pathFor(c vfs.Caller, at vfs.Location) string {
 }
 
 func (s subject) directory() textfs.Node {
-	n := textfs.Dir(nameOf(s.tid), s.entries)
-	n.Owner, n.Identity = s.user, s.process
+	n := textfs.Dir(nameOf(s.id.In(s.pids)), s.entries)
+	n.Owner, n.Identity = s.user, s
 	return n
 }
 
 // ProcessOf returns the process whose numbered directory f is, or nil.
 func ProcessOf(f *vfs.File) *kernel.Process {
-	p, _ := textfs.IdentityOf(f.Inode()).(*kernel.Process)
-	return p
+	if s, ok := textfs.IdentityOf(f.Inode()).(subject); ok && s.whole {
+		return s.process
+	}
+	return nil
 }
 
 func (s subject) entries() []textfs.Node {
@@ -211,9 +208,9 @@ func showPersonality(r reading) error {
 
 // showChildren gives all of a process's children to its leader.
 func showChildren(r reading) error {
-	if r.tid == r.process.PID() {
+	if r.id == r.process.ID() {
 		for _, child := range r.process.Children() {
-			r.Printf("%d ", child.PID())
+			r.Printf("%d ", child.ID().In(r.pids))
 		}
 	}
 	return nil

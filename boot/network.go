@@ -17,8 +17,8 @@ import (
 // An uplink reaches the Sentry as one descriptor, its parcel: a socket on which
 // there wait a memfd with the description, and then each descriptor that it names.
 
-// uplinkDescriptors lists the descriptors in u, in the order in which they travel.
-func uplinkDescriptors(u *netstack.Uplink) (fds []*platform.HostFD) {
+// UplinkDescriptors lists the descriptors in u, in the order in which they travel.
+func UplinkDescriptors(u *netstack.Uplink) (fds []*platform.HostFD) {
 	for _, link := range u.Links {
 		if link.PacketSocket != nil {
 			fds = append(fds, &link.PacketSocket.FD)
@@ -47,7 +47,7 @@ func PackUplink(u netstack.Uplink) (*os.File, error) {
 	}
 	defer unix.Close(pair[0])
 	err = fdpass.Send(pair[0], []byte{0}, memfd)
-	for _, fd := range uplinkDescriptors(&u) {
+	for _, fd := range UplinkDescriptors(&u) {
 		if err == nil {
 			err = fdpass.Send(pair[0], []byte{0}, int(*fd))
 		}
@@ -95,7 +95,7 @@ func unpackUplink(parcel int) (u netstack.Uplink, err error) {
 	if err := gob.NewDecoder(bytes.NewReader(description)).Decode(&u); err != nil {
 		return u, err
 	}
-	for _, fd := range uplinkDescriptors(&u) {
+	for _, fd := range UplinkDescriptors(&u) {
 		if *fd, err = next(); err != nil {
 			return u, err
 		}

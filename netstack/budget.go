@@ -12,8 +12,8 @@ import (
 const maxUnread = 512 << 20
 
 // A budget counts a network's unread data. The library does not say what its
-// queues hold, so TCP is counted where it enters and leaves them: both ends of
-// every connection are here.
+// queues hold, so TCP is counted where it enters and leaves them. That takes both
+// ends; a connection to another machine is bounded by its own buffers alone.
 type budget struct {
 	used atomic.Int64
 
@@ -43,6 +43,8 @@ type account struct {
 	// Guarded by budget.mu.
 	sockets, unaccepted int
 
+	inside atomic.Bool // both ends are the guest's
+
 	mu sync.Mutex
 	// bytes is negative while a read has been counted before its write.
 	bytes, writes int64
@@ -50,7 +52,14 @@ type account struct {
 }
 
 // connected returns the account for the socket that starts a connection.
-func (b *budget) connected(ports portPair) *account { return b.join(ports, +1) }
+// local says that its peer has one of the network's own addresses.
+func (b *budget) connected(ports portPair, local bool) *account {
+	a := b.join(ports, +1)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	a.inside.Store(local && b.listeners[ports.server] > 0)
+	return a
+}
 
 // accepted returns the account for the other socket.
 func (b *budget) accepted(ports portPair) *account { return b.join(ports, -1) }
@@ -123,7 +132,7 @@ func (a *account) cost() int64 { return max(a.bytes, 0) + a.writes*socket.Messag
 
 // add counts a write of n bytes, or a read of -n. a may be nil.
 func (a *account) add(n int64) {
-	if a == nil || n == 0 {
+	if a == nil || n == 0 || !a.inside.Load() {
 		return
 	}
 	a.mu.Lock()

@@ -30,6 +30,8 @@ type inetSocket struct {
 	options map[socket.Option]int32
 	// sendBufferSet and receiveBufferSet end the library's own tuning of each.
 	sendBufferSet, receiveBufferSet bool
+	// withdrawPort is set while the broker has published the socket's port.
+	withdrawPort func()
 }
 
 func (s *inetSocket) endpoint() tcpip.Endpoint { return *s.current.Load() }
@@ -52,7 +54,9 @@ func (s *inetSocket) newEndpoint(queue *waiter.Queue) (tcpip.Endpoint, error) {
 // Close implements vfs.FileOps.
 func (s *inetSocket) Close() {
 	s.Withdraw()
+	port := s.local().Port
 	s.endpoint().Close()
+	s.unpublish(port)
 }
 
 // parseLocal decodes and checks the argument of bind.

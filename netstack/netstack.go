@@ -12,9 +12,11 @@ package netstack
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
+	"github.com/redoubt-sandbox/redoubt/netstack/relay"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
@@ -32,7 +34,9 @@ type Network struct {
 	ports  netlinkPorts
 	budget *budget
 
-	uplink Uplink // set before the stack starts
+	uplink  Uplink       // set before the stack starts
+	started atomic.Bool  // the stack has
+	relay   *relay.Relay // set as it does, if there is a broker
 }
 
 // New returns a network, which costs nothing until its first Internet socket.

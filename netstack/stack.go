@@ -40,6 +40,10 @@ func (n *Network) newStack() (*stack.Stack, error) {
 			return nil, fmt.Errorf("starting the network stack: %s", err)
 		}
 	}
+	if err := n.addUplink(s); err != nil {
+		return nil, err
+	}
+	n.started.Store(true)
 	return s, nil
 }
 

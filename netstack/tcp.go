@@ -2,6 +2,7 @@ package netstack
 
 import (
 	"bytes"
+	"cmp"
 	"maps"
 	"runtime"
 	"sync/atomic"
@@ -88,7 +89,7 @@ func (s *tcpSocket) collectError() {
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if err := s.endpoint().LastError(); err != nil {
-		s.SetError(errnoOf(err))
+		s.SetError(s.connectionError(err))
 	}
 }
 
@@ -115,6 +116,7 @@ func (s *tcpSocket) restart() error {
 	old.Abort()
 	old.Close()
 	s.leaveBudget()
+	s.unpublish(0)
 	if s.bound != nil && ep.Bind(*s.bound) != nil {
 		s.bound = nil // another socket took the port meanwhile
 	}
@@ -204,7 +206,7 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 	switch err := translate(s.endpoint().Connect(full)); err {
 	case unix.EINPROGRESS:
 		s.connecting = true
-		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}))
+		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}, s.staysInside(full.Addr)))
 		deliver()
 		return err
 	case unix.EADDRINUSE:
@@ -222,7 +224,7 @@ func (s *tcpSocket) finishConnect() error {
 	}
 	failure := s.TakeError()
 	if err := s.endpoint().LastError(); err != nil {
-		failure = errnoOf(err)
+		failure = s.connectionError(err)
 	}
 	switch failure {
 	case unix.ECONNRESET:
@@ -245,6 +247,9 @@ func (s *tcpSocket) Listen(_ vfs.Caller, backlog int) error {
 	// Linux queues one more than the backlog.
 	err := s.endpoint().Listen(backlog + 1)
 	if err == nil && s.listensOn == 0 {
+		if err := s.publish(s.local()); err != nil {
+			return cmp.Or(s.restart(), err)
+		}
 		s.listensOn = s.local().Port
 		s.budget.startListening(s.listensOn)
 	}
@@ -379,6 +384,7 @@ func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 	case nil:
 		if !flags.Has(unix.MSG_PEEK) {
 			s.account.Load().add(-int64(result.Count))
+			s.tuneReceiveBuffer(ep, result.Count)
 		}
 		if flags.Has(unix.MSG_TRUNC) { // discards the data
 			return socket.Incoming{Size: result.Count}, nil

@@ -120,7 +120,7 @@ func (s *udpSocket) Bind(c vfs.Caller, local socket.Address) error {
 	if err != nil {
 		return err
 	}
-	return translate(s.endpoint().Bind(full))
+	return s.bindPublished(full)
 }
 
 // parsePeer decodes a destination. An IPv6 socket takes AF_INET too.

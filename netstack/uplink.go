@@ -1,9 +1,17 @@
 package netstack
 
 import (
+	"errors"
+	"fmt"
 	"net/netip"
 	"slices"
 
+	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
+
+	"github.com/redoubt-sandbox/redoubt/netstack/broker"
+	"github.com/redoubt-sandbox/redoubt/netstack/link"
+	"github.com/redoubt-sandbox/redoubt/netstack/relay"
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
@@ -13,6 +21,9 @@ import (
 type Uplink struct {
 	Links  []Link
 	Routes []socket.Route // those with lower metrics first
+
+	// LoopbackAddresses are those that loopback has beyond the usual two.
+	LoopbackAddresses []netip.Prefix
 
 	// Broker, if not nil, carries all that no Link's packet socket does.
 	Broker *Broker
@@ -49,9 +60,8 @@ type PacketSocket struct {
 type Broker struct {
 	FD platform.HostFD
 
-	// Loopback has the host's loopback services that are worth asking for. Port 0
-	// stands for all of them, and so does the zero Addr.
-	Loopback []netip.AddrPort
+	// Loopback has the host's loopback services that are worth asking for.
+	Loopback broker.Services
 
 	// Listens says that the broker is to be told of the guest's listening ports.
 	Listens bool
@@ -63,10 +73,74 @@ func (u *Uplink) hasPacketSockets() bool {
 
 // Attach gives a network its uplink, before the network is first used.
 func (n *Network) Attach(u Uplink) error {
+	if n.started.Load() {
+		return errors.New("the network is in use already")
+	}
 	n.uplink = u
 	if !u.hasPacketSockets() {
 		return nil
 	}
 	_, err := n.stack() // Neighbours expect answers before the guest has a socket.
 	return err
+}
+
+// addUplink completes a new stack.
+func (n *Network) addUplink(s *stack.Stack) error {
+	u := &n.uplink
+	if u.Broker != nil {
+		n.relay = relay.New(s, broker.NewClient(u.Broker.FD), u.Broker.Loopback)
+	}
+	var ethernets []*link.Ethernet
+	for _, l := range u.Links {
+		var endpoint stack.LinkEndpoint
+		var err error
+		if l.PacketSocket != nil {
+			ethernet := link.NewEthernet(l.PacketSocket.FD, l.HardwareAddress, l.MTU, l.PacketSocket.MaxOffload)
+			endpoint, ethernets = ethernet, append(ethernets, ethernet)
+		} else if endpoint, err = n.relay.Wire(l.HardwareAddress, l.MTU, l.Addresses); err != nil {
+			return fmt.Errorf("join %s to the broker: %w", l.Name, err)
+		}
+		if err := addLink(s, l, endpoint); err != nil {
+			return fmt.Errorf("add the interface %s: %s", l.Name, err)
+		}
+	}
+	if err := addAddresses(s, loopbackIndex, u.LoopbackAddresses); err != nil {
+		return fmt.Errorf("add the addresses of %s: %s", loopbackName, err)
+	}
+	for _, r := range u.Routes {
+		s.AddRoute(tcpip.Route{
+			Destination: subnetOf(r.Destination), Gateway: fromNetIP(r.Gateway), SourceHint: fromNetIP(r.Source),
+			NIC: tcpip.NICID(r.Interface), MTU: uint32(r.MTU),
+		})
+	}
+	for _, ethernet := range ethernets {
+		if err := ethernet.Start(); err != nil {
+			return err
+		}
+	}
+	return nil
+}
+
+func addLink(s *stack.Stack, l Link, endpoint stack.LinkEndpoint) tcpip.Error {
+	nic := tcpip.NICID(l.Index)
+	if err := s.CreateNICWithOptions(nic, endpoint, stack.NICOptions{Name: l.Name}); err != nil {
+		return err
+	}
+	for _, n := range l.Neighbours {
+		if err := s.AddStaticNeighbor(nic, protocolOf(n.Address), fromNetIP(n.Address), tcpip.LinkAddress(n.HardwareAddress[:])); err != nil {
+			return err
+		}
+	}
+	return addAddresses(s, nic, l.Addresses)
+}
+
+func addAddresses(s *stack.Stack, nic tcpip.NICID, addresses []netip.Prefix) tcpip.Error {
+	for _, a := range addresses {
+		switch err := s.AddProtocolAddress(nic, protocolAddress(a), stack.AddressProperties{}); err.(type) {
+		case nil, *tcpip.ErrDuplicateAddress: // Linux allows one address with two prefixes.
+		default:
+			return err
+		}
+	}
+	return nil
 }

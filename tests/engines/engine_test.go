@@ -106,9 +106,9 @@ func (e engine) awaitLog(name, want string) {
 }
 
 // network makes a network of the user's own, on which containers have names.
-func (e engine) network() string {
+func (e engine) network(flags ...string) string {
 	name := newName()
-	e.must("network", "create", name)
+	e.must(append([]string{"network", "create", name}, flags...)...)
 	e.t.Cleanup(func() { e.must("network", "rm", name) })
 	return name
 }

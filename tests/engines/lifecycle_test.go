@@ -7,6 +7,8 @@ import (
 	"strings"
 	"testing"
 	"time"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
 func TestRun(t *testing.T) {
@@ -206,4 +208,36 @@ func TestBuild(t *testing.T) {
 	if !underRunc() {
 		contains(t, "the kernel that built it", e.must("run", "--rm", "localhost/built", "cat", "/kernel"), "redoubt")
 	}
+}
+
+func TestUserNamespace(t *testing.T) {
+	long(t)
+	t.Parallel()
+	e := use(t, "podman")
+	folder := harness.User{UID: 100000, GID: 100000}.Folder(t)
+	got := e.script("echo $(id -u) $(cat /proc/self/uid_map) $(stat -c %u /bin/sh /out); touch /out/file; chown 7:8 /out/file",
+		"--uidmap=0:100000:65536", "--gidmap=0:100000:65536", "-v", folder+":/out")
+	equal(t, "inside", got.output(t), "0 0 100000 65536 0 0")
+	equal(t, "the owner on the host", attempt(t, nil, "stat", "-c", "%u:%g", folder+"/file").output(t), "100007:100008")
+}
+
+func TestSettingsAndMasks(t *testing.T) {
+	long(t)
+	eachEngine(t, func(t *testing.T, e engine) {
+		got := e.script(`cat /proc/sys/net/core/somaxconn /proc/sys/kernel/msgmax; head -c 3 /dev/blank | wc -c
+			(echo x >/proc/sys/kernel/domainname) 2>&1 | grep -o Read-only; unshare -m true 2>&1 | grep -o 'not permitted'`,
+			"--sysctl=net.core.somaxconn=99", "--sysctl=kernel.msgmax=4000", "--device=/dev/zero:/dev/blank")
+		equal(t, "output", got.output(t), "99\n4000\n3\nRead-only\nnot permitted")
+	})
+}
+
+func TestContainerEndsWithItsHostProcess(t *testing.T) {
+	long(t)
+	eachEngine(t, func(t *testing.T, e engine) {
+		name := e.start(image)
+		attempt(t, nil, "sh", "-c", "kill -KILL "+e.inspect(name, ".State.Pid")).output(t)
+		equal(t, "exit status", e.must("wait", name), "137")
+		e.must("start", name)
+		equal(t, "once started again", e.in(name, "echo alive"), "alive")
+	})
 }

@@ -80,3 +80,14 @@ func TestJoiningAContainersNetworkDoesItNoHarm(t *testing.T) {
 		equal(t, "the host's page afterwards", e.in(name, "wget -qO- "+hostServer(t)), "from the host")
 	})
 }
+
+func TestIPv6(t *testing.T) {
+	long(t)
+	t.Parallel()
+	e := use(t, "docker")
+	network := "--network=" + e.network("--ipv6", "--subnet=fd00:77::/64")
+	name := e.startServer(network, "--ip6=fd00:77::9")
+	await(t, "served", func() string { return fetch("[fd00:77::9]") })
+	equal(t, "from another container", e.script("wget -qO- http://[fd00:77::9]", network).output(t), "served")
+	contains(t, "ip address", e.in(name, "ip address"), "inet6 fd00:77::9/64")
+}

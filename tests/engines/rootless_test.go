@@ -31,3 +31,25 @@ func TestRootlessHasANetwork(t *testing.T) {
 		bundle, imageRoot(), installed, hostServer(t)).output(t)
 	equal(t, "the host's page", attempt(t, user, installed, "run", "--bundle", bundle, newName()).output(t), "from the host")
 }
+
+func TestRootlessPodman(t *testing.T) {
+	long(t)
+	t.Parallel()
+	use(t, "podman")
+	user := asOrdinaryUser(t)
+	podman := func(args ...string) string {
+		t.Helper()
+		return attempt(t, user, append([]string{"podman", "--storage-driver=vfs", "--cgroup-manager=cgroupfs"}, args...)...).output(t)
+	}
+	podman("load", "--input", imageArchive())
+	networks := []string{"host"}
+	if attempt(t, user, "sh", "-c", "command -v slirp4netns && test -w /dev/net/tun").status == 0 {
+		networks = append(networks, "slirp4netns")
+	}
+	for _, network := range networks {
+		name := newName()
+		podman("run", "--detach", "--pull=never", "--name", name, "--network", network, image)
+		equal(t, "with "+network, podman("exec", name, "sh", "-c", "id -u >/made; cat /made; wget -qO- "+hostServer(t)), "0\nfrom the host")
+		podman("rm", "--force", name)
+	}
+}

@@ -29,6 +29,7 @@ var (
 	systemd       = flag.Bool("systemd", false, "boot the host's systemd, and run the command as its only service")
 	parameters    = flag.String("append", "", "more kernel `parameters`, such as kvm-amd.npt=0")
 	processors    = flag.Int("smp", 2, "the `number` of processors")
+	parallel      = flag.Bool("parallel", false, "give each processor a host thread, which finds more races, but can hang QEMU 7.2")
 	memory        = flag.String("memory", "4G", "the `size` of memory")
 	timeout       = flag.Duration("timeout", 30*time.Minute, "how long the guest may run")
 )
@@ -66,14 +67,19 @@ func run(command []string) (status int, err error) {
 		return 0, err
 	}
 
+	threads := "single"
+	if *parallel {
+		threads = "multi"
+	}
 	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
 	defer cancel()
-	cmd := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg", "-cpu", "max", "-smp", strconv.Itoa(*processors), "-m", *memory,
+	cmd := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread="+threads, "-cpu", "max", "-smp", strconv.Itoa(*processors), "-m", *memory,
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",
 		"-virtfs", "local,path=/,mount_tag=host,security_model=none,readonly=on,multidevs=remap",
 		// The serial ports carry the kernel's messages, the command's output, and its status.
 		"-serial", "file:"+console, "-serial", "stdio", "-serial", "file:"+result,
-		"-kernel", k.image(), "-initrd", initrd, "-append", "console=ttyS0 panic=-1 mitigations=off "+*parameters)
+		// The engines refuse a kernel with AppArmor unless the host has its tools.
+		"-kernel", k.image(), "-initrd", initrd, "-append", "console=ttyS0 panic=-1 mitigations=off apparmor=0 "+*parameters)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.SysProcAttr = &syscall.SysProcAttr{Pdeathsig: syscall.SIGKILL}
 	err = cmd.Run()

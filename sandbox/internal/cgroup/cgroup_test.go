@@ -6,6 +6,7 @@ import (
 	"os"
 	"os/exec"
 	"strings"
+	"syscall"
 	"testing"
 
 	"github.com/opencontainers/cgroups"
@@ -200,4 +201,19 @@ func TestLimitThatTheHostRefusesLeavesNothing(t *testing.T) {
 			t.Errorf("left: %s", left)
 		}
 	})
+}
+
+func TestOrdinaryUserGoesWithoutAGroupUnlessItHoldsLimits(t *testing.T) {
+	if os.Geteuid() == 0 {
+		must(t, syscall.Seteuid(54321))
+		defer func() { must(t, syscall.Seteuid(0)) }()
+	}
+	c := Config{ID: "test", Path: "/redoubt-not-for-users"}
+	if g, err := Create(c, os.Getpid()); g != nil || err != nil {
+		t.Errorf("without limits: got %+v, %v", g, err)
+	}
+	c.Resources = memory(64 << 20)
+	if _, err := Create(c, os.Getpid()); err == nil || !strings.Contains(err.Error(), "--ignore-cgroups") {
+		t.Errorf("with limits: got %v", err)
+	}
 }

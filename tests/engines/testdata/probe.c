@@ -6,6 +6,7 @@
 #include <stdlib.h>
 #include <string.h>
 #include <sys/inotify.h>
+#include <sys/wait.h>
 #include <unistd.h>
 
 // watch prints what happens to the files in a folder.
@@ -41,7 +42,7 @@ static int forks(void) {
 	for (errno = 0; n < 200 && (children[n] = fork()) >= 0; n++)
 		if (children[n] == 0) _exit(pause());
 	printf("%d %s\n", n, errno == EAGAIN ? "EAGAIN" : strerror(errno));
-	while (n-- > 0) kill(children[n], SIGKILL);
+	while (n-- > 0) kill(children[n], SIGKILL), wait(NULL);
 	return 0;
 }
 

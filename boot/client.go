@@ -66,6 +66,13 @@ func (c *Client) Attach(socket int) error {
 	return err
 }
 
+// Connect gives the sandbox's network an uplink, from a copy of what PackUplink
+// returned. It comes before the first Create.
+func (c *Client) Connect(parcel int) error {
+	_, err := c.call(message{header: header{Op: opConnect}, fds: []int{parcel}})
+	return err
+}
+
 // Create does everything for a container short of running its program, which it
 // finds and loads. gofer is the Sentry's end of a gofer.Socketpair; the gofer exits
 // when the container has ended. If Create fails, nothing is left in the Sentry.

@@ -16,11 +16,6 @@ const (
 	ConfigFD  = 0
 	LogFD     = 2
 	ControlFD = 3 // the first channel, from NewChannel
-
-	// These go once the supervisor uses a Client: Create and Exec carry them.
-	StdioFD    = 4 // and the next two: the guest's streams, unless they are the terminal
-	TerminalFD = 7 // a stream socket that carries the terminal's input and output
-	GoferFD    = 8
 )
 
 // A Config describes a sandbox.
@@ -31,12 +26,7 @@ type Config struct {
 
 	// NoPatching leaves hot syscall instructions as they are.
 	NoPatching bool
-
-	// These go once the supervisor uses a Client.
-	Container
-	Terminal *Terminal
 }
 
-// Write sends c to a Sentry. The encoding is gob because, unlike JSON, it keeps
-// arguments and paths that are not UTF-8.
+// Write sends c to a Sentry.
 func (c *Config) Write(w io.Writer) error { return gob.NewEncoder(w).Encode(c) }

@@ -64,8 +64,10 @@ func hostID(mappings []specs.LinuxIDMapping, id uint32) uint32 {
 	return id
 }
 
-// Resources are a container's limits, with 0 for none. The Sentry enforces Tasks
-// and Memory. It shows the guest all of them, and leaves the rest to the host's cgroup.
+// Resources are a container's limits, with 0 for none. The guest sees all of them.
+// The Sentry enforces Tasks, and keeps files in memory within Memory. The rest is for
+// the sandbox's cgroup on the host. A container that joins a sandbox has no cgroup of
+// its own, so the Sentry kills a process of it that is over Memory by itself.
 type Resources struct {
 	Tasks int64
 

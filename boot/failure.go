@@ -1,6 +1,11 @@
 package boot
 
-import "errors"
+import (
+	"errors"
+	"fmt"
+
+	"golang.org/x/sys/unix"
+)
 
 // The errors that callers of a Client tell apart, with errors.Is.
 var (
@@ -12,6 +17,12 @@ var (
 	ErrNoContainer = errors.New("container does not exist")
 	// ErrNotRunning reports that a container or a process has ended.
 	ErrNotRunning = errors.New("container not running")
+)
+
+// The statuses that shells give a program that did not start.
+const (
+	statusCannotRun = 126
+	StatusNotFound  = 127
 )
 
 // A cause is one of those errors on the wire.
@@ -33,6 +44,21 @@ type Failure struct {
 	Status uint8
 
 	cause cause
+}
+
+func failf(cause cause, format string, args ...any) *Failure {
+	return &Failure{Text: fmt.Sprintf(format, args...), cause: cause}
+}
+
+// report puts any error in a message.
+func report(op operation, err error) message {
+	m := message{header: header{Op: op}, body: []byte(err.Error())}
+	if f, ok := errors.AsType[*Failure](err); ok {
+		m.Status, m.Cause = f.Status, f.cause
+	} else if errors.Is(err, unix.EFBIG) {
+		m.body = append(m.body, "; shared memory counts against the limit on file size, so raise that with `ulimit -f`"...)
+	}
+	return m
 }
 
 // Error implements error.

@@ -32,7 +32,7 @@ func kernelCalls() []filter.Rule {
 		{Syscall: unix.SYS_PWRITE64, Why: "write a file"},
 		{Syscall: unix.SYS_PREADV2, Why: "read a standard stream without waiting"},
 		{Syscall: unix.SYS_PWRITEV2, Why: "append to a file, and write a standard stream without waiting"},
-		{Syscall: unix.SYS_DUP3, When: filter.When(filter.IsInt(0, ConfigFD)), Why: "let go of the standard streams at the end"},
+		{Syscall: unix.SYS_DUP3, When: filter.When(filter.IsInt(0, ConfigFD)), Why: "let go of the log at the end"},
 		{Syscall: unix.SYS_CLOSE, Why: "release a file"},
 		{Syscall: unix.SYS_FSTAT, Why: "read an open file's attributes"},
 		{Syscall: unix.SYS_LSEEK, Why: "find a file's holes, and share a standard stream's offset"},

@@ -7,60 +7,73 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/tty"
 )
 
-// serve carries out the supervisor's messages.
-func (s *sentry) serve() {
-	for {
-		m, err := s.control.Receive()
-		switch {
-		case err != nil:
-			s.first.Kill()
-			return
-		case m.Kind == Resize && s.console != nil:
-			s.console.master.Resize(m.Size)
-		case m.Kind == SignalJob, m.Kind == SignalProcess:
-			s.signal(m)
+// signal sends a signal from outside. Signal 0 only looks for the target.
+func (c *container) signal(target Target, pid PID, sig unix.Signal) error {
+	phase := c.phase()
+	p := c.spawned(pid)
+	switch {
+	case target == ToAll && (sig == 0 || phase == PhaseStopped):
+	case phase == PhaseStopped:
+		return c.notRunning()
+	case phase == PhaseCreated && (p == c.init || target == ToAll) && (sig == unix.SIGTERM || sig == unix.SIGINT):
+		// An init would ignore these, and no program is there yet to be asked.
+		c.init.guest.Kill()
+	case target == ToAll:
+		c.group.Signal(sig)
+	case p != nil && !p.guest.Reaped():
+		if sig != 0 {
+			p.signal(target, sig)
 		}
+	case p == c.init:
+		return c.notRunning()
+	default:
+		guest, err := c.member(pid)
+		if err != nil || sig == 0 {
+			return err
+		}
+		return guest.SendSignal(kernel.KernelSignal(sig))
 	}
+	return nil
 }
 
-func (s *sentry) signal(m Message) {
-	if m.Signal == unix.SIGSTOP {
-		s.stopKnown.Store(true)
+func (p *process) signal(target Target, sig unix.Signal) {
+	if sig == unix.SIGSTOP {
+		p.stopKnown.Store(true)
 	}
-	job, info := s.job(), kernel.KernelSignal(m.Signal)
-	toJob := job != nil && m.Kind == SignalJob
+	job, info := p.job(), kernel.KernelSignal(sig)
+	toJob := job != nil && target == ToJob
 	if toJob {
 		job.SendSignal(info)
 	}
-	// The first process may have been stopped outside the foreground job.
-	if !toJob || m.Signal == unix.SIGCONT && job != s.first.Group() && s.firstIsStopped() {
-		_ = s.first.SendSignal(info) // It fails only once the process has ended.
+	// The process may have been stopped outside the foreground job.
+	if !toJob || sig == unix.SIGCONT && job != p.guest.Group() && p.isStopped() {
+		_ = p.guest.SendSignal(info) // It fails only if its queue of real-time signals is full.
 	}
-	if m.Signal == unix.SIGCONT {
-		s.stopKnown.Store(false)
+	if sig == unix.SIGCONT {
+		p.stopKnown.Store(false)
 	}
 }
 
 // job returns the group that a keyboard would signal, or nil if that is for the
-// first process to decide.
-func (s *sentry) job() *kernel.ProcessGroup {
-	if terminal, ok := s.first.Terminal().(*tty.Terminal); ok {
+// process to decide.
+func (p *process) job() *kernel.ProcessGroup {
+	if terminal, ok := p.guest.Terminal().(*tty.Terminal); ok {
 		return terminal.Foreground().Group()
 	}
-	if s.config.Process.Init {
+	if !p.command {
 		return nil
 	}
-	return s.first.Group()
+	return p.guest.Group()
 }
 
-func (s *sentry) firstIsStopped() bool {
-	leader := s.first.ID().Task()
+func (p *process) isStopped() bool {
+	leader := p.guest.ID().Task()
 	return leader != nil && leader.Snapshot().State == kernel.Stopped
 }
 
 // reportStop gets the user's shell back. While the user's terminal is raw, no key could.
-func (s *sentry) reportStop() {
-	if s.firstIsStopped() && !s.stopKnown.Swap(true) {
-		s.send(Message{Kind: Stopped})
+func (p *process) reportStop() {
+	if p.isStopped() && !p.stopKnown.Swap(true) {
+		p.lifeline.tell(opStopped, "")
 	}
 }

@@ -42,7 +42,7 @@ func (s *sentry) startPlatform() (platform.Platform, error) {
 		case s.config.Platform == Systrap:
 			return nil, fmt.Errorf("%w; use --platform=ptrace", err)
 		}
-		s.send(Message{Kind: Notice, Text: fmt.Sprintf("using the slower ptrace platform: %v", err)})
+		s.control.tell(opNotice, fmt.Sprintf("using the slower ptrace platform: %v", err))
 	}
 	s.config.Platform = Ptrace
 	return ptrace.New()

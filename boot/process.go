@@ -1,180 +1,173 @@
 package boot
 
 import (
-	"cmp"
 	"errors"
 	"fmt"
-	"slices"
-	"strconv"
-	"strings"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/loader"
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/hostfile"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// StandardPath is searched if the environment has no PATH.
-const StandardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/bin"
+// A process is one whose parent is outside the sandbox.
+type process struct {
+	container *container
+	lifeline  *session
+	guest     *kernel.Process
+	pid       PID
+	console   *console // nil if it has no terminal
 
-// maxAccounts bounds what is read of the guest's /etc/passwd.
-const maxAccounts = 256 << 10
+	// command says that it is like one that a shell has started, and no init.
+	command bool
 
-// A programError is a failure to start that a shell would blame on the program.
-type programError struct {
-	error
-	status uint8
+	// stopKnown says that the host's side knows of a stop, and will send SIGCONT.
+	stopKnown atomic.Bool
+
+	done chan struct{}
+	exit Exit // set before done is closed
 }
 
-// spawn starts the first process.
-func (s *sentry) spawn() error {
-	spec := &s.config.Process
-	context := s.tree.context.Clone()
+// A launch is what sets a container's first process apart.
+type launch struct {
+	first bool
+
+	// beforeFiles runs once the process has its terminal, and beforeLoad as its task.
+	beforeFiles func(*process) error
+	beforeLoad  func(*kernel.Task) error
+}
+
+// spawn takes the streams out of the request. A first process waits to be started.
+func (c *container) spawn(lifeline *session, spec *Process, request *message, how launch) (_ *process, err error) {
+	if len(spec.Args) == 0 {
+		return nil, errors.New("there is no program to run")
+	}
+	creds, err := c.credentials(spec.Credentials)
+	if err != nil {
+		return nil, err
+	}
+	p := &process{container: c, lifeline: lifeline, command: how.first && !spec.Init, done: make(chan struct{})}
+	context := vfs.NewContext(c.mounts.Root())
+	var terminal *vfs.File
+	if spec.Terminal != nil {
+		if terminal, err = p.openConsole(context, creds, spec.Terminal, request); err != nil {
+			return nil, fmt.Errorf("make a terminal in /dev/pts: %w", err)
+		}
+		defer terminal.Release()
+		defer func() { p.console.begin(err == nil) }()
+	}
+	if how.first {
+		if err := how.beforeFiles(p); err != nil {
+			return nil, err
+		}
+	}
 	context.SetUmask(spec.Umask)
-	dir, err := s.tree.resolve(spec.Dir)
+	dir, err := context.Resolve(c.builder(), vfs.Path{Name: spec.Dir})
 	if err == nil {
-		err = context.Chdir(s.tree.root, dir)
+		err = context.Chdir(c.builder(), dir)
 	}
 	if err != nil {
-		return fmt.Errorf("working directory %s: %w", spec.Dir, err)
-	}
-	files, err := s.openStreams()
-	if err != nil {
-		return err
-	}
-	limits := kernel.DefaultLimits()
-	for resource, limit := range spec.Limits {
-		limits[resource] = limit
+		return nil, fmt.Errorf("working directory %s: %w", spec.Dir, err)
 	}
 	env := spec.Env
 	if _, set := lookup(env, "HOME"); !set {
-		env = append(env, "HOME="+s.home())
+		env = append(env, "HOME="+home(c.builder(), context, spec.Credentials.RealUID))
 	}
-	s.first, err = s.kernel.Spawn(kernel.ProcessSpec{
-		Credentials: &spec.Credentials, FS: context, Files: files, Limits: limits, Unprotected: !spec.Init,
+	limits := kernel.DefaultLimits()
+	for resource, limit := range spec.Limits {
+		if resource < 0 || resource >= len(limits) {
+			return nil, fmt.Errorf("there is no resource limit %d", resource)
+		}
+		limits[resource] = limit
+	}
+	files, err := c.openStreams(creds, spec.Terminal, terminal, request)
+	if err != nil {
+		return nil, err
+	}
+	p.guest, err = c.kernel.Spawn(kernel.ProcessSpec{
+		Credentials: creds, FS: context, Files: files, Limits: limits, Namespaces: c.namespaces,
+		Container: c.group, Seccomp: c.filter, Held: how.first, Unprotected: p.command,
 		Load: func(t *kernel.Task) (*kernel.Image, error) {
-			if s.console != nil {
-				s.console.master.Control(t.Process())
+			if p.console != nil {
+				p.console.master.Control(t.Process())
+			}
+			t.UpdateAttributes(func(a *kernel.Attributes) { a.Personality = spec.Personality })
+			if how.first {
+				if err := how.beforeLoad(t); err != nil {
+					return nil, err
+				}
 			}
 			return load(t, spec.Args, env)
 		},
 	})
-	return err
+	if err != nil {
+		return nil, err
+	}
+	p.pid = PID(p.guest.ID().In(c.namespaces.PID))
+	return p, nil
 }
 
-func (s *sentry) openStreams() (*vfs.FDTable, error) {
-	var terminal *vfs.File
-	if s.config.Terminal != nil {
-		var err error
-		if terminal, err = s.openConsole(); err != nil {
-			return nil, fmt.Errorf("make a terminal in /dev/pts: %w", err)
-		}
-		defer terminal.Release()
-	}
-	files, owner := vfs.NewFDTable(), caller{&s.config.Process.Credentials}
-	for stream := range vfs.FD(3) {
+// openStreams takes descriptors out of the request in the order of Streams.list.
+func (c *container) openStreams(owner *auth.Credentials, uses *Terminal, terminal *vfs.File, request *message) (*vfs.FDTable, error) {
+	files := vfs.NewFDTable()
+	for number := vfs.FD(0); number < 3 || len(request.fds) > 0; number++ {
 		var file *vfs.File
 		var err error
-		if terminal != nil && s.config.Terminal.Streams[stream] {
+		if terminal != nil && number < 3 && uses.Streams[number] {
 			file = terminal.Hold()
-		} else {
-			file, err = hostfile.New(s.tree.vfs, owner, StdioFD+platform.HostFD(stream))
+		} else if len(request.fds) == 0 {
+			err = errMalformed
+		} else if file, err = hostfile.New(c.vfs, caller{owner}, platform.HostFD(request.fds[0])); err == nil {
+			request.takeFD()
 		}
 		if err == nil {
-			err = files.InstallAt(stream, file, false)
+			err = files.InstallAt(number, file, false)
 		}
 		if err != nil {
-			return nil, fmt.Errorf("standard stream %d: %w", stream, err)
+			files.Release()
+			return nil, fmt.Errorf("the program's descriptor %d: %w", number, err)
 		}
 	}
 	return files, nil
 }
 
-func lookup(env []string, name string) (value string, set bool) {
-	if i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") }); i >= 0 {
-		return env[i][len(name)+1:], true
+func exitOf(p *kernel.Process, status unix.WaitStatus) Exit {
+	if status.Signaled() {
+		return Exit{Status: 128 + uint8(status.Signal()), Signal: status.Signal(), OOMKilled: p.OOMKilled()}
 	}
-	return "", false
+	return Exit{Status: uint8(status.ExitStatus())}
 }
 
-// home finds the user's home folder in the guest's /etc/passwd, as runc does.
-func (s *sentry) home() string {
-	var text []byte
-	if file, err := s.tree.context.Open(s.tree.root, vfs.Path{Name: "/etc/passwd"}, unix.O_RDONLY|unix.O_NONBLOCK, 0); err == nil {
-		text = make([]byte, maxAccounts)
-		n, _ := file.Read(s.tree.root, text)
-		text = text[:n]
-		file.Release()
+// finish tells those who wait.
+func (p *process) finish(status unix.WaitStatus) {
+	if p.console != nil {
+		p.console.end()
 	}
-	uid := strconv.FormatUint(uint64(s.config.Process.Credentials.RealUID), 10)
-	for line := range strings.Lines(string(text)) {
-		if fields := strings.Split(line, ":"); len(fields) == 7 && fields[2] == uid && !strings.Contains(fields[5], "\x00") {
-			return fields[5]
-		}
-	}
-	return "/"
+	wrote := p.exit.Wrote
+	p.exit = exitOf(p.guest, status)
+	p.exit.Wrote = wrote
+	close(p.done)
 }
 
-// load finds the program as execvp does, but hands no file to a shell.
-func load(t *kernel.Task, args, env []string) (*kernel.Image, error) {
-	name := args[0]
-	candidates := []string{name}
-	search, set := lookup(env, "PATH")
-	if !set {
-		search = StandardPath
+// abandon kills and forgets a process, or a container, whose lifeline has closed.
+func (p *process) abandon() {
+	c := p.container
+	p.guest.Kill()
+	if p.console != nil {
+		p.console.relay.Close() // Nobody may be reading it.
 	}
-	missing := fmt.Errorf("%s: %w", name, unix.ENOENT)
-	if name == "" {
-		missing = errors.New("the program's name is empty")
-	} else if !strings.Contains(name, "/") {
-		candidates, missing = nil, fmt.Errorf("%s: command not found in %s", name, search)
-		for folder := range strings.SplitSeq(search, ":") {
-			candidates = append(candidates, strings.TrimSuffix(cmp.Or(folder, "."), "/")+"/"+name)
-		}
+	<-p.done
+	if p == c.init {
+		c.forget(c.id)
+		return
 	}
-
-	var refused error
-	for _, candidate := range candidates {
-		file, err := t.FS().OpenExecutable(t, vfs.Path{Name: candidate})
-		if err == unix.ENOENT || err == unix.ENOTDIR {
-			continue
-		}
-		if err != nil {
-			if _, unseen := t.FS().Resolve(t, vfs.Path{Name: candidate}); unseen == nil || candidate == name {
-				refused = cmp.Or(refused, fmt.Errorf("%s: %w", candidate, explainRefusal(t, candidate, err)))
-			}
-			continue
-		}
-		defer file.Release()
-		image, err := loader.Load(t, loader.Program{Path: candidate, File: file, Args: args, Env: env})
-		if err != nil {
-			return nil, &programError{err, statusCannotRun}
-		}
-		return image, nil
+	c.life.Lock()
+	defer c.life.Unlock()
+	if c.execs[p.pid] == p {
+		delete(c.execs, p.pid)
 	}
-	if refused != nil {
-		return nil, &programError{refused, statusCannotRun}
-	}
-	return nil, &programError{missing, StatusNotFound}
-}
-
-// explainRefusal tells apart the many reasons for which execve fails with EACCES.
-func explainRefusal(t *kernel.Task, name string, err error) error {
-	at, unseen := t.FS().Resolve(t, vfs.Path{Name: name})
-	switch {
-	case err != unix.EACCES || unseen != nil:
-		return err
-	case at.Type().IsDir():
-		return unix.EISDIR
-	case !at.Type().IsRegular():
-		return fmt.Errorf("%w: it is not a regular file", err)
-	case at.MountFlags().Has(vfs.NoExec):
-		return fmt.Errorf("%w: its mount is noexec", err)
-	case at.Inode().Access().Mode&0o111 == 0:
-		return fmt.Errorf("%w: it is not executable; use chmod +x", err)
-	}
-	return err
 }

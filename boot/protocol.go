@@ -10,6 +10,7 @@ type operation uint8
 // Requests, each of which gets one reply.
 const (
 	opAttach operation = iota + 1
+	opConnect
 	opCreate
 	opStart
 	opExec
@@ -143,7 +144,8 @@ type InterfaceUsage struct {
 }
 
 // createBody and execBody are the bodies of their requests. That of any other is
-// the container's ID alone, but for opUpdate.
+// the container's ID alone, but for opUpdate. They are gob because, unlike JSON, it
+// keeps arguments and paths that are not UTF-8.
 type createBody struct {
 	Container Container
 }

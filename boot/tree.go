@@ -8,61 +8,48 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/devices"
-	"github.com/redoubt-sandbox/redoubt/sentry/fs/goferfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/overlay"
-	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
-	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
-	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
-	"github.com/redoubt-sandbox/redoubt/sentry/socket"
-	"github.com/redoubt-sandbox/redoubt/sentry/tty"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // maxLinks is how many symlinks Linux follows in one path.
 const maxLinks = 40
 
-// A tree builds the guest's files. Every path is resolved by the guest's own
+// A tree builds a container's files. Every path is resolved by the guest's own
 // VFS, so a symlink in an image cannot lead outside it.
 type tree struct {
-	kernel  *kernel.Kernel
-	network socket.Network
-	vfs     *vfs.VFS
-	host    *goferfs.Host
-	store   *tmpfs.Store
-	memory  *tmpfs.Filesystem
+	*container
+	root    vfs.Caller // has every capability, and is the container's root
+	context *vfs.Context
 
-	root      vfs.Caller // has every capability
-	context   *vfs.Context
-	workspace *overlay.Filesystem
+	// restrictions has the flags of each mount, which it gets once the mount points in it
+	// have been made.
+	restrictions map[vfs.Location]Mount
 }
 
-func (t *tree) build(config *Config) error {
-	root := auth.New(0, 0)
-	root.Effective = auth.AllCapabilities
-	t.root = caller{root}
-
-	fs, err := t.filesystem(config.Root)
+// build mounts and creates all that is described. seal comes next.
+func (t *tree) build(config *Container) error {
+	fs, err := t.ofKind(config.Root)
 	if err != nil {
 		return fmt.Errorf("mount the root: %w", err)
 	}
-	t.context = vfs.NewContext(t.vfs.NewRoot(fs, vfs.MountOptions{Source: source(config.Root)}))
-	t.context.SetUmask(0)
-	// A mount becomes read-only once the mount points in it have been made.
-	restrictions := map[vfs.Location]vfs.MountFlags{t.context.Root(): flags(config.Root)}
-	mount := func(m Mount) (vfs.Location, error) {
-		top, err := t.mount(m)
-		if err != nil {
-			return top, fmt.Errorf("mount %s on %s: %w", m.Kind, m.Path, err)
-		}
-		restrictions[top] = flags(m)
-		return top, nil
+	root := t.vfs.NewRoot(t.overlaid(fs, config.Root), t.options(config.Root))
+	if err := t.adoptMounts(root); err != nil {
+		return err
 	}
+	t.context = vfs.NewContext(root)
+	t.context.SetUmask(0)
+	t.restrictions = map[vfs.Location]Mount{root: config.Root}
 	for _, m := range config.Mounts {
-		if _, err := mount(m); err != nil {
+		if _, err := t.mount(m); err != nil {
 			return err
+		}
+	}
+	for _, device := range config.Devices {
+		if err := t.makeDevice(device); err != nil {
+			return fmt.Errorf("create the device %s: %w", device.Path, err)
 		}
 	}
 	for _, node := range config.Nodes {
@@ -71,7 +58,7 @@ func (t *tree) build(config *Config) error {
 		}
 	}
 	if config.Workspace != nil {
-		top, err := mount(*config.Workspace)
+		top, err := t.mount(*config.Workspace)
 		if err != nil {
 			return err
 		}
@@ -80,93 +67,28 @@ func (t *tree) build(config *Config) error {
 	if _, err := t.ensure(config.Process.Dir, unix.S_IFDIR, maxLinks); err != nil {
 		return fmt.Errorf("working directory %s: %w", config.Process.Dir, err)
 	}
-	for top, flags := range restrictions {
-		t.vfs.Restrict(top, flags)
+	return nil
+}
+
+// seal applies all that restricts the tree.
+func (t *tree) seal(config *Container) error {
+	for top, m := range t.restrictions {
+		t.vfs.Restrict(top, flags(m))
 	}
 	if err := t.cover(config.ReadOnlyPaths, "make read-only", t.protect); err != nil {
 		return err
 	}
-	return t.cover(config.MaskedPaths, "mask", t.mask)
+	if err := t.cover(config.MaskedPaths, "mask", t.mask); err != nil {
+		return err
+	}
+	for top, m := range t.restrictions {
+		t.propagate(top, m.Propagation)
+	}
+	return nil
 }
-
-func (t *tree) workspaceChanged() bool { return t.workspace != nil && t.workspace.Changed() }
 
 func (t *tree) resolve(name string) (vfs.Location, error) {
 	return t.context.Resolve(t.root, vfs.Path{Name: name})
-}
-
-func flags(m Mount) (f vfs.MountFlags) {
-	for flag, set := range map[vfs.MountFlags]bool{vfs.ReadOnly: m.ReadOnly, vfs.NoExec: m.NoExec, vfs.NoSUID: m.NoSUID, vfs.NoDev: m.NoDev} {
-		if set {
-			f |= flag
-		}
-	}
-	return f
-}
-
-// source is the first field of /proc/mounts, which keeps the host's paths out of it.
-func source(m Mount) string {
-	if m.Kind == Bind {
-		return "host"
-	}
-	return string(m.Kind)
-}
-
-func (t *tree) filesystem(m Mount) (vfs.Filesystem, error) {
-	fs, err := t.ofKind(m)
-	if err != nil || !m.ThrowAway {
-		return fs, err
-	}
-	return overlay.New(fs, t.memory), nil
-}
-
-func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
-	switch m.Kind {
-	case Bind:
-		return t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed})
-	case Tmpfs, Mqueue:
-		fs := tmpfs.New(t.vfs, tmpfs.Options{Mode: m.Mode, UID: m.UID, GID: m.GID, Size: m.Size, Store: t.store})
-		if m.Path == "/dev" {
-			return fs, devices.Populate(t.root, fs.Root())
-		}
-		return fs, nil
-	case Proc:
-		return procfs.New(t.kernel.PIDNamespace(), t.network), nil
-	case Sysfs:
-		return sysfs.New(t.kernel, t.network), nil
-	case Devpts:
-		return tty.NewDevpts(t.vfs, tty.Options{Mode: m.Mode, UID: m.UID, GID: m.GID, PtmxMode: m.PtmxMode}), nil
-	}
-	return nil, unix.ENODEV
-}
-
-// mount returns the top of the new mount.
-func (t *tree) mount(m Mount) (vfs.Location, error) {
-	fs, err := t.filesystem(m)
-	if err != nil {
-		return vfs.Location{}, err
-	}
-	options := vfs.MountOptions{Source: source(m)}
-	top := t.vfs.NewRoot(fs, options)
-	if export, ok := fs.(*goferfs.Filesystem); ok && export.IsFile() {
-		if top, err = t.context.Resolve(t.root, vfs.Path{From: top, Name: goferfs.FileName}); err != nil {
-			return top, err
-		}
-	}
-	at, err := t.ensure(m.Path, top.Type(), maxLinks)
-	switch {
-	case err != nil:
-	case at == t.context.Root():
-		err = errors.New("it leads to the root")
-	case at.Type().IsDir() && !top.Type().IsDir():
-		err = unix.EISDIR
-	default:
-		err = t.vfs.Bind(at, top, options)
-	}
-	if err != nil {
-		return at, err
-	}
-	return t.resolve(m.Path)
 }
 
 // ensure returns what is at a path. If there is nothing, it makes an empty file
@@ -216,7 +138,11 @@ func (t *tree) create(node Node) error {
 	if err != nil || node.UID == 0 && node.GID == 0 {
 		return err
 	}
-	return at.Chown(t.root, node.UID, node.GID)
+	uid, gid, err := t.owner(node.UID, node.GID)
+	if err != nil {
+		return err
+	}
+	return at.Chown(t.root, uid, gid)
 }
 
 func (t *tree) write(name vfs.Path, node Node) error {
@@ -283,14 +209,12 @@ func (t *tree) mask(at vfs.Location) error {
 	if at == t.context.Root() {
 		return errors.New("it is the root")
 	}
-	empty := tmpfs.New(t.vfs, tmpfs.Options{Mode: 0o555, Store: t.store})
 	if at.Type().IsDir() {
-		return t.vfs.Mount(at, empty, vfs.MountOptions{Flags: vfs.ReadOnly, Source: string(Tmpfs)})
+		empty := tmpfs.New(t.vfs, tmpfs.Options{Mode: 0o555, Store: t.store})
+		return t.vfs.Mount(at, empty, vfs.MountOptions{Flags: vfs.ReadOnly, Source: string(Tmpfs), Owner: t.users})
 	}
 	// The guest's /dev/null might be anything that the bundle has bound there.
-	private := vfs.NewContext(t.vfs.NewRoot(empty, vfs.MountOptions{Source: string(Tmpfs)}))
-	private.SetUmask(0)
-	null, err := private.Create(t.root, vfs.Path{Name: "null"}, vfs.NewNode{Mode: unix.S_IFCHR | 0o666, Rdev: devices.Null})
+	null, err := t.looseDevice(unix.S_IFCHR|0o666, devices.Null)
 	if err != nil {
 		return err
 	}

@@ -39,23 +39,23 @@ func (s *supervisor) forwardSignals() {
 
 func (s *supervisor) forward(sig unix.Signal) {
 	// A send fails only once the Sentry has gone, which run reports.
-	send := func(kind boot.MessageKind, sig unix.Signal) {
-		_ = s.control.Send(boot.Message{Kind: kind, Signal: sig})
+	send := func(target boot.Target, sig unix.Signal) {
+		_ = s.control.Signal("", target, 0, sig)
 	}
-	resize := func() { _ = s.control.Send(boot.Message{Kind: boot.Resize, Size: s.terminal.Size()}) }
+	resize := func() { _ = s.control.Resize(s.terminal.Size()) }
 	switch sig {
 	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP:
-		send(boot.SignalJob, sig)
+		send(boot.ToJob, sig)
 	case unix.SIGWINCH:
 		if s.terminal != nil {
 			resize()
 		} else {
-			send(boot.SignalJob, sig)
+			send(boot.ToJob, sig)
 		}
 	case unix.SIGTSTP:
 		// The guest's job has no shell inside the sandbox. It is an orphan there, so
 		// SIGTSTP would not stop it.
-		send(boot.SignalJob, unix.SIGSTOP)
+		send(boot.ToJob, unix.SIGSTOP)
 		if s.terminal != nil {
 			s.terminal.Suspend()
 		}
@@ -68,9 +68,9 @@ func (s *supervisor) forward(sig unix.Signal) {
 			s.terminal.Resume()
 			resize()
 		}
-		send(boot.SignalJob, unix.SIGCONT)
+		send(boot.ToJob, unix.SIGCONT)
 	default:
-		send(boot.SignalProcess, sig)
+		send(boot.ToProcess, sig)
 	}
 }
 

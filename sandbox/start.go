@@ -21,24 +21,15 @@ const (
 
 // start starts the gofer and the Sentry side by side. The Sentry then waits for run.
 func (s *supervisor) start(config boot.Container, exports []gofer.Export) error {
-	s.config.Container = config
+	s.container = config
 	s.log.Debug("described the sandbox")
 
-	sentryFiles := []int{boot.LogFD: int(s.logFile.Fd()), boot.GoferFD: 0}
-	sentryFiles[boot.TerminalFD] = child.Closed
+	sentryFiles := []int{boot.LogFD: int(s.logFile.Fd()), boot.ControlFD: 0}
 	for stream := range 3 {
 		var stat unix.Stat_t
 		if unix.Fstat(stream, &stat) == nil && stat.Mode&unix.S_IFMT == unix.S_IFDIR {
 			return fmt.Errorf("standard %s is a folder, which a sandbox may not hold; redirect it to a file", [...]string{"input", "output", "error"}[stream])
 		}
-		sentryFiles[boot.StdioFD+stream] = stream
-		if s.terminal != nil && s.terminal.Guest.Streams[stream] {
-			sentryFiles[boot.StdioFD+stream] = child.Closed
-		}
-	}
-	if s.terminal != nil {
-		s.config.Terminal, sentryFiles[boot.TerminalFD] = &s.terminal.Guest, s.terminal.Peer
-		defer s.terminal.ClosePeer()
 	}
 
 	var configPipe, reportPipe [2]int
@@ -57,14 +48,17 @@ func (s *supervisor) start(config boot.Container, exports []gofer.Export) error 
 	if err != nil {
 		return fmt.Errorf("make a socket for the Sentry: %w", err)
 	}
-	s.control, sentryFiles[boot.ControlFD] = boot.NewControl(control[0]), control[1]
+	events := boot.Events{Notice: s.tell}
+	if s.terminal != nil {
+		events.InputWanted, events.Stopped = s.terminal.TakeKeyboard, func() { s.signals <- unix.SIGTSTP }
+	}
+	s.control, sentryFiles[boot.ControlFD] = boot.NewClient(control[0], events), control[1]
 	defer unix.Close(control[1])
 	files, err := gofer.Socketpair()
 	if err != nil {
 		return err
 	}
-	sentryFiles[boot.GoferFD] = files[0]
-	defer unix.Close(files[0])
+	s.goferSocket = files[0]
 	defer unix.Close(files[1])
 
 	var (

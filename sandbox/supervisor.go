@@ -3,7 +3,6 @@ package sandbox
 import (
 	"errors"
 	"fmt"
-	"io"
 	"os"
 	"strings"
 	"time"
@@ -26,7 +25,9 @@ type supervisor struct {
 	terminal      *terminal.Relay
 	configPipe    *os.File
 	goferReport   int // a pipe that holds what the gofer has printed
-	control       *boot.Control
+	control       *boot.Client
+	container     boot.Container
+	goferSocket   int
 	sentry, gofer *child.Process
 	signals       chan os.Signal
 }
@@ -64,22 +65,22 @@ func (s *supervisor) tell(text string) { fmt.Fprintln(os.Stderr, "redoubt:", tex
 
 // run lets the Sentry go ahead, and returns its last message. By then the
 // sandbox has been killed, its output written and the terminal restored.
-func (s *supervisor) run() (boot.Message, error) {
+func (s *supervisor) run() (boot.Exit, error) {
 	// This fails only if the Sentry has died, which is reported below.
 	_ = s.config.Write(s.configPipe)
 	s.log.Debug("sent the configuration")
-	go s.forwardSignals()
 
 	end, err := s.listen()
-	if err == io.EOF {
+	if errors.Is(err, boot.ErrGone) {
 		end, err = s.sentryDied()
 	}
 	s.end()
+	if failure, ok := errors.AsType[*boot.Failure](err); ok {
+		end.Status = failure.Status
+	}
 	s.log.Debugf("finished with status %d", end.Status)
-	if err == nil && end.Kind == boot.Failed {
-		err = errors.New(end.Text)
-	} else if err == nil && end.Kind == boot.Unconfined {
-		err = fmt.Errorf("%s; %s", end.Text, child.Remedy())
+	if errors.Is(err, boot.ErrUnconfined) {
+		err = fmt.Errorf("%w; %s", err, child.Remedy())
 	}
 	if report := s.readGoferReport(); report != "" && err == nil {
 		s.log.Warnf("the gofer failed: %s", report)
@@ -89,29 +90,33 @@ func (s *supervisor) run() (boot.Message, error) {
 	return end, err
 }
 
-func (s *supervisor) listen() (boot.Message, error) {
-	for {
-		m, err := s.control.Receive()
-		switch {
-		case err != nil, m.Kind == boot.Unconfined, m.Kind == boot.Failed, m.Kind == boot.Exited:
-			return m, err
-		case m.Kind == boot.Notice:
-			s.tell(m.Text)
-		case m.Kind == boot.InputWanted && s.terminal != nil:
-			s.terminal.TakeKeyboard()
-		case m.Kind == boot.Stopped && s.terminal != nil:
-			s.signals <- unix.SIGTSTP
-		}
+func (s *supervisor) listen() (boot.Exit, error) {
+	streams := boot.Streams{Standard: [3]int{0, 1, 2}}
+	if s.terminal != nil {
+		s.container.Process.Terminal, streams.Terminal = &s.terminal.Guest, s.terminal.Peer
 	}
+	err := s.control.Create(&s.container, s.goferSocket, streams)
+	unix.Close(s.goferSocket)
+	if s.terminal != nil {
+		s.terminal.ClosePeer()
+	}
+	if err == nil {
+		err = s.control.Start("")
+	}
+	if err != nil {
+		return boot.Exit{}, err
+	}
+	go s.forwardSignals()
+	return s.control.Wait("", 0)
 }
 
 // sentryDied explains a Sentry that closed its socket without a last message.
-func (s *supervisor) sentryDied() (boot.Message, error) {
+func (s *supervisor) sentryDied() (boot.Exit, error) {
 	s.sentry.Kill()
 	status := s.sentry.Wait()
 	if status.Signaled() && status.Signal() == unix.SIGKILL {
 		// `delete --force` or the host has killed the sandbox, and so the guest.
-		return boot.Message{Kind: boot.Exited, Status: 128 + uint8(unix.SIGKILL)}, nil
+		return boot.Exit{Status: 128 + uint8(unix.SIGKILL)}, nil
 	}
 	how := fmt.Sprintf("exited with status %d", status.ExitStatus())
 	if status.Signaled() {
@@ -121,7 +126,7 @@ func (s *supervisor) sentryDied() (boot.Message, error) {
 	if s.logFile != os.Stderr {
 		where = "in " + s.logFile.Name()
 	}
-	return boot.Message{}, fmt.Errorf("the Sentry %s, which is a bug in Redoubt; any report is %s", how, where)
+	return boot.Exit{}, fmt.Errorf("the Sentry %s, which is a bug in Redoubt; any report is %s", how, where)
 }
 
 func (s *supervisor) readGoferReport() string {

@@ -141,10 +141,7 @@ func schedRRGetInterval(t *kernel.Task, tid kernel.PID, out guest.Ptr[unix.Times
 }
 
 func affinity(t *kernel.Task) unix.CPUSet {
-	if chosen := t.Attributes().Affinity; chosen != nil {
-		return *chosen
-	}
-	return unix.CPUSet(t.Kernel().Processors())
+	return unix.CPUSet(t.Affinity())
 }
 
 // schedGetaffinity returns how many bytes it stored: enough words for every CPU.
@@ -179,7 +176,7 @@ func schedSetaffinity(t *kernel.Task, tid kernel.PID, size uint32, in guest.Addr
 	if !mayReschedule(t, target) {
 		return 0, unix.EPERM
 	}
-	all := t.Kernel().Processors()
+	all := target.Container().Processors()
 	for i := range cpus {
 		cpus[i] &= all[i]
 	}

@@ -60,8 +60,8 @@ func setdomainname(t *kernel.Task, in guest.Ptr[byte], length uint32) (int, erro
 }
 
 func sysinfo(t *kernel.Task, out guest.Ptr[unix.Sysinfo_t]) (int, error) {
-	var info unix.Sysinfo_t
-	if err := unix.Sysinfo(&info); err != nil {
+	info, err := t.Container().Sysinfo()
+	if err != nil {
 		return 0, err
 	}
 	// What else runs on the host is none of the guest's business.

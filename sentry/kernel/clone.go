@@ -114,7 +114,7 @@ func (t *Task) beginClone(ns *PIDNamespace, o CloneOptions) (*ID, error) {
 	k, p := t.kernel, t.process
 	k.mu.Lock()
 	defer k.mu.Unlock()
-	if t.overTaskLimit() {
+	if t.overTaskLimit() || p.container.full() {
 		return nil, unix.EAGAIN
 	}
 	p.mu.Lock()
@@ -123,6 +123,9 @@ func (t *Task) beginClone(ns *PIDNamespace, o CloneOptions) (*ID, error) {
 		return nil, vfs.ErrRestartAlways
 	}
 	id, err := ns.reserveID(o.SetTID)
+	if err == nil {
+		p.container.cloning++
+	}
 	if err == nil && !o.Flags.Any(unix.CLONE_THREAD) {
 		t.missed = 0
 		p.forking = append(p.forking, t)
@@ -182,6 +185,7 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 		p = t.kernel.newProcess(id, p.limits.Load(), t.cloneActions(o.Flags))
 		p.SetDumpable(t.process.Dumpable())
 		p.memoryOwner.Store(t.process.MemoryOwner())
+		p.container = t.process.container
 		p.protected = id.own() == initPID
 	}
 	child := p.newTask(id, home.credentials)
@@ -254,6 +258,7 @@ func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 	k.mu.Lock()
 	defer k.mu.Unlock()
 
+	p.container.cloning--
 	p.mu.Lock()
 	p.forking = slices.DeleteFunc(p.forking, func(other *Task) bool { return other == t })
 	if err == nil && t.killed.Load() {
@@ -280,6 +285,7 @@ func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 	c := child.process
 	c.leader = child
 	c.addTask(child)
+	child.attention.Store(c.container.paused.Load())
 	if c.protected {
 		id.ns.init = c
 	}

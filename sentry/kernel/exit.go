@@ -109,6 +109,7 @@ func (t *Task) leaveProcess() (last bool) {
 	p.mu.Lock()
 	t.exited, t.thread, t.earlierCPU = true, nil, used
 	p.exitedCPU = p.exitedCPU.Add(used)
+	p.container.exitedCPU = p.container.exitedCPU.Add(used)
 	p.discard(&t.pending, allSignals)
 	p.removeTask(t)
 	if t != p.leader {

@@ -21,6 +21,12 @@ type Process struct {
 	id      *ID
 	started time.Time
 
+	container *Container
+	// held is set while a spawned process waits for Start.
+	held atomic.Bool
+	// oomKilled is set if it was killed for its container's lack of memory.
+	oomKilled atomic.Bool
+
 	// protected is set for an init that takes only the signals it handles.
 	protected bool
 	// done is closed when a spawned process exits. Others have none.

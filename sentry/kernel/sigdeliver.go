@@ -31,6 +31,10 @@ func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
 			t.exiting = true
 			return SignalInfo{}, SignalAction{}, false
 		}
+		if p.container.paused.Load() {
+			t.freeze()
+			continue
+		}
 		if p.stop.tellParent != 0 {
 			t.reportContinued()
 			continue

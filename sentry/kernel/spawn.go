@@ -27,6 +27,12 @@ type ProcessSpec struct {
 	// references of its own.
 	Namespaces Namespaces
 
+	// Container is nil for a new one that has no limits.
+	Container *Container
+
+	// Held makes the process wait, once it is loaded, for Start.
+	Held bool
+
 	// Unprotected lets the first process of a PID namespace die of signals as any
 	// other does. By default it ignores those that it has no handler for.
 	Unprotected bool
@@ -57,6 +63,7 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 			t.ExitGroup(killedBy(unix.SIGKILL))
 		}
 		loaded <- err
+		t.sleepUntil(func() bool { return !t.process.held.Load() })
 		t.run()
 	})
 	if err := <-loaded; err != nil {
@@ -73,12 +80,19 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	if namespaces.PID.hasEnded() {
 		return nil, errors.New("the first process of the PID namespace has exited")
 	}
+	if spec.Container == nil {
+		spec.Container = k.NewContainer(nil)
+	}
+	if spec.Container.full() {
+		return nil, fmt.Errorf("the container has its limit of %d tasks: %w", spec.Container.Resources().Tasks, unix.EAGAIN)
+	}
 	id, err := namespaces.PID.reserveID(nil)
 	if err != nil {
 		return nil, fmt.Errorf("the sandbox has its limit of %d tasks: %w", MaxTasks, err)
 	}
 	p := k.newProcess(id, &spec.Limits, &actionTable{})
-	p.done = make(chan struct{})
+	p.done, p.container = make(chan struct{}), spec.Container
+	p.held.Store(spec.Held)
 	if id.own() == initPID {
 		id.ns.init, p.protected = p, !spec.Unprotected
 	}
@@ -106,6 +120,12 @@ func (p *Process) newTask(id *ID, credentials *auth.Credentials) *Task {
 	t.futexOwner.Store(futex.NewOwner(futex.TID(id.own())))
 	t.credentials.Store(credentials)
 	return t
+}
+
+// Start lets a process run that was spawned with Held.
+func (p *Process) Start() {
+	p.held.Store(false)
+	p.Leader().runner.Wake()
 }
 
 // Wait returns the status of a process that Spawn started, once it has exited.

@@ -276,3 +276,11 @@ func (m *mount) retire() {
 		child.retire()
 	}
 }
+
+// Propagate sets the propagation of the mount that holds at. Like Restrict it is for
+// assembling a container.
+func (v *VFS) Propagate(at Location, p Propagation) {
+	v.mounting.Lock()
+	defer v.mounting.Unlock()
+	at.mount.setPropagation(p)
+}

@@ -88,10 +88,7 @@ func showStatus(r reading) error {
 	if c.NoNewPrivs {
 		noNewPrivs = 1
 	}
-	allowed := r.k.Processors()
-	if chosen := r.t.Attributes().Affinity; chosen != nil {
-		allowed = kernel.ProcessorSet(*chosen)
-	}
+	allowed := r.t.Affinity()
 	r.Printf("NoNewPrivs:\t%d\nSeccomp:\t0\nCpus_allowed:\t%s\nCpus_allowed_list:\t%s\n", noNewPrivs, allowed.Mask(), allowed)
 	r.Printf("Mems_allowed:\t1\nMems_allowed_list:\t0\n")
 	return nil

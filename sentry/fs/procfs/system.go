@@ -7,6 +7,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/cgroupfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
@@ -26,6 +27,7 @@ type system struct {
 func (s *system) files() []textfs.Node {
 	k, processor := s.k, sync.OnceValue(identifyProcessor)
 	return []textfs.Node{
+		textfs.Report("cgroups", cgroupfs.ShowControllers),
 		textfs.Report("cpuinfo", func(out *textfs.Text) { processor().show(out, k.Processors()) }),
 		textfs.Report("filesystems", showFilesystems),
 		textfs.Report("loadavg", s.showLoad),
@@ -86,11 +88,20 @@ func (s *system) showLoad(out *textfs.Text) {
 	out.Printf("%.2f %.2f %.2f %d/%d %d\n", load[0], load[1], load[2], s.census().running, s.pids.TaskCount(), s.pids.LastPID())
 }
 
+// sysinfo is the host's, within the limits of the reader's container.
+func sysinfo(c vfs.Caller) (info unix.Sysinfo_t, err error) {
+	if t, ok := c.(*kernel.Task); ok {
+		return t.Container().Sysinfo()
+	}
+	err = unix.Sysinfo(&info)
+	return info, err
+}
+
 // showMemory has only what sysinfo tells. That leaves out the host's page
 // cache, so MemAvailable is a lower bound.
-func showMemory(_ vfs.Caller, out *textfs.Text) error {
-	var host unix.Sysinfo_t
-	if err := unix.Sysinfo(&host); err != nil {
+func showMemory(c vfs.Caller, out *textfs.Text) error {
+	host, err := sysinfo(c)
+	if err != nil {
 		return err
 	}
 	for _, row := range []struct {
@@ -107,9 +118,9 @@ func showMemory(_ vfs.Caller, out *textfs.Text) error {
 	return nil
 }
 
-func showPages(_ vfs.Caller, out *textfs.Text) error {
-	var host unix.Sysinfo_t
-	if err := unix.Sysinfo(&host); err != nil {
+func showPages(c vfs.Caller, out *textfs.Text) error {
+	host, err := sysinfo(c)
+	if err != nil {
 		return err
 	}
 	pages := func(units uint64) uint64 { return units * uint64(host.Unit) / platform.PageSize }
@@ -118,7 +129,7 @@ func showPages(_ vfs.Caller, out *textfs.Text) error {
 }
 
 func showFilesystems(out *textfs.Text) {
-	for _, name := range []string{"sysfs", "tmpfs", fsType, "devpts", "overlay"} {
+	for _, name := range []string{"sysfs", "tmpfs", fsType, "cgroup2", "devpts", "overlay"} {
 		out.Printf("nodev\t%s\n", name)
 	}
 }

@@ -1,0 +1,128 @@
+package boot
+
+import (
+	"fmt"
+	"math"
+	"strconv"
+	"strings"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/tty"
+)
+
+const (
+	// defaultPeriod is Linux's, for a quota that names none.
+	defaultPeriod = 100 * time.Millisecond
+
+	// maxListedArgs bounds the bytes of a command line in a list of processes.
+	maxListedArgs = 4096
+)
+
+// limit puts resources in force.
+func (c *container) limit(r Resources) error {
+	cpus, err := kernel.ParseProcessors(r.CPUs)
+	if err != nil {
+		return fmt.Errorf("linux.resources.cpu.cpus: %w", err)
+	}
+	micros := func(n int64) time.Duration {
+		return time.Duration(min(max(n, 0), math.MaxInt64/int64(time.Microsecond))) * time.Microsecond
+	}
+	limits := kernel.Resources{
+		Tasks: max(r.Tasks, 0), Memory: max(r.Memory, 0), MemoryAndSwap: max(r.MemoryAndSwap, 0),
+		CPUQuota: micros(r.CPUQuota), CPUPeriod: micros(r.CPUPeriod), CPUShares: r.CPUShares, CPUs: cpus,
+	}
+	if limits.CPUPeriod == 0 {
+		limits.CPUPeriod = defaultPeriod
+	}
+	c.life.Lock()
+	defer c.life.Unlock()
+	if c.stopped {
+		return c.notRunning()
+	}
+	c.resources = r
+	c.group.SetResources(limits)
+	if limits.Memory > 0 && !c.first && !c.guarded {
+		c.guarded = true
+		go c.guardMemory()
+	}
+	return nil
+}
+
+// guardMemory stands in for the cgroup that a container in another's sandbox lacks.
+// Measuring takes at most a fiftieth of the time, and only while the container runs.
+func (c *container) guardMemory() {
+	const often, seldom = 100 * time.Millisecond, time.Second
+	var used time.Duration
+	for pause := often; ; {
+		select {
+		case <-c.ending:
+			return
+		case <-time.After(pause):
+		}
+		start, before := time.Now(), used
+		if used = c.group.CPUTime().Total(); used == before {
+			pause = min(2*pause, seldom)
+			continue
+		}
+		c.group.KillGreedy()
+		pause = max(often, 50*time.Since(start))
+	}
+}
+
+func (c *container) usage() Usage {
+	cpu := c.group.CPUTime()
+	u := Usage{
+		Tasks: int64(c.group.TaskCount()), UserCPU: int64(cpu.User), SystemCPU: int64(cpu.System),
+		Memory: c.group.MemoryUse().Total(), OOMKills: c.group.OOMKills(),
+	}
+	for _, i := range c.network.Interfaces() {
+		u.Interfaces = append(u.Interfaces, InterfaceUsage{i.Name, i.Received.Bytes, i.Received.Packets, i.Sent.Bytes, i.Sent.Packets})
+	}
+	c.life.Lock()
+	defer c.life.Unlock()
+	u.Resources = c.resources
+	return u
+}
+
+func (c *container) processes() []ProcessInfo {
+	list, pids := []ProcessInfo{}, c.init.guest.PIDNamespace()
+	for _, p := range pids.Processes() {
+		leader := p.ID().Task()
+		if p.Container() != c.group || leader == nil {
+			continue
+		}
+		s := leader.Snapshot()
+		info := ProcessInfo{
+			PID: PID(s.PID.In(pids)), Parent: PID(s.Parent.In(pids)), UID: uint32(c.users.ShownUID(leader.Credentials().EffectiveUID)),
+			State: string(s.State), Started: s.Started.UnixNano(), CPU: int64(p.CPUTime().Total()), Name: s.Name, Args: arguments(leader),
+		}
+		for _, t := range p.Tasks() {
+			info.Threads = append(info.Threads, PID(t.ID().In(pids)))
+		}
+		if terminal, ok := p.Terminal().(*tty.Terminal); ok {
+			info.Terminal = "pts/" + strconv.Itoa(int(unix.Minor(uint64(terminal.Device()))))
+		}
+		list = append(list, info)
+	}
+	return list
+}
+
+func arguments(t *kernel.Task) []string {
+	memory := t.HoldMemory()
+	if memory == nil {
+		return nil
+	}
+	defer memory.Release()
+	return readArguments(memory)
+}
+
+func readArguments(memory *mm.AddressSpace) []string {
+	args := memory.Program().Args
+	text := make([]byte, min(args.Len(), maxListedArgs))
+	n, _ := memory.CopyIn(args.Start, text) // The program may have unmapped them.
+	return strings.Split(strings.TrimRight(string(text[:n]), "\x00"), "\x00")
+}

@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -86,7 +85,14 @@ func load(t *kernel.Task, p Program) (*kernel.Image, error) {
 	}
 
 	access := main.file.Inode().Access()
-	credentials, secure := credentialsFor(t.Credentials(), access, main.file.Location().MountFlags())
+	grant, err := main.file.Location().Grant(t)
+	if err != nil {
+		return nil, fmt.Errorf("its file capabilities: %w", err)
+	}
+	credentials, secure, err := t.Credentials().AfterExec(grant)
+	if err != nil {
+		return nil, refusal(unix.EPERM, "it needs a capability that is not in the bounding set")
+	}
 	image, err := buildImage(t, p, main, interpreter, startup{credentials: credentials, secure: secure})
 	if err != nil {
 		return nil, err
@@ -189,21 +195,6 @@ func (r fileReader) ReadAt(dst []byte, offset int64) (int, error) {
 		return 0, unix.EINVAL
 	}
 	return r.file.ReadAt(r.caller, dst, offset)
-}
-
-// credentialsFor applies the set-ID bits of a file.
-func credentialsFor(old *auth.Credentials, access vfs.Access, mount vfs.MountFlags) (next *auth.Credentials, secure bool) {
-	const setGID = unix.S_ISGID | unix.S_IXGRP
-	uid, gid := auth.NoUID, auth.NoGID
-	if !mount.Has(vfs.NoSUID) {
-		if access.Mode&unix.S_ISUID != 0 {
-			uid = access.UID
-		}
-		if access.Mode&setGID == setGID {
-			gid = access.GID
-		}
-	}
-	return old.AfterExec(uid, gid)
 }
 
 // A refusalError gives people its cause, and the guest its errno.

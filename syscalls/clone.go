@@ -10,18 +10,16 @@ import (
 )
 
 func cloneCalls() []entry {
-	const noNamespaces = "new namespaces return EPERM, or EINVAL with CAP_SYS_ADMIN"
+	const noTime = "CLONE_NEWTIME returns EINVAL"
 	return []entry{
 		call0(unix.SYS_FORK, fork),
 		call0(unix.SYS_VFORK, vfork),
-		call5(unix.SYS_CLONE, clone).partial(noNamespaces + "; CLONE_PIDFD with CLONE_THREAD returns EINVAL"),
-		call2(unix.SYS_CLONE3, clone3).partial("as clone; set_tid and CLONE_INTO_CGROUP return EINVAL"),
-		call1(unix.SYS_UNSHARE, unshare).partial(noNamespaces),
+		call5(unix.SYS_CLONE, clone),
+		call2(unix.SYS_CLONE3, clone3).partial(noTime + ", and so does CLONE_INTO_CGROUP"),
+		call1(unix.SYS_UNSHARE, unshare).partial(noTime),
+		call2(unix.SYS_SETNS, setns).partial(noTime),
 	}
 }
-
-const namespaceFlags = unix.CLONE_NEWNS | unix.CLONE_NEWCGROUP | unix.CLONE_NEWUTS | unix.CLONE_NEWIPC |
-	unix.CLONE_NEWUSER | unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWTIME
 
 // cloneWord is the first argument of clone: flags, and an exit signal in the low byte.
 type cloneWord uint32
@@ -36,6 +34,10 @@ func (w cloneWord) String() string {
 		{Bits: unix.CLONE_PARENT_SETTID, Name: "CLONE_PARENT_SETTID"},
 		{Bits: unix.CLONE_CHILD_CLEARTID, Name: "CLONE_CHILD_CLEARTID"},
 		{Bits: unix.CLONE_CHILD_SETTID, Name: "CLONE_CHILD_SETTID"},
+		{Bits: unix.CLONE_NEWUSER, Name: "CLONE_NEWUSER"}, {Bits: unix.CLONE_NEWPID, Name: "CLONE_NEWPID"},
+		{Bits: unix.CLONE_NEWUTS, Name: "CLONE_NEWUTS"}, {Bits: unix.CLONE_NEWIPC, Name: "CLONE_NEWIPC"},
+		{Bits: unix.CLONE_NEWNET, Name: "CLONE_NEWNET"}, {Bits: unix.CLONE_NEWNS, Name: "CLONE_NEWNS"},
+		{Bits: unix.CLONE_NEWCGROUP, Name: "CLONE_NEWCGROUP"},
 	})
 	if sig := signalArg(w & unix.CSIGNAL); sig != 0 {
 		text += "|" + sig.String()
@@ -66,14 +68,15 @@ type cloneArgs struct {
 	exitSignal          uint64
 	stack, stackSize    guest.Addr
 	tls                 guest.Addr
-	setTID, setTIDCount uint64
+	setTID              guest.Ptr[kernel.PID]
+	setTIDCount         uint64
 	_                   uint64 // cgroup
 }
 
 func clone3(t *kernel.Task, at guest.Ptr[cloneArgs], size uint64) (kernel.PID, error) {
 	const (
 		firstVersionSize = 64
-		known            = 0xffffffff&^unix.CSIGNAL&^unix.CLONE_DETACHED | unix.CLONE_NEWTIME | unix.CLONE_CLEAR_SIGHAND
+		known            = 0xffffffff&^unix.CSIGNAL&^unix.CLONE_DETACHED | unix.CLONE_CLEAR_SIGHAND
 	)
 	a, err := loadExtensible(t, at, size, firstVersionSize)
 	if err != nil {
@@ -81,24 +84,24 @@ func clone3(t *kernel.Task, at guest.Ptr[cloneArgs], size uint64) (kernel.PID, e
 	}
 	top := a.stack + a.stackSize
 	switch {
-	case a.flags&^known != 0, a.setTID != 0, a.setTIDCount != 0,
+	case a.flags&^known != 0, (a.setTID == 0) != (a.setTIDCount == 0), a.setTIDCount > kernel.MaxPIDNesting,
 		a.exitSignal != 0 && !kernel.ValidSignal(unix.Signal(a.exitSignal)),
 		a.exitSignal != 0 && a.flags.Any(unix.CLONE_THREAD|unix.CLONE_PARENT),
 		(a.stack == 0) != (a.stackSize == 0), top < a.stack, top > platform.MaxSegmentBase:
 		return 0, unix.EINVAL
 	}
+	numbers, err := a.setTID.LoadSlice(t, int(a.setTIDCount))
+	if err != nil {
+		return 0, err
+	}
 	return cloneTask(t, a.pidfd, kernel.CloneOptions{
-		Flags: a.flags, ExitSignal: unix.Signal(a.exitSignal),
+		SetTID: numbers, Flags: a.flags, ExitSignal: unix.Signal(a.exitSignal),
 		Stack: top, TLS: a.tls, ParentTID: a.parentTID, ChildTID: a.childTID,
 	})
 }
 
 func cloneTask(t *kernel.Task, pidfd guest.Ptr[vfs.FD], o kernel.CloneOptions) (kernel.PID, error) {
 	switch f := o.Flags; {
-	case f.Any(unix.CLONE_FS) && f.Any(unix.CLONE_NEWNS|unix.CLONE_NEWUSER):
-		return 0, unix.EINVAL
-	case f.Any(namespaceFlags):
-		return 0, namespaceRefusal(t)
 	case !f.Any(unix.CLONE_PIDFD):
 		return t.Clone(o)
 	case f.Any(unix.CLONE_THREAD | unix.CLONE_DETACHED),
@@ -115,35 +118,4 @@ func cloneTask(t *kernel.Task, pidfd guest.Ptr[vfs.FD], o kernel.CloneOptions) (
 	}
 	o.Created = func(child *kernel.Process) { slots.Install(unix.O_CLOEXEC, newPIDFD(t, child, 0)) }
 	return t.Clone(o)
-}
-
-// namespaceRefusal is the error of a Linux that was built without namespaces,
-// or that of a container which forbids them.
-func namespaceRefusal(t *kernel.Task) error {
-	if t.Credentials().Can(unix.CAP_SYS_ADMIN) {
-		return unix.EINVAL
-	}
-	return unix.EPERM
-}
-
-func unshare(t *kernel.Task, flags kernel.CloneFlags) (int, error) {
-	// These only ask whether the task is alone already.
-	const checked = unix.CLONE_THREAD | unix.CLONE_SIGHAND | unix.CLONE_VM
-	switch {
-	case flags&^(namespaceFlags|checked|unix.CLONE_FS|unix.CLONE_FILES|unix.CLONE_SYSVSEM) != 0,
-		flags.Any(checked) && len(t.Process().Tasks()) > 1,
-		flags.Any(unix.CLONE_SIGHAND|unix.CLONE_VM) && t.Memory().Users() > 1:
-		return 0, unix.EINVAL
-	case flags.Any(namespaceFlags):
-		return 0, namespaceRefusal(t)
-	}
-	if flags.Any(unix.CLONE_FILES) {
-		if err := t.UnshareFiles(); err != nil {
-			return 0, err
-		}
-	}
-	if flags.Any(unix.CLONE_FS) {
-		t.UnshareFS()
-	}
-	return 0, nil
 }

@@ -55,13 +55,13 @@ func decodeLock(t *kernel.Task, f *vfs.File, command fcntlCommand, raw unix.Floc
 	if r.First, r.Last, err = lockedRange(t, f, raw); err != nil {
 		return r, err
 	}
-	r.Type, r.PID = vfs.LockType(raw.Type), -1
+	r.Type = vfs.LockType(raw.Type)
 	ofd := command == unix.F_OFD_GETLK || command == unix.F_OFD_SETLK || command == unix.F_OFD_SETLKW
 	if r.Type < unix.F_RDLCK || r.Type > unix.F_UNLCK || ofd && raw.Pid != 0 {
 		return r, unix.EINVAL
 	}
 	if !ofd {
-		r.owner, r.PID = t.Files(), int32(t.Process().PID())
+		r.owner, r.Holder = t.Files(), t.Process().ID()
 	}
 	return r, nil
 }
@@ -110,7 +110,10 @@ func testRecordLock(t *kernel.Task, f *vfs.File, command fcntlCommand, arg guest
 	}
 	raw.Type = unix.F_UNLCK
 	if held, found := f.TestLock(r.owner, r.Lock); found {
-		raw.Type, raw.Whence, raw.Start, raw.Len, raw.Pid = int16(held.Type), io.SeekStart, held.First, 0, held.PID
+		raw.Type, raw.Whence, raw.Start, raw.Len, raw.Pid = int16(held.Type), io.SeekStart, held.First, 0, -1
+		if held.Holder != nil {
+			raw.Pid = held.Holder.PIDFor(t)
+		}
 		if held.Last != vfs.EndOfFile {
 			raw.Len = held.Last - held.First + 1
 		}

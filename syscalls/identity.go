@@ -42,10 +42,27 @@ func taskOrSelf(t *kernel.Task, tid kernel.PID) (*kernel.Task, error) {
 	return nil, unix.ESRCH
 }
 
-func getuid(t *kernel.Task) (auth.UID, error)  { return t.Credentials().RealUID, nil }
-func geteuid(t *kernel.Task) (auth.UID, error) { return t.Credentials().EffectiveUID, nil }
-func getgid(t *kernel.Task) (auth.GID, error)  { return t.Credentials().RealGID, nil }
-func getegid(t *kernel.Task) (auth.GID, error) { return t.Credentials().EffectiveGID, nil }
+func getuid(t *kernel.Task) (auth.UID, error)  { return shownUID(t, t.Credentials().RealUID), nil }
+func geteuid(t *kernel.Task) (auth.UID, error) { return shownUID(t, t.Credentials().EffectiveUID), nil }
+func getgid(t *kernel.Task) (auth.GID, error)  { return shownGID(t, t.Credentials().RealGID), nil }
+func getegid(t *kernel.Task) (auth.GID, error) { return shownGID(t, t.Credentials().EffectiveGID), nil }
+
+func shownUID(t *kernel.Task, uid auth.UID) auth.UID { return t.UserNamespace().ShownUID(uid) }
+func shownGID(t *kernel.Task, gid auth.GID) auth.GID { return t.UserNamespace().ShownGID(gid) }
+
+// toKernel translates ids in place, but for -1. It reports whether all are mapped.
+func toKernel[T auth.UID | auth.GID](translate func(T) (T, bool), ids ...*T) bool {
+	for _, id := range ids {
+		mapped := *id == ^T(0)
+		if !mapped {
+			*id, mapped = translate(*id)
+		}
+		if !mapped {
+			return false
+		}
+	}
+	return true
+}
 
 func storeThree[T any](t *kernel.Task, out [3]guest.Ptr[T], values [3]T) (int, error) {
 	for i := range out {
@@ -58,12 +75,14 @@ func storeThree[T any](t *kernel.Task, out [3]guest.Ptr[T], values [3]T) (int, e
 
 func getresuid(t *kernel.Task, real, effective, saved guest.Ptr[auth.UID]) (int, error) {
 	c := t.Credentials()
-	return storeThree(t, [3]guest.Ptr[auth.UID]{real, effective, saved}, [3]auth.UID{c.RealUID, c.EffectiveUID, c.SavedUID})
+	return storeThree(t, [3]guest.Ptr[auth.UID]{real, effective, saved},
+		[3]auth.UID{shownUID(t, c.RealUID), shownUID(t, c.EffectiveUID), shownUID(t, c.SavedUID)})
 }
 
 func getresgid(t *kernel.Task, real, effective, saved guest.Ptr[auth.GID]) (int, error) {
 	c := t.Credentials()
-	return storeThree(t, [3]guest.Ptr[auth.GID]{real, effective, saved}, [3]auth.GID{c.RealGID, c.EffectiveGID, c.SavedGID})
+	return storeThree(t, [3]guest.Ptr[auth.GID]{real, effective, saved},
+		[3]auth.GID{shownGID(t, c.RealGID), shownGID(t, c.EffectiveGID), shownGID(t, c.SavedGID)})
 }
 
 // An identityChange applies the outcome of one of auth's rules to a task.
@@ -77,39 +96,59 @@ func (c identityChange) to(next *auth.Credentials, err error) (int, error) {
 }
 
 func setuid(t *kernel.Task, uid auth.UID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelUID, &uid) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetUID(uid))
 }
 
 func setgid(t *kernel.Task, gid auth.GID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelGID, &gid) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetGID(gid))
 }
 
 func setreuid(t *kernel.Task, real, effective auth.UID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelUID, &real, &effective) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetREUID(real, effective))
 }
 
 func setregid(t *kernel.Task, real, effective auth.GID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelGID, &real, &effective) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetREGID(real, effective))
 }
 
 func setresuid(t *kernel.Task, real, effective, saved auth.UID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelUID, &real, &effective, &saved) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetRESUID(real, effective, saved))
 }
 
 func setresgid(t *kernel.Task, real, effective, saved auth.GID) (int, error) {
+	if !toKernel(t.UserNamespace().KernelGID, &real, &effective, &saved) {
+		return 0, unix.EINVAL
+	}
 	return identityChange{t}.to(t.Credentials().SetRESGID(real, effective, saved))
 }
 
 func setfsuid(t *kernel.Task, uid auth.UID) (auth.UID, error) {
 	old := t.Credentials()
+	uid, _ = old.UserNamespace.KernelUID(uid)
 	t.SetCredentials(old.SetFSUID(uid))
-	return old.FSUID, nil
+	return shownUID(t, old.FSUID), nil
 }
 
 func setfsgid(t *kernel.Task, gid auth.GID) (auth.GID, error) {
 	old := t.Credentials()
+	gid, _ = old.UserNamespace.KernelGID(gid)
 	t.SetCredentials(old.SetFSGID(gid))
-	return old.FSGID, nil
+	return shownGID(t, old.FSGID), nil
 }
 
 func getgroups(t *kernel.Task, room int32, out guest.Ptr[auth.GID]) (int, error) {
@@ -120,12 +159,12 @@ func getgroups(t *kernel.Task, room int32, out guest.Ptr[auth.GID]) (int, error)
 	case int(room) < len(groups):
 		return 0, unix.EINVAL
 	}
-	return len(groups), out.StoreSlice(t, groups)
+	return len(groups), out.StoreSlice(t, t.UserNamespace().ShownGIDs(groups))
 }
 
 func setgroups(t *kernel.Task, count uint32, in guest.Ptr[auth.GID]) (int, error) {
 	switch {
-	case !t.Credentials().Can(unix.CAP_SETGID):
+	case !t.Credentials().MaySetGroups():
 		return 0, unix.EPERM
 	case count > auth.MaxGroups:
 		return 0, unix.EINVAL
@@ -133,6 +172,9 @@ func setgroups(t *kernel.Task, count uint32, in guest.Ptr[auth.GID]) (int, error
 	groups, err := in.LoadSlice(t, int(count))
 	if err != nil {
 		return 0, err
+	}
+	for i, gid := range groups {
+		groups[i], _ = t.UserNamespace().KernelGID(gid) // SetGroups refuses NoGID
 	}
 	return identityChange{t}.to(t.Credentials().SetGroups(groups))
 }

@@ -47,7 +47,7 @@ func (scope priorityScope) tasks(t *kernel.Task, who int32) ([]*kernel.Task, err
 	case unix.PRIO_USER:
 		user := t.Credentials().RealUID
 		if who != 0 {
-			user = auth.UID(who)
+			user, _ = t.UserNamespace().KernelUID(auth.UID(who))
 		}
 		member = func(other *kernel.Task) bool { return other.Credentials().RealUID == user }
 	default:
@@ -70,7 +70,7 @@ func (scope priorityScope) tasks(t *kernel.Task, who int32) ([]*kernel.Task, err
 // mayReschedule reports whether t may change how other is scheduled at all.
 func mayReschedule(t, other *kernel.Task) bool {
 	c, o := t.Credentials(), other.Credentials()
-	return c.Can(unix.CAP_SYS_NICE) ||
+	return c.CanIn(o.UserNamespace, unix.CAP_SYS_NICE) ||
 		(c.EffectiveUID == o.RealUID || c.EffectiveUID == o.EffectiveUID) && o.Permitted.Within(c.Permitted)
 }
 

@@ -51,7 +51,8 @@ func prlimit(t *kernel.Task, pid kernel.PID, resource kernel.Resource, in, out g
 	}
 	privileged := t.Credentials().Can(unix.CAP_SYS_RESOURCE)
 	switch {
-	case target != t && !privileged && !whollyOwns(t.Credentials(), target.Credentials()):
+	case target != t && !t.Credentials().CanIn(target.UserNamespace(), unix.CAP_SYS_RESOURCE) &&
+		!whollyOwns(t.Credentials(), target.Credentials()):
 		return 0, unix.EPERM
 	case resource >= kernel.ResourceCount || next.Cur > next.Max:
 		return 0, unix.EINVAL

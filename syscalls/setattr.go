@@ -54,14 +54,21 @@ func lchown(t *kernel.Task, name guest.Path, uid auth.UID, gid auth.GID) (int, e
 }
 
 func fchown(t *kernel.Task, fd vfs.FD, uid auth.UID, gid auth.GID) (int, error) {
-	return onFile(t, fd, func(f *vfs.File) error { return f.Location().Chown(t, uid, gid) })
+	return onFile(t, fd, func(f *vfs.File) error { return changeOwner(t, f.Location(), uid, gid) })
 }
 
 func fchownat(t *kernel.Task, dir vfs.FD, name guest.Path, uid auth.UID, gid auth.GID, flags atFlags) (int, error) {
 	if !flags.within(lookupFlags) {
 		return 0, unix.EINVAL
 	}
-	return onPath(t, dir, name, flags, func(at vfs.Location) error { return at.Chown(t, uid, gid) })
+	return onPath(t, dir, name, flags, func(at vfs.Location) error { return changeOwner(t, at, uid, gid) })
+}
+
+func changeOwner(t *kernel.Task, at vfs.Location, uid auth.UID, gid auth.GID) error {
+	if users := t.UserNamespace(); !toKernel(users.KernelUID, &uid) || !toKernel(users.KernelGID, &gid) {
+		return unix.EINVAL
+	}
+	return at.Chown(t, uid, gid)
 }
 
 // fileTimes is an access time and a modification time.

@@ -52,7 +52,7 @@ func fstat(t *kernel.Task, fd vfs.FD, out guest.Ptr[unix.Stat_t]) (int, error) {
 	if err != nil {
 		return 0, err
 	}
-	return 0, out.Store(t, encodeStat(s))
+	return 0, out.Store(t, encodeStat(t, s))
 }
 
 func fstatat(t *kernel.Task, dir vfs.FD, name guest.Path, out guest.Ptr[unix.Stat_t], flags atFlags) (int, error) {
@@ -60,7 +60,7 @@ func fstatat(t *kernel.Task, dir vfs.FD, name guest.Path, out guest.Ptr[unix.Sta
 	if err != nil {
 		return 0, err
 	}
-	return 0, out.Store(t, encodeStat(s))
+	return 0, out.Store(t, encodeStat(t, s))
 }
 
 func statAt(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags) (at vfs.Location, s vfs.Stat, err error) {
@@ -79,10 +79,10 @@ func statAt(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags) (at vfs.
 	return t.FS().Stat(t, path)
 }
 
-func encodeStat(s vfs.Stat) unix.Stat_t {
+func encodeStat(t *kernel.Task, s vfs.Stat) unix.Stat_t {
 	return unix.Stat_t{
 		Dev: uint64(s.Dev), Ino: s.Ino, Nlink: uint64(s.Nlink), Mode: uint32(s.Mode),
-		Uid: uint32(s.UID), Gid: uint32(s.GID), Rdev: uint64(s.Rdev),
+		Uid: uint32(shownUID(t, s.UID)), Gid: uint32(shownGID(t, s.GID)), Rdev: uint64(s.Rdev),
 		Size: s.Size, Blksize: statBlockSize, Blocks: s.Blocks, Atim: s.Atime, Mtim: s.Mtime, Ctim: s.Ctime,
 	}
 }
@@ -98,7 +98,7 @@ func statx(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, mask uint
 	stamp := func(t vfs.Time) unix.StatxTimestamp { return unix.StatxTimestamp{Sec: t.Sec, Nsec: uint32(t.Nsec)} }
 	x := unix.Statx_t{
 		Mask: unix.STATX_BASIC_STATS | unix.STATX_MNT_ID, Attributes_mask: unix.STATX_ATTR_MOUNT_ROOT,
-		Ino: s.Ino, Nlink: s.Nlink, Mode: uint16(s.Mode), Uid: uint32(s.UID), Gid: uint32(s.GID),
+		Ino: s.Ino, Nlink: s.Nlink, Mode: uint16(s.Mode), Uid: uint32(shownUID(t, s.UID)), Gid: uint32(shownGID(t, s.GID)),
 		Size: uint64(s.Size), Blksize: statBlockSize, Blocks: uint64(s.Blocks),
 		Atime: stamp(s.Atime), Mtime: stamp(s.Mtime), Ctime: stamp(s.Ctime),
 		Dev_major: unix.Major(uint64(s.Dev)), Dev_minor: unix.Minor(uint64(s.Dev)),
@@ -170,7 +170,7 @@ func asRealUser(creds *auth.Credentials) *auth.Credentials {
 	user := *creds
 	user.FSUID, user.FSGID = user.RealUID, user.RealGID
 	if user.SecureBits&auth.SecureNoSetuidFixup == 0 {
-		if user.Effective = 0; user.RealUID == 0 {
+		if user.Effective = 0; user.RealUID == user.UserNamespace.Root() {
 			user.Effective = user.Permitted
 		}
 	}

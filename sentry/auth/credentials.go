@@ -42,7 +42,7 @@ type Credentials struct {
 	NoNewPrivs bool
 
 	// UserNamespace is where the capabilities count. Nil is the initial one.
-	UserNamespace *UserNamespace `json:"-"`
+	UserNamespace *UserNamespace
 }
 
 // New returns the credentials of a user with no capabilities.

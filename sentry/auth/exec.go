@@ -1,27 +1,48 @@
 package auth
 
-// AfterExec returns the credentials of a program that c executes. uid and gid
-// are those that the file's set-ID bits confer, or NoUID and NoGID: for a file
-// without the bit, or on a nosuid mount. Files carry no capabilities.
+import "golang.org/x/sys/unix"
+
+// A Grant is the privileges that a file gives to whoever executes it.
+type Grant struct {
+	// UID and GID are from the set-ID bits, or else NoUID and NoGID.
+	UID UID
+	GID GID
+	// Capabilities is nil if the file has none.
+	Capabilities *FileCapabilities
+}
+
+// NoGrant is that of an ordinary file, and of any on a nosuid mount.
+func NoGrant() Grant { return Grant{UID: NoUID, GID: NoGID} }
+
+// AfterExec returns the credentials of a program that c executes. It fails for a
+// program that relies on a capability which it cannot have.
 //
 // secure is AT_SECURE: the program has privileges that its caller lacked, so it
 // must distrust its environment and may not be dumped.
-func (c *Credentials) AfterExec(uid UID, gid GID) (after *Credentials, secure bool) {
-	next := *c
-	if uid != NoUID && !c.NoNewPrivs {
-		next.EffectiveUID = uid
+func (c *Credentials) AfterExec(g Grant) (after *Credentials, secure bool, err error) {
+	next, root := *c, c.UserNamespace.Root()
+	if g.UID != NoUID && !c.NoNewPrivs {
+		next.EffectiveUID = g.UID
 	}
-	if gid != NoGID && !c.NoNewPrivs {
-		next.EffectiveGID = gid
+	if g.GID != NoGID && !c.NoNewPrivs {
+		next.EffectiveGID = g.GID
 	}
 
 	next.Permitted = 0
-	raised := false
-	if c.SecureBits&SecureNoRoot == 0 {
-		if next.RealUID == 0 || next.EffectiveUID == 0 {
-			next.Permitted = c.Bounding | c.Inheritable
+	raised, file := false, g.Capabilities
+	if file != nil && !c.UserNamespace.Obeys(file.Root) {
+		file = nil
+	}
+	if file != nil {
+		next.Permitted, raised = file.Permitted&c.Bounding|file.Inheritable&c.Inheritable, file.Effective
+		if raised && !file.Permitted.Within(next.Permitted) {
+			return nil, false, unix.EPERM
 		}
-		raised = next.EffectiveUID == 0
+	}
+	// A program that is set-user-ID root and has capabilities gets only those.
+	if c.SecureBits&SecureNoRoot == 0 && (next.RealUID == root || next.EffectiveUID == root && file == nil) {
+		next.Permitted = c.Bounding | c.Inheritable
+		raised = raised || next.EffectiveUID == root
 	}
 
 	setID := next.EffectiveUID != c.RealUID || next.EffectiveGID != c.RealGID
@@ -32,7 +53,7 @@ func (c *Credentials) AfterExec(uid UID, gid GID) (after *Credentials, secure bo
 	next.SavedUID, next.FSUID = next.EffectiveUID, next.EffectiveUID
 	next.SavedGID, next.FSGID = next.EffectiveGID, next.EffectiveGID
 
-	if setID {
+	if setID || file != nil {
 		next.Ambient = 0
 	}
 	next.Permitted |= next.Ambient
@@ -41,5 +62,5 @@ func (c *Credentials) AfterExec(uid UID, gid GID) (after *Credentials, secure bo
 		next.Effective = next.Permitted
 	}
 	next.SecureBits &^= SecureKeepCaps
-	return &next, setID || next.RealUID != 0 && (raised || !next.Permitted.Within(next.Ambient))
+	return &next, setID || next.RealUID != root && (raised || !next.Permitted.Within(next.Ambient)), nil
 }

@@ -1,6 +1,7 @@
 package auth
 
 import (
+	"fmt"
 	"slices"
 	"strconv"
 	"strings"
@@ -53,6 +54,15 @@ func (m *IDMap) inward(id uint32) uint32 {
 		}
 	}
 	return noID
+}
+
+// String is the text of uid_map or gid_map.
+func (m IDMap) String() string {
+	var text []byte
+	for _, e := range m {
+		text = fmt.Appendf(text, "%10d %10d %10d\n", e.Inside, e.Outside, e.Count)
+	}
+	return string(text)
 }
 
 // ParseIDMap reads the text of a write to uid_map or gid_map.

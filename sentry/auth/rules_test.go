@@ -42,7 +42,7 @@ func TestExecGivesTheIdentityAndCapabilitiesThatLinuxDoes(t *testing.T) {
 		{"set-user-ID root", user(5, nil), 0, 0, some, some, true},
 		{"no_new_privs ignores set-user-ID", user(5, confined), 0, 5, 0, 0, false},
 	} {
-		got, secure := test.before.AfterExec(test.owner, NoGID)
+		got, secure, _ := test.before.AfterExec(Grant{UID: test.owner, GID: NoGID})
 		if got.EffectiveUID != test.effectiveUID || got.SavedUID != test.effectiveUID || got.FSUID != test.effectiveUID ||
 			got.RealUID != test.before.RealUID || got.Permitted != test.permitted || got.Effective != test.effective || secure != test.secure {
 			t.Errorf("%s: got %+v, secure %v", test.name, *got, secure)

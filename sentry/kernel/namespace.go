@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A NamespaceKind is one of the things that a namespace can isolate.
@@ -71,6 +72,9 @@ type Namespace interface {
 	// close files, so its caller holds no lock.
 	Hold()
 	Release()
+
+	// tryHold is Hold for one who has none. It fails once the namespace has ended.
+	tryHold() bool
 }
 
 // A namespace is what all kinds but the user namespace have in common.
@@ -94,6 +98,14 @@ func (ns *namespace) Owner() *auth.UserNamespace { return ns.owner }
 
 // Hold implements Namespace.
 func (ns *namespace) Hold() { ns.refs.Add(1) }
+
+func (ns *namespace) tryHold() bool {
+	for {
+		if refs := ns.refs.Load(); refs == 0 || ns.refs.CompareAndSwap(refs, refs+1) {
+			return refs != 0
+		}
+	}
+}
 
 // Release implements Namespace.
 func (ns *namespace) Release() {
@@ -122,6 +134,8 @@ func (UserNamespace) Hold() {}
 // Release implements Namespace.
 func (UserNamespace) Release() {}
 
+func (UserNamespace) tryHold() bool { return true }
+
 // A namespaceLedger counts a kernel's namespaces.
 type namespaceLedger struct {
 	quota  auth.Quota
@@ -131,6 +145,17 @@ type namespaceLedger struct {
 	mu        sync.Mutex
 	users     []chargedUserNamespace
 	collected time.Time
+	files     vfs.Device
+}
+
+// device is st_dev of all namespaces' files.
+func (l *namespaceLedger) device(v *vfs.VFS) vfs.Device {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.files == 0 {
+		l.files = v.NewDevice()
+	}
+	return l.files
 }
 
 type chargedUserNamespace struct {

@@ -2,9 +2,11 @@ package kernel
 
 import (
 	"cmp"
+	"sync"
 	"sync/atomic"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // Namespaces is those of a task, apart from its user namespace, which is in its
@@ -24,6 +26,26 @@ func (n *Namespaces) Of(kind NamespaceKind) Namespace {
 	return [NamespaceKinds]Namespace{
 		PIDKind: n.PID, UTSKind: n.UTS, IPCKind: n.IPC, NetworkKind: n.Network, MountKind: n.Mount, CgroupKind: n.Cgroup,
 	}[kind]
+}
+
+// set replaces the namespace of the same kind as ns, which is not UserKind.
+func (n *Namespaces) set(ns Namespace) {
+	switch ns := ns.(type) {
+	case *PIDNamespace:
+		n.PID = ns
+	case *UTSNamespace:
+		n.UTS = ns
+	case *MountNamespace:
+		n.Mount = ns
+	case *CgroupNamespace:
+		n.Cgroup = ns
+	case *SubsystemNamespace:
+		if ns.kind == IPCKind {
+			n.IPC = ns
+		} else {
+			n.Network = ns
+		}
+	}
 }
 
 // or fills the gaps in n.
@@ -187,4 +209,34 @@ func (k *Kernel) NewCgroupNamespace(maker *auth.Credentials) (*CgroupNamespace, 
 }
 
 // A MountNamespace is a tree of mounts.
-type MountNamespace struct{ namespace }
+type MountNamespace struct {
+	namespace
+	mounts *vfs.MountNamespace
+	filled sync.Once
+}
+
+// NewMountNamespace takes over a reference to mounts, and returns one for the
+// caller to Release.
+func (k *Kernel) NewMountNamespace(maker *auth.Credentials, mounts *vfs.MountNamespace) (*MountNamespace, error) {
+	ns := &MountNamespace{mounts: mounts}
+	if err := ns.begin(k, MountKind, maker); err != nil {
+		mounts.Release()
+		return nil, err
+	}
+	ns.end = mounts.Release
+	return ns, nil
+}
+
+// fillFirstMountNamespace gives it the tree that holds the root of the first
+// process to be started in it.
+func (k *Kernel) fillFirstMountNamespace(spec *ProcessSpec) {
+	if ns := k.first.Mount; (spec.Namespaces.Mount == nil || spec.Namespaces.Mount == ns) && spec.FS != nil && !spec.FS.Root().IsZero() {
+		ns.filled.Do(func() { ns.mounts = k.vfs.NewMountNamespace(nil, spec.FS.Root()) })
+	}
+}
+
+// Mounts is the namespace as the VFS knows it.
+func (ns *MountNamespace) Mounts() *vfs.MountNamespace { return ns.mounts }
+
+// MountNamespace implements vfs.NamespacedCaller.
+func (t *Task) MountNamespace() *vfs.MountNamespace { return t.namespaces.Mount.mounts }

@@ -8,6 +8,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // PID is the number of a task, a process, a process group or a session in one
@@ -53,6 +54,14 @@ func (id *ID) In(ns *PIDNamespace) PID {
 		return 0
 	}
 	return id.numbers[ns.level]
+}
+
+// PIDFor implements vfs.Holder.
+func (id *ID) PIDFor(c vfs.Caller) int32 {
+	if t, ok := c.(*Task); ok {
+		return int32(t.PIDOf(id))
+	}
+	return int32(id.numbers[0])
 }
 
 func (id *ID) own() PID { return id.numbers[id.ns.level] }

@@ -74,6 +74,7 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 }
 
 func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
+	k.fillFirstMountNamespace(&spec)
 	k.mu.Lock()
 	defer k.mu.Unlock()
 	namespaces := spec.Namespaces.or(&k.first)

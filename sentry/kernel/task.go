@@ -227,11 +227,3 @@ func (t *Task) UnshareFiles() error {
 	old.Release()
 	return nil
 }
-
-// UnshareFS gives the task a root, working directory and umask of its own.
-func (t *Task) UnshareFS() {
-	own := t.fs.Clone()
-	t.process.mu.Lock()
-	defer t.process.mu.Unlock()
-	t.fs = own
-}

@@ -19,7 +19,7 @@ func (l Location) Chmod(c Caller, mode Mode) error {
 		return unix.EOPNOTSUPP
 	case !actsAsOwner(creds, file):
 		return unix.EPERM
-	case !keepsSetGID(creds, file.GID):
+	case !keepsSetGID(creds, file):
 		mode &^= unix.S_ISGID
 	}
 	return l.Inode().SetStat(c, Change{Mask: ChangeMode, Mode: mode.Permissions()})
@@ -31,7 +31,7 @@ func (l Location) Chown(c Caller, uid auth.UID, gid auth.GID) error {
 		return err
 	}
 	creds, file := c.Credentials(), l.Inode().Access()
-	owns, anyway := creds.FSUID == file.UID, creds.Can(unix.CAP_CHOWN)
+	owns, anyway := creds.FSUID == file.UID, creds.CanOver(unix.CAP_CHOWN, file.UID, file.GID)
 	change := Change{UID: uid, GID: gid, Mode: withoutPrivileges(creds, file)}
 	if uid != auth.NoUID {
 		if !anyway && (!owns || uid != file.UID) {
@@ -50,6 +50,9 @@ func (l Location) Chown(c Caller, uid auth.UID, gid auth.GID) error {
 			return unix.EPERM
 		}
 		change.Mask |= ChangeMode
+	}
+	if err := l.dropCapabilities(c); err != nil {
+		return err
 	}
 	return l.Inode().SetStat(c, change)
 }
@@ -142,6 +145,9 @@ func PermissionsAfterWrite(creds *auth.Credentials, file Access) Mode {
 
 // dropPrivileges precedes a change to a regular file's contents.
 func (l Location) dropPrivileges(c Caller) error {
+	if err := l.dropCapabilities(c); err != nil {
+		return err
+	}
 	file := l.Inode().Access()
 	mode := PermissionsAfterWrite(c.Credentials(), file)
 	if mode == file.Mode.Permissions() {

@@ -91,7 +91,7 @@ func (ctx *Context) Chroot(c Caller, dir Location) error {
 	if err := checkSearch(c.Credentials(), dir); err != nil {
 		return err
 	}
-	if !c.Credentials().Can(unix.CAP_SYS_CHROOT) {
+	if !c.Credentials().CanHere(unix.CAP_SYS_CHROOT) {
 		return unix.EPERM
 	}
 	ctx.mu.Lock()
@@ -103,7 +103,7 @@ func (ctx *Context) Chroot(c Caller, dir Location) error {
 // PathOf spells l as the links in /proc do: "/a/b", "/a/b (deleted)" or "pipe:[7]".
 func (ctx *Context) PathOf(l Location) string {
 	var path string
-	if l.pathless() {
+	if l.pathless() || l.mount.lone {
 		path = l.pathlessName()
 	} else {
 		path, _ = l.pathFrom(ctx.Root())

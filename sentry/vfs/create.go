@@ -74,7 +74,7 @@ func (ctx *Context) inherit(creds *auth.Credentials, dir *node, file NewNode) Ne
 		file.GID = folder.GID
 		if file.Mode.IsDir() {
 			file.Mode |= unix.S_ISGID
-		} else if file.Mode.runsAsGroup() && !keepsSetGID(creds, file.GID) {
+		} else if file.Mode.runsAsGroup() && !keepsSetGID(creds, folder) {
 			file.Mode &^= unix.S_ISGID
 		}
 	}

@@ -27,7 +27,13 @@ const EndOfFile = math.MaxInt64
 type Lock struct {
 	Type        LockType
 	First, Last int64
-	PID         int32 // what F_GETLK reports
+	Holder      Holder // nil for a lock of an open file
+}
+
+// A Holder is the process that took a lock.
+type Holder interface {
+	// PIDFor returns its number in the PID namespace of c, or 0.
+	PIDFor(c Caller) int32
 }
 
 // A lockOwner is a descriptor table for a POSIX lock, and an open file for an OFD

@@ -57,6 +57,7 @@ type mount struct {
 	frozen MountFlags
 
 	holds bool // it counts among its tree's users
+	lone  bool // it is from NewLoneFile
 }
 
 func (m *mount) top() Location { return Location{m, m.root} }

@@ -40,10 +40,10 @@ func CheckAccess(creds *auth.Credentials, file Access, want Permission) error {
 		return nil
 	}
 	isDir := file.Mode.IsDir()
-	if (want == MayRead || isDir && want&MayWrite == 0) && creds.Can(unix.CAP_DAC_READ_SEARCH) {
+	if (want == MayRead || isDir && want&MayWrite == 0) && creds.CanOver(unix.CAP_DAC_READ_SEARCH, file.UID, file.GID) {
 		return nil
 	}
-	if (isDir || want&MayExecute == 0 || file.Mode&0o111 != 0) && creds.Can(unix.CAP_DAC_OVERRIDE) {
+	if (isDir || want&MayExecute == 0 || file.Mode&0o111 != 0) && creds.CanOver(unix.CAP_DAC_OVERRIDE, file.UID, file.GID) {
 		return nil
 	}
 	return unix.EACCES
@@ -75,12 +75,12 @@ func checkSearch(creds *auth.Credentials, dir Location) error {
 }
 
 func actsAsOwner(creds *auth.Credentials, file Access) bool {
-	return creds.FSUID == file.UID || creds.Can(unix.CAP_FOWNER)
+	return creds.FSUID == file.UID || creds.CanHere(unix.CAP_FOWNER) && creds.UserNamespace.MapsUID(file.UID)
 }
 
-// keepsSetGID reports whether creds may have the set-group-ID bit on a file of gid's.
-func keepsSetGID(creds *auth.Credentials, gid auth.GID) bool {
-	return creds.InGroup(gid) || creds.Can(unix.CAP_FSETID)
+// keepsSetGID reports whether creds may have the set-group-ID bit on a file.
+func keepsSetGID(creds *auth.Credentials, file Access) bool {
+	return creds.InGroup(file.GID) || creds.CanOver(unix.CAP_FSETID, file.UID, file.GID)
 }
 
 // checkAdd decides whether a name may be added to dir.
@@ -139,7 +139,7 @@ func (m Mode) runsAsGroup() bool {
 // or its owner.
 func withoutPrivileges(creds *auth.Credentials, file Access) Mode {
 	mode := file.Mode.Permissions() &^ unix.S_ISUID
-	if mode.runsAsGroup() || !keepsSetGID(creds, file.GID) {
+	if mode.runsAsGroup() || !keepsSetGID(creds, file) {
 		mode &^= unix.S_ISGID
 	}
 	return mode

@@ -9,6 +9,8 @@ import (
 
 // InodeState is what the VFS keeps for each inode. Its zero value is ready.
 type InodeState struct {
+	capable atomic.Bool // it has been given file capabilities
+
 	// writers counts the files open for writing or, below zero, the running
 	// programs that forbid that.
 	writers atomic.Int32

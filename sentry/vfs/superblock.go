@@ -76,6 +76,9 @@ func (v *VFS) use(m *mount) {
 	if t.users++; v.trees[t.fs] == nil {
 		v.trees[t.fs] = t
 	}
+	if fs, ok := t.fs.(Mounter); ok && t.users == 1 {
+		fs.Mounted()
+	}
 }
 
 // drop undoes use.

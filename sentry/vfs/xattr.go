@@ -25,11 +25,11 @@ func (l Location) xattrs(c Caller, name string, want Permission) (Xattrs, error)
 	case !dot:
 		return nil, unix.EOPNOTSUPP
 	case space == "security":
-		needed := auth.Capability(unix.CAP_SYS_ADMIN)
-		if rest == "capability" {
-			needed = unix.CAP_SETFCAP
+		allowed := creds.CanIn(l.mount.tree.owner, unix.CAP_SYS_ADMIN)
+		if name == auth.CapabilityAttribute {
+			allowed = creds.CanOver(unix.CAP_SETFCAP, file.UID, file.GID)
 		}
-		if want == MayWrite && !creds.Can(needed) {
+		if want == MayWrite && !allowed {
 			return nil, refusal
 		}
 	case space == "trusted":
@@ -63,7 +63,11 @@ func (l Location) GetXattr(c Caller, name string) ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	return x.GetXattr(c, name)
+	value, err := x.GetXattr(c, name)
+	if err == nil && name == auth.CapabilityAttribute {
+		return c.Credentials().UserNamespace.ShownCapabilities(value)
+	}
+	return value, err
 }
 
 // SetXattr sets an extended attribute. flags are unix.XATTR_*.
@@ -71,6 +75,14 @@ func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error
 	x, err := l.xattrs(c, name, MayWrite)
 	if err != nil {
 		return err
+	}
+	if name == auth.CapabilityAttribute {
+		if value, err = c.Credentials().UserNamespace.StoredCapabilities(value); err != nil {
+			return err
+		}
+		if l.Type().IsRegular() {
+			defer l.Inode().State().capable.Store(true)
+		}
 	}
 	return x.SetXattr(c, name, value, flags)
 }

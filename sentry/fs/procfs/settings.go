@@ -16,10 +16,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// settings describes /proc/sys. Only the two names can be changed.
+// settings describes /proc/sys. Only what belongs to a namespace can be changed.
 func settings(k *kernel.Kernel) textfs.Node {
 	const (
-		nobody              = 65534
 		randomizeAll        = 2
 		heuristicOvercommit = 0 // the Sentry promises nothing: the host decides
 	)
@@ -37,12 +36,13 @@ func settings(k *kernel.Kernel) textfs.Node {
 				textfs.Constant("ostype", "Linux"),
 				textfs.Constant("osrelease", kernel.Release),
 				textfs.Constant("version", kernel.Version),
+				lastPID(),
 				textfs.Constant("pid_max", kernel.MaxPID),
 				textfs.Constant("threads-max", kernel.MaxTasks),
 				textfs.Constant("cap_last_cap", int(auth.LastCapability)),
 				textfs.Constant("ngroups_max", auth.MaxGroups),
-				textfs.Constant("overflowuid", nobody),
-				textfs.Constant("overflowgid", nobody),
+				textfs.Constant("overflowuid", int(auth.OverflowUID)),
+				textfs.Constant("overflowgid", int(auth.OverflowGID)),
 				textfs.Constant("randomize_va_space", randomizeAll),
 				textfs.DirOf("random",
 					textfs.Report("boot_id", func(out *textfs.Text) { out.Printf("%s\n", bootID()) }),
@@ -50,6 +50,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 				),
 			),
 			textfs.DirOf("net", textfs.DirOf("core", textfs.Constant("somaxconn", 4096))),
+			textfs.DirOf("user", namespaceLimits(k)...),
 			textfs.DirOf("vm",
 				textfs.Constant("max_map_count", mm.MaxMappings),
 				textfs.Constant("mmap_min_addr", uint64(k.Platform().Layout().Min)),

@@ -35,10 +35,16 @@ func (s subject) user() (auth.UID, auth.GID) {
 
 // owner keeps the files of a process that may hold secrets from its own user.
 func (s subject) owner() (auth.UID, auth.GID) {
-	if !s.process.Dumpable() {
+	if s.process.Dumpable() {
+		return s.user()
+	}
+	ns := s.process.MemoryOwner()
+	uid, hasUser := ns.KernelUID(0)
+	gid, hasGroup := ns.KernelGID(0)
+	if !hasUser || !hasGroup {
 		return 0, 0
 	}
-	return s.user()
+	return uid, gid
 }
 
 // mayInspect is the check that ptrace would make.
@@ -152,10 +158,12 @@ func (s subject) entries() []textfs.Node {
 		s.secretFile("maps", 0o444, showMaps),
 		s.secretFile("personality", 0o400, showPersonality),
 
-		// A sandbox has no cgroups and one user namespace.
+		// A sandbox has no cgroups.
 		textfs.Constant("cgroup", "0::/"),
-		textfs.Constant("uid_map", identityMap),
-		textfs.Constant("gid_map", identityMap),
+
+		s.namespaceLinks(),
+		textfs.Constant("uid_map", "         0          0 4294967295"),
+		textfs.Constant("gid_map", "         0          0 4294967295"),
 	}
 	if !s.whole {
 		entries = append(entries, s.file("children", showChildren))
@@ -171,8 +179,6 @@ func (s subject) entries() []textfs.Node {
 	}
 	return entries
 }
-
-const identityMap = "         0          0 4294967295"
 
 func inContext(place func(*vfs.Context) vfs.Location) func(*kernel.Task) vfs.Location {
 	return func(t *kernel.Task) vfs.Location {

@@ -42,6 +42,8 @@ func errnoOf(err tcpip.Error) unix.Errno {
 	case *tcpip.ErrHostUnreachable, *tcpip.ErrNetworkUnreachable:
 		// With no router, all that can be missing is a route.
 		return unix.ENETUNREACH
+	case *tcpip.ErrDuplicateAddress:
+		return unix.EEXIST
 	case *tcpip.ErrMessageTooLong:
 		return unix.EMSGSIZE
 	case *tcpip.ErrNoBufferSpace:

@@ -1,6 +1,7 @@
 package netstack
 
 import (
+	"cmp"
 	"sync"
 	"sync/atomic"
 
@@ -14,7 +15,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// inetSocket is what TCP and UDP sockets share.
+// inetSocket is what all Internet sockets share.
 type inetSocket struct {
 	socket.Base
 	network *Network
@@ -28,6 +29,7 @@ type inetSocket struct {
 	current atomic.Pointer[tcpip.Endpoint]
 	// options has the integer options that the guest set, other than SOL_SOCKET's.
 	options map[socket.Option]int32
+	device  int32 // SO_BINDTOIFINDEX
 	// sendBufferSet and receiveBufferSet end the library's own tuning of each.
 	sendBufferSet, receiveBufferSet bool
 	// withdrawPort is set while the broker has published the socket's port.
@@ -38,6 +40,10 @@ func (s *inetSocket) endpoint() tcpip.Endpoint { return *s.current.Load() }
 
 func (s *inetSocket) family() socket.Family { return s.Kind().Family }
 
+func (s *inetSocket) isRaw() bool { return s.Kind().Type == unix.SOCK_RAW }
+
+func (s *inetSocket) isUDP() bool { return !s.isRaw() && s.Kind().Protocol == unix.IPPROTO_UDP }
+
 func (s *inetSocket) isShut(d socket.Directions) bool {
 	return socket.Directions(s.shut.Load())&d == d
 }
@@ -47,7 +53,12 @@ func (s *inetSocket) newEndpoint(queue *waiter.Queue) (tcpip.Endpoint, error) {
 	if s.family() == unix.AF_INET6 {
 		network = header.IPv6ProtocolNumber
 	}
-	ep, err := s.stack.NewEndpoint(tcpip.TransportProtocolNumber(s.Kind().Protocol), network, queue)
+	transport := tcpip.TransportProtocolNumber(s.Kind().Protocol)
+	if s.isRaw() {
+		ep, err := s.stack.NewRawEndpoint(transport, network, queue, transport != unix.IPPROTO_RAW)
+		return ep, translate(err)
+	}
+	ep, err := s.stack.NewEndpoint(transport, network, queue)
 	return ep, translate(err)
 }
 
@@ -72,7 +83,8 @@ func (s *inetSocket) parseLocal(c vfs.Caller, local socket.Address) (tcpip.FullA
 		return full, err
 	case s.excludes(full.Addr):
 		return full, unix.EINVAL
-	case full.Port != 0 && full.Port < firstUnprivilegedPort && !s.Core().Allows(c, unix.CAP_NET_BIND_SERVICE):
+	case s.Kind().Type != unix.SOCK_STREAM && !s.isUDP(): // It has no ports.
+	case full.Port != 0 && int32(full.Port) < s.network.tunables.firstUnprivilegedPort.Load() && !s.Core().Allows(c, unix.CAP_NET_BIND_SERVICE):
 		return full, unix.EACCES
 	}
 	return full, nil
@@ -84,12 +96,28 @@ func (s *inetSocket) excludes(a tcpip.Address) bool {
 }
 
 func (s *inetSocket) local() tcpip.FullAddress {
-	full, _ := s.endpoint().GetLocalAddress() // TCP and UDP endpoints always answer
+	full, _ := s.endpoint().GetLocalAddress() // Every endpoint answers.
 	return full
 }
 
-// Status implements socket.Reporter.
-func (s *inetSocket) Status() socket.Status { return s.BaseStatus() }
+// resolveWildcard replaces the wildcard, which as a destination means this host.
+func (s *inetSocket) resolveWildcard(to tcpip.FullAddress) tcpip.FullAddress {
+	switch {
+	case to.Addr.Len() != 0:
+	case s.family() == unix.AF_INET6:
+		to.Addr = header.IPv6Loopback
+	default:
+		to.Addr = cmp.Or(s.local().Addr, fromNetIP(loopbackIPv4()))
+	}
+	return to
+}
+
+// inetStatus is the part of Status that does not depend on the protocol.
+func (s *inetSocket) inetStatus() socket.Status {
+	status, ops := s.BaseStatus(), s.endpoint().SocketOptions()
+	status.Shut, status.Device, status.V6Only = socket.Directions(s.shut.Load()), int(ops.GetBindToDevice()), ops.GetV6Only()
+	return status
+}
 
 // LocalAddress implements socket.Socket.
 func (s *inetSocket) LocalAddress() socket.Address { return formatAddress(s.family(), s.local()) }

@@ -1,17 +1,12 @@
 package netstack
 
-import (
-	"net/netip"
-
-	"golang.org/x/sys/unix"
-)
+import "net/netip"
 
 // The one interface.
 const (
 	loopbackIndex       = 1
 	loopbackName        = "lo"
 	loopbackMTU         = 65536
-	loopbackFlags       = unix.IFF_UP | unix.IFF_LOOPBACK | unix.IFF_RUNNING
 	loopbackQueueLength = 1000
 )
 

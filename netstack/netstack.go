@@ -1,5 +1,5 @@
-// Package netstack is a sandbox's network: TCP and UDP over IPv4 and IPv6, and
-// as much netlink as lists the interfaces. It is not an API.
+// Package netstack is a sandbox's network: TCP, UDP, ping and raw sockets over IPv4
+// and IPv6, packet sockets, and netlink. It is not an API.
 //
 // The protocols are those of gVisor's tcpip library. This package gives its
 // endpoints Linux's addresses, options, errors and readiness. A network has
@@ -34,6 +34,13 @@ type Network struct {
 	ports  netlinkPorts
 	budget *budget
 
+	startsDown    bool // loopback does
+	tunables      tunables
+	configuration configuration
+	conversations conversations
+	errors        errorWatchers
+	taps          taps
+
 	uplink  Uplink       // set before the stack starts
 	started atomic.Bool  // the stack has
 	relay   *relay.Relay // set as it does, if there is a broker
@@ -42,6 +49,7 @@ type Network struct {
 // New returns a network, which costs nothing until its first Internet socket.
 func New() *Network {
 	n := &Network{core: socket.NewCore(), budget: newBudget()}
+	n.tunables.setDefaults()
 	n.stack = sync.OnceValues(n.newStack)
 	return n
 }

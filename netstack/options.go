@@ -23,7 +23,7 @@ type intOption struct {
 	resettable bool
 
 	// apply tells an endpoint. It is nil if this package reads the option
-	// itself, or if the option changes nothing on loopback.
+	// itself, or if the option is only recorded.
 	apply func(ep tcpip.Endpoint, v int32) tcpip.Error
 }
 
@@ -50,19 +50,21 @@ func byteOption(initial, least int32, name tcpip.SockOptInt) intOption {
 	return o
 }
 
-func ipOption(name int32) (intOption, bool) {
+func (s *inetSocket) ipOption(name int32) (intOption, bool) {
 	switch name {
 	case unix.IP_TOS:
 		return rangeOption(0, 0, math.MaxUint8, tcpip.IPv4TOSOption), true
 	case unix.IP_TTL:
-		return byteOption(defaultHopLimit, 1, tcpip.IPv4TTLOption), true
+		return byteOption(s.network.tunables.timeToLive.Load(), 1, tcpip.IPv4TTLOption), true
 	case unix.IP_MULTICAST_TTL:
 		return byteOption(1, 0, tcpip.MulticastTTLOption), true
 	case unix.IP_MULTICAST_LOOP:
 		return switchOption(1, (*tcpip.SocketOptions).SetMulticastLoop), true
-	case unix.IP_RECVERR:
-		return switchOption(0, (*tcpip.SocketOptions).SetIPv4RecvError), true
-	case unix.IP_PKTINFO, unix.IP_RECVTOS, unix.IP_RECVTTL, unix.IP_RECVORIGDSTADDR:
+	case unix.IP_MULTICAST_ALL:
+		return switchOption(1, nil), true
+	case unix.IP_HDRINCL:
+		return switchOption(int32(oneIf(s.Kind().Protocol == unix.IPPROTO_RAW)), (*tcpip.SocketOptions).SetHeaderIncluded), s.isRaw() && s.family() == unix.AF_INET
+	case unix.IP_RECVERR, unix.IP_RECVOPTS, unix.IP_RETOPTS, unix.IP_PKTINFO, unix.IP_RECVTOS, unix.IP_RECVTTL, unix.IP_RECVORIGDSTADDR:
 		return switchOption(0, nil), true
 	case unix.IP_MTU_DISCOVER:
 		return intOption{initial: unix.IP_PMTUDISC_WANT, most: unix.IP_PMTUDISC_OMIT}, true
@@ -84,9 +86,10 @@ func ipv6Option(name int32) (intOption, bool) {
 		return rangeOption(0, 0, math.MaxInt32, tcpip.IPv6MulticastInterfaceOption), true
 	case unix.IPV6_MULTICAST_LOOP:
 		return switchOption(1, (*tcpip.SocketOptions).SetMulticastLoop), true
-	case unix.IPV6_RECVERR:
-		return switchOption(0, (*tcpip.SocketOptions).SetIPv6RecvError), true
-	case unix.IPV6_RECVPKTINFO, unix.IPV6_RECVTCLASS, unix.IPV6_RECVHOPLIMIT, unix.IPV6_RECVORIGDSTADDR:
+	case unix.IPV6_MULTICAST_ALL:
+		return switchOption(1, nil), true
+	case unix.IPV6_RECVERR, unix.IPV6_DONTFRAG, unix.IPV6_2292PKTINFO, unix.IPV6_2292HOPLIMIT,
+		unix.IPV6_RECVPKTINFO, unix.IPV6_RECVTCLASS, unix.IPV6_RECVHOPLIMIT, unix.IPV6_RECVORIGDSTADDR:
 		return switchOption(0, nil), true
 	case unix.IPV6_MTU_DISCOVER:
 		return intOption{initial: unix.IPV6_PMTUDISC_WANT, most: unix.IPV6_PMTUDISC_OMIT}, true
@@ -96,7 +99,7 @@ func ipv6Option(name int32) (intOption, bool) {
 
 // hasLevel reports whether the socket has options of a level.
 func (s *inetSocket) hasLevel(level int32) bool {
-	return level == unix.SOL_IP || level == int32(s.Kind().Protocol) || level == unix.SOL_IPV6 && s.family() == unix.AF_INET6
+	return level == unix.SOL_IP || level == int32(s.Kind().Protocol) && !s.isRaw() || level == unix.SOL_IPV6 && s.family() == unix.AF_INET6
 }
 
 func (s *inetSocket) describe(o socket.Option) (intOption, bool) {
@@ -104,11 +107,13 @@ func (s *inetSocket) describe(o socket.Option) (intOption, bool) {
 	case !s.hasLevel(o.Level):
 		return intOption{}, false
 	case o.Level == unix.SOL_IP:
-		return ipOption(o.Name)
+		return s.ipOption(o.Name)
 	case o.Level == unix.SOL_IPV6:
 		return ipv6Option(o.Name)
 	case o.Level == unix.SOL_TCP:
-		return tcpOption(o.Name)
+		return tcpOption(&s.network.tunables, o.Name)
+	case o == socket.Option{Level: unix.SOL_UDP, Name: unix.UDP_CORK}:
+		return switchOption(0, nil), true
 	}
 	return intOption{}, false
 }
@@ -127,22 +132,19 @@ func (s *inetSocket) value(level, name int32) int32 {
 func (s *inetSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	switch {
 	case o == socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_BINDTODEVICE}:
-		if s.endpoint().SocketOptions().GetBindToDevice() == 0 {
+		index := s.endpoint().SocketOptions().GetBindToDevice()
+		if index == 0 {
 			return nil, nil
 		}
-		return []byte(loopbackName + "\x00"), nil
+		return []byte(s.stack.FindNICNameFromID(tcpip.NICID(index)) + "\x00"), nil
+	case o == socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_BINDTOIFINDEX}:
+		return socket.Int(s.endpoint().SocketOptions().GetBindToDevice()), nil
 	case o.Level == unix.SOL_SOCKET:
 		return s.Base.Option(c, o)
 	case !s.hasLevel(o.Level) && s.family() == unix.AF_INET:
 		return nil, unix.EOPNOTSUPP
 	case o == socket.Option{Level: unix.SOL_IP, Name: unix.IP_OPTIONS}:
 		return nil, nil // none can be set
-	case o == socket.Option{Level: unix.SOL_IP, Name: unix.IP_MTU}:
-		_, err := s.PeerAddress()
-		return socket.Int(min(loopbackMTU, math.MaxUint16)), err
-	case o == socket.Option{Level: unix.SOL_IPV6, Name: unix.IPV6_MTU}:
-		_, err := s.PeerAddress()
-		return socket.Int(loopbackMTU), err
 	}
 	if _, ok := s.describe(o); !ok {
 		return nil, unix.ENOPROTOOPT
@@ -156,8 +158,16 @@ func (s *inetSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 func (s *inetSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if o.Level == unix.SOL_SOCKET {
+	return s.setOption(c, o, value)
+}
+
+// setOption is SetOption for a caller that holds mu.
+func (s *inetSocket) setOption(c vfs.Caller, o socket.Option, value []byte) error {
+	switch {
+	case o.Level == unix.SOL_SOCKET:
 		return s.setSocketOption(c, o, value)
+	case o == socket.Option{Level: unix.SOL_IP, Name: unix.IP_OPTIONS} && len(value) == 0:
+		return nil
 	}
 	description, ok := s.describe(o)
 	if !ok {
@@ -172,7 +182,7 @@ func (s *inetSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) erro
 		v = int32(value[0])
 	}
 	switch {
-	case o == socket.Option{Level: unix.SOL_IPV6, Name: unix.IPV6_V6ONLY} && s.local().Port != 0:
+	case o == socket.Option{Level: unix.SOL_IPV6, Name: unix.IPV6_V6ONLY} && (s.local().Port != 0 || s.Kind().Protocol == unix.IPPROTO_ICMPV6):
 		return unix.EINVAL
 	case description.boolean && v != 0:
 		v = 1
@@ -195,15 +205,46 @@ func (s *inetSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) erro
 	return nil
 }
 
+// mtuOption is IP_MTU and IPV6_MTU. peer is nil if there is none.
+func (s *inetSocket) mtuOption(peer *tcpip.FullAddress) ([]byte, error) {
+	if peer == nil {
+		return nil, unix.ENOTCONN
+	}
+	mtu, err := s.pathMTU(*peer)
+	return socket.Int(mtu), err
+}
+
+// bindToDevice takes an interface's name or its index. Only the first choice is free to all.
+func (s *inetSocket) bindToDevice(c vfs.Caller, byName bool, value []byte) (err error) {
+	var index int32
+	if !byName {
+		index, err = socket.Decode[int32](value)
+	} else if name := unix.ByteSliceToString(value[:min(len(value), unix.IFNAMSIZ-1)]); name != "" {
+		var i socket.Interface
+		i, err = s.network.interfaceNamed(name)
+		index = int32(i.Index)
+	}
+	switch {
+	case err != nil:
+		return err
+	case s.device != 0 && !s.Core().Allows(c, unix.CAP_NET_RAW):
+		return unix.EPERM
+	case index < 0:
+		return unix.EINVAL
+	}
+	if err := s.endpoint().SocketOptions().SetBindToDevice(index); err != nil {
+		return translate(err)
+	}
+	s.device = index
+	return nil
+}
+
 func (s *inetSocket) setSocketOption(c vfs.Caller, o socket.Option, value []byte) error {
-	if o.Name == unix.SO_BINDTODEVICE {
-		switch unix.ByteSliceToString(value) {
-		case "":
-			return translate(s.endpoint().SocketOptions().SetBindToDevice(0))
-		case loopbackName:
-			return translate(s.endpoint().SocketOptions().SetBindToDevice(loopbackIndex))
-		}
-		return unix.ENODEV
+	switch {
+	case o.Name == unix.SO_BINDTODEVICE || o.Name == unix.SO_BINDTOIFINDEX:
+		return s.bindToDevice(c, o.Name == unix.SO_BINDTODEVICE, value)
+	case o.Name == unix.SO_ATTACH_FILTER && s.Kind().Type == unix.SOCK_STREAM:
+		return unix.EOPNOTSUPP // The library keeps its segments to itself.
 	}
 	if err := s.Base.SetOption(c, o, value); err != nil {
 		return err
@@ -228,6 +269,12 @@ func (s *inetSocket) applySettings(ep tcpip.Endpoint) {
 	if s.Kind().Type != unix.SOCK_STREAM {
 		return // a mailbox has the buffer
 	}
+	if settings.On(unix.SO_KEEPALIVE) { // Its timing may come from the network's settings.
+		for _, name := range []int32{unix.TCP_KEEPIDLE, unix.TCP_KEEPINTVL, unix.TCP_KEEPCNT} {
+			description, _ := tcpOption(&s.network.tunables, name)
+			_ = description.apply(ep, s.value(unix.SOL_TCP, name)) // The library takes any value.
+		}
+	}
 	if s.sendBufferSet {
 		ops.SetSendBufferSize(int64(settings.SendBuffer), true)
 	}
@@ -240,6 +287,9 @@ func (s *inetSocket) applySettings(ep tcpip.Endpoint) {
 // mu, or has the only reference.
 func (s *inetSocket) adopt(ep tcpip.Endpoint) {
 	s.applySettings(ep)
+	if s.device != 0 {
+		_ = ep.SocketOptions().SetBindToDevice(s.device) // Interfaces never go.
+	}
 	for o, v := range s.options {
 		if description, _ := s.describe(o); description.apply != nil {
 			_ = description.apply(ep, v) // as on Linux, an option that no longer applies is dropped

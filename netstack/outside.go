@@ -58,7 +58,7 @@ func (s *inetSocket) publish(local tcpip.FullAddress) (err error) {
 		return nil
 	}
 	protocol := broker.TCP
-	if s.Kind().Protocol == unix.IPPROTO_UDP {
+	if s.isUDP() {
 		protocol = broker.UDP
 	}
 	address := toNetIP(local.Addr).Unmap()
@@ -81,7 +81,7 @@ func (s *inetSocket) unpublish(port uint16) {
 		s.withdrawPort()
 		s.withdrawPort = nil
 	}
-	if s.network.relay != nil && port != 0 && s.Kind().Protocol == unix.IPPROTO_UDP {
+	if s.network.relay != nil && port != 0 && s.isUDP() {
 		s.network.relay.Closed(port)
 	}
 }
@@ -90,7 +90,7 @@ func (s *inetSocket) unpublish(port uint16) {
 func (s *inetSocket) bindPublished(local tcpip.FullAddress) error {
 	s.mu.Lock()
 	defer s.mu.Unlock()
-	if s.Kind().Protocol != unix.IPPROTO_UDP || s.local().Port != 0 {
+	if !s.isUDP() || s.local().Port != 0 {
 		return translate(s.endpoint().Bind(local))
 	}
 	// The library cannot unbind, so the host is asked first.

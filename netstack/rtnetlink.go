@@ -2,141 +2,102 @@ package netstack
 
 import (
 	"net/netip"
-	"slices"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
-// A routeRequest is one message of NETLINK_ROUTE.
-type routeRequest struct {
-	header unix.NlMsghdr
-	body   []byte
-	port   uint32 // the sender's
-}
-
-// answer returns the datagrams of the reply. Links, addresses and routes can be
-// listed, and nothing can be changed.
-func (r routeRequest) answer() [][]byte {
-	var replies [][]byte
+// answerRouting is the kernel's side of NETLINK_ROUTE.
+func (r *netlinkRequest) answerRouting() error {
 	kind := r.header.Type
+	// Each subject has NEW, DEL, GET and SET.
+	reads := (kind-unix.RTM_BASE)%4 == unix.RTM_GETLINK-unix.RTM_BASE
 	switch {
-	case r.header.Flags&unix.NLM_F_REQUEST == 0 || kind < unix.NLMSG_MIN_TYPE || len(r.body) == 0:
-	case (kind-unix.RTM_BASE)%4 != unix.RTM_GETLINK-unix.RTM_BASE: // each subject has NEW, DEL, GET and SET
-		return r.acknowledge(unix.EPERM)
-	case r.header.Flags&unix.NLM_F_DUMP != 0:
-		return r.dump()
-	case kind != unix.RTM_GETLINK:
-		return r.acknowledge(unix.EOPNOTSUPP)
-	case !r.namesLoopback():
-		return r.acknowledge(unix.ENODEV)
-	default:
-		replies = append(replies, r.message(unix.RTM_NEWLINK, 0, describeLink()))
+	case len(r.body) == 0:
+		return nil
+	case !reads && (!r.trusted || !r.network.core.Allows(r.caller, unix.CAP_NET_ADMIN)):
+		return unix.EPERM
+	case reads && r.has(unix.NLM_F_DUMP):
+		r.dumped = true
+		return r.dumpRouting()
 	}
-	if r.header.Flags&unix.NLM_F_ACK != 0 {
-		replies = append(replies, r.acknowledge(0)...)
+	switch kind {
+	case unix.RTM_GETLINK:
+		return r.getLink()
+	case unix.RTM_NEWLINK, unix.RTM_SETLINK:
+		return r.setLink()
+	case unix.RTM_NEWADDR, unix.RTM_DELADDR:
+		return r.changeAddress()
+	case unix.RTM_GETROUTE:
+		return r.getRoute()
+	case unix.RTM_NEWROUTE, unix.RTM_DELROUTE:
+		return r.changeRoute()
+	case unix.RTM_NEWNEIGH, unix.RTM_DELNEIGH:
+		return r.changeNeighbour()
 	}
-	return replies
+	return unix.EOPNOTSUPP
 }
 
-func (r routeRequest) dump() [][]byte {
-	var list []byte
+func (r *netlinkRequest) dumpRouting() error {
 	switch r.header.Type {
 	case unix.RTM_GETLINK:
-		list = r.message(unix.RTM_NEWLINK, unix.NLM_F_MULTI, describeLink())
+		for _, i := range r.network.Interfaces() {
+			r.reply(unix.RTM_NEWLINK, describeLink(i))
+		}
 	case unix.RTM_GETADDR:
-		for _, prefix := range loopbackPrefixes() {
-			if family := r.body[0]; family == unix.AF_UNSPEC || family == familyOf(prefix) {
-				list = append(list, r.message(unix.RTM_NEWADDR, unix.NLM_F_MULTI, describeAddress(prefix))...)
-			}
-		}
-	case unix.RTM_GETROUTE, unix.RTM_GETNEIGH:
-		// Loopback has no neighbours, and no routes in the main table.
+		return r.dumpAddresses()
+	case unix.RTM_GETROUTE:
+		r.dumpRoutes()
+	case unix.RTM_GETNEIGH:
+		r.dumpNeighbours()
+	case unix.RTM_GETRULE:
+		r.dumpRules()
+	case unix.RTM_GETQDISC, unix.RTM_GETTCLASS, unix.RTM_GETTFILTER, unix.RTM_GETNEXTHOP:
+		// There are none.
 	default:
-		return r.acknowledge(unix.EOPNOTSUPP)
+		return unix.EOPNOTSUPP
 	}
-	done := r.message(unix.NLMSG_DONE, unix.NLM_F_MULTI, socket.Int(0))
-	if list == nil {
-		return [][]byte{done}
-	}
-	return [][]byte{list, done}
+	return nil
 }
 
-// namesLoopback reports whether RTM_GETLINK asks for loopback, by index or by name.
-func (r routeRequest) namesLoopback() bool {
-	info, err := socket.Decode[unix.IfInfomsg](r.body)
-	if err != nil || info.Index != 0 {
-		return err == nil && info.Index == loopbackIndex
-	}
-	for rest := r.body[unix.SizeofIfInfomsg:]; ; {
-		a, err := socket.Decode[unix.RtAttr](rest)
-		if err != nil || a.Len < unix.SizeofRtAttr || int(a.Len) > len(rest) {
-			return false
-		}
-		if a.Type == unix.IFLA_IFNAME {
-			return unix.ByteSliceToString(rest[unix.SizeofRtAttr:a.Len]) == loopbackName
-		}
-		rest = rest[min(netlinkAlign(int(a.Len)), len(rest)):]
-	}
+// wants reports whether a dump asks for the family of an address. One that names
+// a family without addresses gets them all.
+func (r *netlinkRequest) wants(a netip.Addr) bool {
+	family := r.body[0]
+	return family == familyOf(a) || family != unix.AF_INET && family != unix.AF_INET6
 }
 
-// acknowledge reports an outcome. A failure quotes the whole request.
-func (r routeRequest) acknowledge(errno unix.Errno) [][]byte {
-	body := socket.Encode(unix.NlMsgerr{Error: -int32(errno), Msg: r.header})
-	if errno == 0 {
-		return [][]byte{r.message(unix.NLMSG_ERROR, unix.NLM_F_CAPPED, body)}
-	}
-	return [][]byte{r.message(unix.NLMSG_ERROR, 0, append(body, r.body...))}
-}
-
-func (r routeRequest) message(kind, flags uint16, body []byte) []byte {
-	header := unix.NlMsghdr{Len: uint32(unix.SizeofNlMsghdr + len(body)), Type: kind, Flags: flags, Seq: r.header.Seq, Pid: r.port}
-	return padded(socket.Encode(header), body)
-}
-
-func attribute(kind uint16, value []byte) []byte {
-	return padded(socket.Encode(unix.RtAttr{Len: uint16(unix.SizeofRtAttr + len(value)), Type: kind}), value)
-}
-
-func padded(header, body []byte) []byte {
-	return slices.Concat(header, body, make([]byte, netlinkAlign(len(body))-len(body)))
-}
-
-func netlinkAlign(n int) int { return (n + unix.NLMSG_ALIGNTO - 1) &^ (unix.NLMSG_ALIGNTO - 1) }
-
-func familyOf(prefix netip.Prefix) uint8 {
-	if prefix.Addr().Is4() {
+func familyOf(a netip.Addr) uint8 {
+	if a.Is4() {
 		return unix.AF_INET
 	}
 	return unix.AF_INET6
 }
 
-func describeLink() []byte {
-	const operationalStateUnknown = 0
-	var hardwareAddress [6]byte
-	return slices.Concat(
-		socket.Encode(unix.IfInfomsg{Type: unix.ARPHRD_LOOPBACK, Index: loopbackIndex, Flags: loopbackFlags | unix.IFF_LOWER_UP}),
-		attribute(unix.IFLA_IFNAME, []byte(loopbackName+"\x00")),
-		attribute(unix.IFLA_TXQLEN, socket.Int(loopbackQueueLength)),
-		attribute(unix.IFLA_OPERSTATE, []byte{operationalStateUnknown}),
-		attribute(unix.IFLA_MTU, socket.Int(loopbackMTU)),
-		attribute(unix.IFLA_ADDRESS, hardwareAddress[:]),
-		attribute(unix.IFLA_BROADCAST, hardwareAddress[:]),
-	)
+// wildcardOf returns the zero value for a family that is not the Internet's.
+func wildcardOf(family uint8) netip.Addr {
+	switch family {
+	case unix.AF_INET:
+		return netip.IPv4Unspecified()
+	case unix.AF_INET6:
+		return netip.IPv6Unspecified()
+	}
+	return netip.Addr{}
 }
 
-func describeAddress(prefix netip.Prefix) []byte {
-	ip := prefix.Addr().AsSlice()
-	body := slices.Concat(
-		socket.Encode(unix.IfAddrmsg{
-			Family: familyOf(prefix), Prefixlen: uint8(prefix.Bits()),
-			Flags: unix.IFA_F_PERMANENT, Scope: unix.RT_SCOPE_HOST, Index: loopbackIndex,
-		}),
-		attribute(unix.IFA_ADDRESS, ip),
-	)
-	if prefix.Addr().Is4() {
-		body = slices.Concat(body, attribute(unix.IFA_LOCAL, ip), attribute(unix.IFA_LABEL, []byte(loopbackName+"\x00")))
+// address returns an attribute that is an address, or the zero value if it is absent.
+func (a attributes) address(kind uint16, family uint8) (netip.Addr, error) {
+	value, present := a[kind]
+	ip, valid := netip.AddrFromSlice(value)
+	if present && (!valid || familyOf(ip) != family) {
+		return netip.Addr{}, unix.EINVAL
 	}
-	return body
+	return ip, nil
+}
+
+// groupFor returns the multicast group for an address's family.
+func groupFor(a netip.Addr, ipv4, ipv6 uint32) uint32 {
+	if a.Is4() {
+		return ipv4
+	}
+	return ipv6
 }

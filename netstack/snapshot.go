@@ -63,17 +63,7 @@ func (n *Network) Routes() []socket.Route {
 	}
 	var all []socket.Route
 	for _, r := range s.GetRouteTable() {
-		route := socket.Route{
-			Destination: netip.PrefixFrom(toNetIP(r.Destination.ID()), r.Destination.Prefix()),
-			Gateway:     toNetIP(r.Gateway), Source: toNetIP(r.SourceHint), Interface: int(r.NIC), MTU: int(r.MTU),
-		}
-		// The library keeps only the order that the metrics gave.
-		for _, given := range n.uplink.Routes {
-			if given.Destination == route.Destination && given.Interface == route.Interface && given.Gateway == route.Gateway {
-				route.Metric = given.Metric
-			}
-		}
-		all = append(all, route)
+		all = append(all, n.describeTableRoute(r))
 	}
 	return all
 }

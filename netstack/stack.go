@@ -35,7 +35,7 @@ func (n *Network) newStack() (*stack.Stack, error) {
 		recovery := tcpip.TCPRecovery(0)
 		_ = s.SetTransportProtocolOption(tcp.ProtocolNumber, &recovery) // Any value is valid.
 	}
-	for _, err := range []tcpip.Error{s.SetPortRange(firstEphemeralPort, lastEphemeralPort), addLoopback(s)} {
+	for _, err := range []tcpip.Error{s.SetPortRange(firstEphemeralPort, lastEphemeralPort), n.addLoopback(s)} {
 		if err != nil {
 			return nil, fmt.Errorf("starting the network stack: %s", err)
 		}
@@ -47,8 +47,8 @@ func (n *Network) newStack() (*stack.Stack, error) {
 	return s, nil
 }
 
-func addLoopback(s *stack.Stack) tcpip.Error {
-	if err := s.CreateNICWithOptions(loopbackIndex, loopback.New(), stack.NICOptions{Name: loopbackName}); err != nil {
+func (n *Network) addLoopback(s *stack.Stack) tcpip.Error {
+	if err := s.CreateNICWithOptions(loopbackIndex, n.tapped(loopbackIndex, loopback.New()), stack.NICOptions{Name: loopbackName, Disabled: n.startsDown}); err != nil || n.startsDown {
 		return err
 	}
 	for _, prefix := range loopbackPrefixes() {

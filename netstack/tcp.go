@@ -28,13 +28,17 @@ type tcpSocket struct {
 	budget  *budget
 	account atomic.Pointer[account] // while it has a connection
 
+	end               atomic.Pointer[localEnd] // while it has a peer in the same network
+	written, consumed atomic.Int64             // bytes
+
 	waitingWrites   atomic.Int64
 	usualSendBuffer atomic.Int64 // while throttled
 
 	// Guarded by mu.
 	bound      *tcpip.FullAddress // what bind was given
 	connecting bool               // connect has yet to report its outcome
-	listensOn  uint16             // the port, or 0
+	backlog    int
+	listensOn  uint16 // the port, or 0
 }
 
 func newTCPSocket(n *Network, st *stack.Stack, kind socket.Kind) (socket.Socket, error) {
@@ -61,11 +65,13 @@ func (s *tcpSocket) NotifyEvent(events waiter.EventMask) {
 		events |= waiter.EventRdHUp
 	}
 	s.Notify(events)
+	if end := s.end.Load(); end != nil && events&waiter.EventIn != 0 {
+		end.notifications.Add(1)
+	}
 }
 
 // deliver lets the library process the segments that were just sent. It does
 // that on goroutines of its own, which otherwise wait for another core to wake.
-// Unlike on Linux, the peer may still see them only after the call has returned.
 func deliver() { runtime.Gosched() }
 
 func (s *tcpSocket) state() tcp.EndpointState { return tcp.EndpointState(s.endpoint().State()) }
@@ -115,6 +121,7 @@ func (s *tcpSocket) restart() error {
 	s.adopt(ep)
 	old.Abort()
 	old.Close()
+	s.part()
 	s.leaveBudget()
 	s.unpublish(0)
 	if s.bound != nil && ep.Bind(*s.bound) != nil {
@@ -139,6 +146,9 @@ func (s *tcpSocket) Ready(waiter.EventMask) waiter.EventMask {
 	const ended = waiter.ReadableEvents | waiter.EventRdHUp
 	ep := s.endpoint()
 	ready := ep.Readiness(waiter.ReadableEvents | waiter.WritableEvents)
+	if u, _ := s.mark(); u != nil && !u.taken.Load() {
+		ready |= waiter.EventPri
+	}
 	switch state := s.state(); {
 	case isUnused(state):
 		return waiter.WritableEvents | waiter.EventHUp
@@ -157,7 +167,11 @@ func (s *tcpSocket) Ready(waiter.EventMask) waiter.EventMask {
 		}
 		return ready | ended
 	}
-	if least := s.Settings().LowWater; least > 1 {
+	least := s.Settings().LowWater
+	if u, distance := s.mark(); u != nil && distance == 0 && !s.Settings().On(unix.SO_OOBINLINE) {
+		least++
+	}
+	if least > 1 {
 		// The mark is capped at what the window is sure to let in.
 		least = min(least, int(ep.SocketOptions().GetReceiveBufferSize()/4))
 		if queued, _ := ep.GetSockOptInt(tcpip.ReceiveQueueSizeOption); queued < least {
@@ -203,9 +217,11 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 	if s.excludes(full.Addr) || toNetIP(full.Addr).Unmap().IsMulticast() {
 		return unix.ENETUNREACH
 	}
+	full = s.resolveWildcard(full)
 	switch err := translate(s.endpoint().Connect(full)); err {
 	case unix.EINPROGRESS:
 		s.connecting = true
+		s.meet(full, false)
 		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}, s.staysInside(full.Addr)))
 		deliver()
 		return err
@@ -246,6 +262,9 @@ func (s *tcpSocket) Listen(_ vfs.Caller, backlog int) error {
 	defer s.mu.Unlock()
 	// Linux queues one more than the backlog.
 	err := s.endpoint().Listen(backlog + 1)
+	if err == nil {
+		s.backlog = backlog
+	}
 	if err == nil && s.listensOn == 0 {
 		if err := s.publish(s.local()); err != nil {
 			return cmp.Or(s.restart(), err)
@@ -266,19 +285,20 @@ func (s *tcpSocket) Accept() (socket.Socket, socket.Address, error) {
 		return nil, nil, translate(err)
 	}
 	child := &tcpSocket{budget: s.budget, inetSocket: inetSocket{
-		network: s.network, stack: s.stack, options: maps.Clone(s.options),
+		network: s.network, stack: s.stack, options: maps.Clone(s.options), device: s.device,
 		sendBufferSet: s.sendBufferSet, receiveBufferSet: s.receiveBufferSet,
 	}}
 	child.Init(s.Core(), s.Kind(), s.Settings())
 	child.account.Store(s.budget.accepted(portPair{client: peer.Port, server: s.listensOn}))
 	child.adopt(ep)
 	child.watch(queue)
+	child.meet(peer, true)
 	return child, formatAddress(s.family(), peer), nil
 }
 
 // Shutdown implements socket.Socket.
 func (s *tcpSocket) Shutdown(directions socket.Directions) error {
-	defer deliver()
+	defer s.awaitSegments(s.expectDelivery(), s.segmentsSent())
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	switch state := s.state(); {
@@ -301,9 +321,33 @@ func (s *tcpSocket) Shutdown(directions socket.Directions) error {
 
 // Close implements vfs.FileOps.
 func (s *tcpSocket) Close() {
+	defer s.awaitSegments(s.expectDelivery(), s.segmentsSent())
 	s.inetSocket.Close()
+	s.part()
 	s.leaveBudget()
-	deliver()
+}
+
+func (s *tcpSocket) segmentsSent() uint64 {
+	return s.endpoint().Stats().(*tcp.Stats).SegmentsSent.Value()
+}
+
+// awaitSegments completes a delivery, if any segment has left since there were so many.
+func (s *tcpSocket) awaitSegments(d delivery, before uint64) {
+	if s.segmentsSent() == before {
+		d = delivery{}
+	}
+	d.await()
+}
+
+// Status implements socket.Reporter.
+func (s *tcpSocket) Status() socket.Status {
+	status := s.inetStatus()
+	if describeConnection(s.endpoint(), &status); status.State == socket.Listening {
+		s.mu.Lock()
+		defer s.mu.Unlock()
+		status.Unsent = s.backlog
+	}
+	return status
 }
 
 // PeerAddress implements socket.Socket.
@@ -321,9 +365,16 @@ func (s *tcpSocket) Write(c vfs.Caller, src []byte) (int, error) {
 
 // Send implements socket.Socket.
 func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, error) {
-	if m.Flags.Has(unix.MSG_OOB | unix.MSG_FASTOPEN) {
+	switch {
+	case m.Flags.Has(unix.MSG_FASTOPEN):
 		return 0, unix.EOPNOTSUPP
+	case m.Flags.Has(unix.MSG_OOB):
+		return s.sendUrgent(data)
 	}
+	return s.send(data)
+}
+
+func (s *tcpSocket) send(data []byte) (int, error) {
 	if err := s.failure(); err != nil {
 		return 0, err
 	}
@@ -332,13 +383,17 @@ func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, err
 	}
 	ep := s.endpoint()
 	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
-	before := segments.Value()
+	before, delivery := segments.Value(), s.expectDelivery()
 	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
 	s.account.Load().add(n)
+	s.written.Add(n)
+	if end := s.end.Load(); end != nil {
+		end.peer.sent.Add(n)
+	}
 	switch {
 	case segments.Value() != before:
 		s.unthrottle(ep)
-		deliver()
+		delivery.await()
 	case n > 0 && n < socket.MessageOverhead:
 		s.throttle(ep)
 	}
@@ -375,15 +430,26 @@ func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 	switch {
 	case flags.Has(unix.MSG_ERRQUEUE):
 		return socket.Incoming{}, unix.EAGAIN
-	case flags.Has(unix.MSG_OOB): // there is never urgent data
-		return socket.Incoming{}, unix.EINVAL
+	case flags.Has(unix.MSG_OOB):
+		return s.receiveUrgent(dst, flags)
 	}
+	if u, distance := s.mark(); u != nil {
+		return s.receiveNearMark(dst, flags, distance)
+	}
+	return s.receive(dst, flags)
+}
+
+func (s *tcpSocket) receive(dst []byte, flags socket.MessageFlags) (socket.Incoming, error) {
 	ep, writer := s.endpoint(), tcpip.SliceWriter(dst)
 	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: flags.Has(unix.MSG_PEEK)})
 	switch err.(type) {
 	case nil:
 		if !flags.Has(unix.MSG_PEEK) {
 			s.account.Load().add(-int64(result.Count))
+			s.consumed.Add(int64(result.Count))
+			if end := s.end.Load(); end != nil {
+				end.read.Add(int64(result.Count))
+			}
 			s.tuneReceiveBuffer(ep, result.Count)
 		}
 		if flags.Has(unix.MSG_TRUNC) { // discards the data
@@ -409,13 +475,19 @@ func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 func (s *tcpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (int, error) {
 	switch request {
 	case unix.SIOCINQ:
-		queued, err := s.endpoint().GetSockOptInt(tcpip.ReceiveQueueSizeOption)
+		queued, err := s.unread()
 		if err != nil {
-			return 0, translate(err)
+			return 0, err
 		}
 		return socket.StoreCount(c, arg, queued)
+	case unix.SIOCOUTQ:
+		if s.state() == tcp.StateListen {
+			return 0, unix.EINVAL
+		}
+		return socket.StoreCount(c, arg, inspect(s.endpoint()).unacknowledged)
 	case unix.SIOCATMARK:
-		return socket.StoreCount(c, arg, 0)
+		u, distance := s.mark()
+		return socket.StoreCount(c, arg, oneIf(u != nil && distance == 0))
 	}
 	return s.network.Ioctl(c, request, arg)
 }

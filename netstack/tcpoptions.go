@@ -23,11 +23,17 @@ func durationOption[T ~int64, P interface {
 	}}
 }
 
-func tcpOption(name int32) (intOption, bool) {
+func tcpOption(t *tunables, name int32) (intOption, bool) {
 	switch name {
 	case unix.TCP_NODELAY:
 		// Nagle's algorithm stays off: loopback has no bandwidth for it to save.
 		return switchOption(0, nil), true
+	case unix.TCP_FASTOPEN_CONNECT:
+		// No server's cookie is ever known, so each connection starts in the usual way.
+		return switchOption(0, nil), true
+	case unix.TCP_FASTOPEN:
+		// As under Linux's default net.ipv4.tcp_fastopen, a listener hands out none.
+		return intOption{most: math.MaxInt32}, true
 	case unix.TCP_CORK:
 		return switchOption(0, (*tcpip.SocketOptions).SetCorkOption), true
 	case unix.TCP_QUICKACK:
@@ -35,15 +41,15 @@ func tcpOption(name int32) (intOption, bool) {
 	case unix.TCP_MAXSEG:
 		return rangeOption(536, 88, math.MaxInt16, tcpip.MaxSegOption), true
 	case unix.TCP_KEEPCNT:
-		return rangeOption(9, 1, math.MaxInt8, tcpip.KeepaliveCountOption), true
+		return rangeOption(t.keepaliveProbes.Load(), 1, math.MaxInt8, tcpip.KeepaliveCountOption), true
 	case unix.TCP_SYNCNT:
 		return rangeOption(6, 1, math.MaxInt8, tcpip.TCPSynCountOption), true
 	case unix.TCP_WINDOW_CLAMP:
 		return rangeOption(0, 0, math.MaxInt32, tcpip.TCPWindowClampOption), true
 	case unix.TCP_KEEPIDLE:
-		return durationOption[tcpip.KeepaliveIdleOption](7200, 1, math.MaxInt16, time.Second), true
+		return durationOption[tcpip.KeepaliveIdleOption](t.keepaliveIdle.Load(), 1, math.MaxInt16, time.Second), true
 	case unix.TCP_KEEPINTVL:
-		return durationOption[tcpip.KeepaliveIntervalOption](75, 1, math.MaxInt16, time.Second), true
+		return durationOption[tcpip.KeepaliveIntervalOption](t.keepaliveInterval.Load(), 1, math.MaxInt16, time.Second), true
 	case unix.TCP_USER_TIMEOUT:
 		return durationOption[tcpip.TCPUserTimeoutOption](0, 0, math.MaxInt32, time.Millisecond), true
 	case unix.TCP_DEFER_ACCEPT:
@@ -72,13 +78,19 @@ func (s *tcpSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	case socket.Option{Level: unix.SOL_SOCKET, Name: unix.SO_RCVBUF}:
 		return socket.Int(ep.SocketOptions().GetReceiveBufferSize()), nil
 	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_INFO}:
-		return s.info()
+		return s.info(), nil
+	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_MAXSEG}:
+		if size := inspect(ep).segmentSize; size != 0 {
+			return socket.Int(size), nil
+		}
+	case socket.Option{Level: unix.SOL_IP, Name: unix.IP_MTU}, socket.Option{Level: unix.SOL_IPV6, Name: unix.IPV6_MTU}:
+		peer, err := ep.GetRemoteAddress()
+		if err != nil {
+			return s.mtuOption(nil)
+		}
+		return s.mtuOption(&peer)
 	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_CONGESTION}:
-		var name tcpip.CongestionControlOption
-		err := ep.GetSockOpt(&name)
-		value := make([]byte, congestionNameSize)
-		copy(value, name)
-		return value, translate(err)
+		return s.congestionControl(), nil
 	}
 	return s.inetSocket.Option(c, o)
 }
@@ -92,23 +104,35 @@ func (s *tcpSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) error
 	return s.inetSocket.SetOption(c, o, value)
 }
 
-// info is TCP_INFO: the state, the times and the congestion window. The library
-// numbers the states that Linux has as Linux does.
-func (s *tcpSocket) info() ([]byte, error) {
+func (s *tcpSocket) congestionControl() []byte {
+	var name tcpip.CongestionControlOption
+	_ = s.endpoint().GetSockOpt(&name) // It never fails.
+	value := make([]byte, congestionNameSize)
+	copy(value, name)
+	return value
+}
+
+// info is TCP_INFO. What the library does not measure is zero.
+func (s *tcpSocket) info() []byte {
+	const mostSegments = math.MaxInt32 // an infinite threshold
+	ep := s.endpoint()
 	var info tcpip.TCPInfoOption
-	if err := s.endpoint().GetSockOpt(&info); err != nil {
-		return nil, translate(err)
+	_ = ep.GetSockOpt(&info) // It never fails.
+	state, sending, stats := stateOf(ep), inspect(ep), ep.Stats().(*tcp.Stats)
+	if state == socket.TimeWait {
+		state = socket.Closed
 	}
-	state := tcp.EndpointState(info.State)
-	if isUnused(state) || isOver(state) {
-		state = tcp.StateClose
+	queued, _ := ep.GetSockOptInt(tcpip.ReceiveQueueSizeOption) // A listener has none.
+	var mtu int
+	if peer, err := ep.GetRemoteAddress(); err == nil {
+		mtu, _ = s.pathMTU(peer) // Without a route there is none.
 	}
 	return socket.Encode(unix.TCPInfo{
-		State:        uint8(state),
-		Rto:          uint32(info.RTO / time.Microsecond),
-		Rtt:          uint32(info.RTT / time.Microsecond),
-		Rttvar:       uint32(info.RTTVar / time.Microsecond),
-		Snd_cwnd:     info.SndCwnd,
-		Snd_ssthresh: info.SndSsthresh,
-	}), nil
+		State: uint8(state), Pmtu: uint32(mtu), Snd_mss: uint32(sending.segmentSize), Unacked: uint32(sending.outstanding),
+		Rto: uint32(info.RTO / time.Microsecond), Rtt: uint32(info.RTT / time.Microsecond), Rttvar: uint32(info.RTTVar / time.Microsecond),
+		Snd_cwnd: info.SndCwnd, Snd_ssthresh: min(info.SndSsthresh, mostSegments),
+		Total_retrans: uint32(stats.SendErrors.Retransmits.Value()),
+		Segs_out:      uint32(stats.SegmentsSent.Value()), Segs_in: uint32(stats.SegmentsReceived.Value()),
+		Bytes_acked: uint64(max(s.written.Load()-int64(sending.unacknowledged), 0)), Bytes_received: uint64(s.consumed.Load()) + uint64(queued),
+	})
 }

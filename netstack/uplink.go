@@ -100,7 +100,7 @@ func (n *Network) addUplink(s *stack.Stack) error {
 		} else if endpoint, err = n.relay.Wire(l.HardwareAddress, l.MTU, l.Addresses); err != nil {
 			return fmt.Errorf("join %s to the broker: %w", l.Name, err)
 		}
-		if err := addLink(s, l, endpoint); err != nil {
+		if err := addLink(s, l, n.tapped(tcpip.NICID(l.Index), endpoint)); err != nil {
 			return fmt.Errorf("add the interface %s: %s", l.Name, err)
 		}
 	}

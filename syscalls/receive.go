@@ -205,7 +205,9 @@ func (s openSocket) receiveStream(t *kernel.Task, dst iovecs, flags socket.Messa
 		room = size
 	}
 	wanted := min(room, s.Settings().LowWater)
-	if flags.Has(unix.MSG_WAITALL) {
+	if flags.Has(unix.MSG_OOB) {
+		wanted = 0
+	} else if flags.Has(unix.MSG_WAITALL) {
 		wanted = room
 	}
 	buffer := t.Buffer(room)
@@ -231,7 +233,7 @@ func (s openSocket) receiveStream(t *kernel.Task, dst iovecs, flags socket.Messa
 			}
 			all.Copied, all.Size = all.Copied+m.Copied, all.Size+m.Size
 			switch {
-			case all.Size >= wanted || m.Size == 0 || m.Files != nil || ended:
+			case all.Size >= wanted || m.Size == 0 || m.Files != nil || m.Boundary || ended:
 				return 0, nil
 			case flags.Has(unix.MSG_PEEK):
 				return 0, unix.EAGAIN

@@ -120,7 +120,7 @@ func newSocketFile(t *kernel.Task, s socket.Socket, flags vfs.OpenFlags) *vfs.Fi
 	description := vfs.Anonymous{Name: "socket", Mode: unix.S_IFSOCK | 0o777}
 	file := t.Kernel().VFS().NewAnonymousFile(t, description, unix.O_RDWR|flags&unix.O_NONBLOCK, s)
 	stat, _ := file.Stat(t) // an anonymous inode always answers
-	s.Publish(s, socket.Identity{Inode: stat.Ino, Owner: stat.UID})
+	s.Publish(s, socket.Identity{Inode: stat.Ino, Owner: stat.UID, File: file})
 	return file
 }
 

@@ -5,6 +5,7 @@ import (
 	"sync/atomic"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -30,8 +31,9 @@ type Core struct {
 	DefaultReceiveBuffer, MaxReceiveBuffer atomic.Int32
 	MaxUnixDatagrams                       atomic.Int32 // net.unix.max_dgram_qlen
 
-	mu     sync.Mutex
-	newest *Base
+	mu      sync.Mutex
+	newest  *Base
+	onEmpty func()
 }
 
 // NewCore returns a Core with Linux's defaults.
@@ -55,6 +57,7 @@ func (c *Core) Allows(who vfs.Caller, capability auth.Capability) bool {
 type Identity struct {
 	Inode uint64
 	Owner auth.UID
+	File  *vfs.File // not held
 }
 
 // listing is a socket's place in its Core's list. The links are guarded by Core.mu.
@@ -93,6 +96,22 @@ func (b *Base) Withdraw() {
 		c.newest = b.older
 	}
 	b.self, b.older, b.newer = nil, nil, nil
+	c.checkEmpty()
+}
+
+// WhenEmpty calls f, which must not block, as soon as no socket is open.
+func (c *Core) WhenEmpty(f func()) {
+	c.mu.Lock()
+	defer c.mu.Unlock()
+	c.onEmpty = f
+	c.checkEmpty()
+}
+
+func (c *Core) checkEmpty() {
+	if c.newest == nil && c.onEmpty != nil {
+		c.onEmpty()
+		c.onEmpty = nil
+	}
 }
 
 // Identity returns what Publish was given.
@@ -101,6 +120,13 @@ func (b *Base) Identity() Identity {
 		return *id
 	}
 	return Identity{}
+}
+
+// SignalUrgentData sends SIGURG to the owner that F_SETOWN gave the socket's file.
+func (b *Base) SignalUrgentData() {
+	if file := b.Identity().File; file != nil {
+		kernel.SignalledIOOf(file).SignalUrgentData()
+	}
 }
 
 // Open returns a namespace's open sockets that are a T, newest first. Any of them

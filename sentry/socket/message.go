@@ -52,6 +52,8 @@ type Incoming struct {
 	Size   int // of the whole datagram; in a stream, Copied
 	From   Address
 	Flags  MessageFlags
+	// Boundary ends a receive that would gather more of a stream.
+	Boundary bool
 
 	Control []Control
 	// Credentials are there if the socket has SO_PASSCRED.

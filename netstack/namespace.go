@@ -1,0 +1,26 @@
+package netstack
+
+import (
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+)
+
+// Of returns the network in which a running task makes sockets.
+func Of(t *kernel.Task) *Network { return t.Namespaces().Network.State().(*Network) }
+
+// NewNamespace is a kernel.NewSubsystem. The new network has only loopback, which
+// is down. It shares n's budget, so that the bound holds for the whole sandbox.
+func (n *Network) NewNamespace(ns *kernel.SubsystemNamespace) kernel.Subsystem {
+	child := New()
+	child.budget, child.startsDown, child.core.Owner = n.budget, true, ns.Owner()
+	return child
+}
+
+// Release implements kernel.Subsystem. Open sockets keep the network working.
+func (n *Network) Release() {
+	n.core.WhenEmpty(func() {
+		if n.started.Load() {
+			st, _ := n.stack() // It has started.
+			go st.Destroy()
+		}
+	})
+}

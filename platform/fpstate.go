@@ -116,3 +116,21 @@ func HardwareCapabilities() (hwcap, hwcap2 uint64) {
 	}
 	return hwcap, hwcap2
 }
+
+// DebuggerFPState turns the state of a signal frame, in place, into the XSAVE
+// area that ptrace and core dumps show.
+func DebuggerFPState(state []byte) []byte {
+	l := hostXSAVE()
+	clear(state[fpSoftware:fpHeader])
+	binary.LittleEndian.PutUint64(state[fpSoftware:], l.features)
+	return state[:l.size]
+}
+
+// OverwriteFPState puts the start of a debugger's XSAVE area into the state of a
+// signal frame.
+func OverwriteFPState(state, area []byte) {
+	if copy(state[:hostXSAVE().size], area) <= fpHeader {
+		state[fpHeader] |= featuresLegacy
+	}
+	MarkFPState(state)
+}

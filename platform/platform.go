@@ -14,6 +14,8 @@ package platform
 import (
 	"errors"
 	"time"
+
+	"golang.org/x/sys/unix"
 )
 
 // ErrDead reports that the host task behind a Thread or an AddressSpace is
@@ -142,6 +144,13 @@ type Thread interface {
 	// Release ends the thread. The address space stays usable as long as it
 	// has another thread, and readable and writable until its own Release.
 	Release()
+}
+
+// A Pinner is a Thread that can be kept on some of the host's processors.
+type Pinner interface {
+	// Pin keeps cpus, which must not change. Anyone may call it, also after Release.
+	// A thread that this one makes must be pinned too.
+	Pin(cpus *unix.CPUSet)
 }
 
 // CPUTime is processor time, split as getrusage splits it.

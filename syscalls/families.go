@@ -6,8 +6,11 @@ func families(s Services) [][]entry {
 		// Processes and signals.
 		cloneCalls(), processCalls(), waitCalls(), prctlCalls(), signalCalls(), killCalls(), pidfdCalls(),
 
+		ptraceCalls(), seccompCalls(),
+
 		// Memory, programs and futexes.
 		memoryCalls(), execCalls(), futexCalls(),
+		futex2Calls(), membarrierCalls(), processMemoryCalls(), numaCalls(),
 
 		// Paths and descriptors.
 		openCalls(), descriptorCalls(), fcntlCalls(), fileLockCalls(), ioctlCalls(), storageCalls(),
@@ -27,11 +30,11 @@ func families(s Services) [][]entry {
 		identityCalls(),
 		limitCalls(),
 		priorityCalls(),
-		schedCalls(),
+		schedCalls(), schedAttrCalls(),
 		systemCalls(),
 
 		// Clocks and timers.
-		clockCalls(),
+		clockCalls(), adjtimexCalls(),
 		timerCalls(),
 
 		// Sockets.

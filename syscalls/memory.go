@@ -2,6 +2,7 @@ package syscalls
 
 import (
 	"math"
+	"slices"
 
 	"golang.org/x/sys/unix"
 
@@ -14,13 +15,14 @@ import (
 
 func memoryCalls() []entry {
 	const notPinned = "pages are faulted in and counted, but a host with swap may still page them out"
+	const noKeys = "there is no key to allocate, as on a processor that has none"
 	return []entry{
 		call6(unix.SYS_MMAP, mmap).partial("MAP_HUGETLB returns ENOMEM; MAP_POPULATE and MAP_LOCKED fault nothing in"),
 		call2(unix.SYS_MUNMAP, munmap),
 		call3(unix.SYS_MPROTECT, mprotect),
 		call5(unix.SYS_MREMAP, mremap).partial("MREMAP_DONTUNMAP returns EINVAL unless the memory is private and anonymous"),
 		call1(unix.SYS_BRK, brk),
-		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; MADV_POPULATE_WRITE, merging, poisoning and guards return EINVAL; " +
+		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; merging, poisoning and guards return EINVAL; " +
 			"MADV_REMOVE of anonymous memory returns EOPNOTSUPP"),
 		call3(unix.SYS_MSYNC, msync),
 		call3(unix.SYS_MINCORE, mincore).partial("a file's page counts only once this process has touched it; ENOSYS on a host without move_pages"),
@@ -29,7 +31,11 @@ func memoryCalls() []entry {
 		call2(unix.SYS_MUNLOCK, munlock),
 		call1(unix.SYS_MLOCKALL, mlockall).partial(notPinned + "; MCL_FUTURE faults nothing in, and MCL_CURRENT leaves the first stack out"),
 		call0(unix.SYS_MUNLOCKALL, munlockall),
-		call2(unix.SYS_MEMBARRIER, membarrier).partial("the query reports no commands, and each returns EINVAL"),
+		call3(unix.SYS_MSEAL, mseal),
+		call4(unix.SYS_REMAP_FILE_PAGES, remapFilePages).partial("shared memory that is not a file's returns EINVAL"),
+		call4(unix.SYS_PKEY_MPROTECT, pkeyMprotect).partial(noKeys),
+		call2(unix.SYS_PKEY_ALLOC, pkeyAlloc).partial(noKeys),
+		call1(unix.SYS_PKEY_FREE, pkeyFree).partial(noKeys),
 	}
 }
 
@@ -272,12 +278,50 @@ func munlockall(t *kernel.Task) (int, error) {
 	return 0, t.Memory().LockAll(t.MemoryCaller(), mm.Unlock, true, false)
 }
 
-// membarrier offers no barrier. Its users then interrupt their own threads,
-// with a signal or a change of protection.
-func membarrier(_ *kernel.Task, command int32, flags uint32) (int, error) {
-	const query = 0
-	if command != query || flags != 0 {
+func mseal(t *kernel.Task, addr guest.Addr, length, flags uint64) (int, error) {
+	if flags != 0 {
 		return 0, unix.EINVAL
 	}
-	return 0, nil
+	return 0, t.Memory().Seal(addr, length)
 }
+
+// remapFilePages maps another part of the same file over the range, as Linux does.
+func remapFilePages(t *kernel.Task, addr guest.Addr, length uint64, prot protFlags, page uint64) (int, error) {
+	r := mm.Range{Start: addr.RoundDown(), End: addr.RoundDown() + guest.Addr(length).RoundDown()}
+	parts, covered := t.Memory().Find(r)
+	if prot != 0 || r.End <= r.Start || !covered || page > math.MaxInt64/platform.PageSize {
+		return 0, unix.EINVAL
+	}
+	first := parts[0]
+	unlike := func(m mm.Mapping) bool { return m.File != first.File || m.Prot != first.Prot || m.Flags != first.Flags }
+	if !first.Flags.Has(mm.Shared) || first.File == nil || slices.ContainsFunc(parts, unlike) || !first.File.TryHold() {
+		return 0, unix.EINVAL
+	}
+	defer first.File.Release()
+	req := mm.Request{Addr: r.Start, Length: r.Len(), Placement: mm.Replacing, Prot: first.Prot, Flags: first.Flags, Forbidden: first.Forbidden()}
+	if err := backWithFile(t, &req, first.File, page*platform.PageSize); err != nil {
+		return 0, err
+	}
+	_, err := t.Memory().Map(t.MemoryCaller(), req)
+	return 0, err
+}
+
+// A protectionKey is -1 for none.
+type protectionKey int32
+
+func pkeyMprotect(t *kernel.Task, addr guest.Addr, length uint64, prot protFlags, key protectionKey) (int, error) {
+	if key != -1 && length != 0 {
+		return 0, unix.EINVAL
+	}
+	return mprotect(t, addr, length, prot)
+}
+
+func pkeyAlloc(_ *kernel.Task, flags, rights uint64) (protectionKey, error) {
+	const disableAccessAndWrite = 3
+	if flags != 0 || rights&^disableAccessAndWrite != 0 {
+		return 0, unix.EINVAL
+	}
+	return 0, unix.ENOSPC
+}
+
+func pkeyFree(*kernel.Task, protectionKey) (int, error) { return 0, unix.EINVAL }

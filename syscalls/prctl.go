@@ -16,7 +16,7 @@ import (
 func prctlCalls() []entry {
 	return []entry{
 		call5(unix.SYS_PRCTL, prctl).partial("has the name, death signal, dumpable flag, subreaper, timer slack, " +
-			"TID address, no_new_privs and capability options; others return EINVAL; the timer slack is only recorded"),
+			"TID address, seccomp, no_new_privs and capability options; others return EINVAL; the timer slack is only recorded"),
 		call2(unix.SYS_ARCH_PRCTL, archPrctl).partial("has the FS and GS bases; others return EINVAL"),
 	}
 }
@@ -71,6 +71,11 @@ func prctl(t *kernel.Task, option prctlOption, a2, a3, a4, a5 uint64) (int, erro
 		})
 	case unix.PR_GET_TIMERSLACK:
 		return int(t.Attributes().TimerSlack), nil
+	case unix.PR_SET_SECCOMP:
+		return setSeccompMode(t, a2, guest.Ptr[seccompProgram](a3))
+	case unix.PR_GET_SECCOMP:
+		mode, _ := t.SeccompMode()
+		return mode, nil
 	case unix.PR_GET_TID_ADDRESS:
 		return 0, guest.Ptr[guest.Addr](a2).Store(t, guest.Addr(t.ClearTID()))
 	default:

@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
@@ -23,12 +22,12 @@ func processCalls() []entry {
 		call2(unix.SYS_SETPGID, setpgid),
 		call1(unix.SYS_GETSID, getsid),
 		call0(unix.SYS_SETSID, setsid),
-		call2(unix.SYS_GETRUSAGE, getrusage).partial(onlyTimes),
+		call2(unix.SYS_GETRUSAGE, getrusage).partial(partOfUsage),
 		call1(unix.SYS_TIMES, times),
 	}
 }
 
-const onlyTimes = "of struct rusage, only the two times are filled in"
+const partOfUsage = "page faults and preemptions are counted once a program has ended; block operations are not"
 
 func exit(t *kernel.Task, code int32) (int, error) {
 	t.Exit(kernel.ExitedWith(code))
@@ -83,22 +82,30 @@ func setsid(t *kernel.Task) (kernel.PID, error) {
 	return t.Process().PID(), t.Process().NewSession()
 }
 
-func rusageOf(used platform.CPUTime) unix.Rusage {
+func rusageOf(used kernel.Usage) unix.Rusage {
 	return unix.Rusage{
-		Utime: unix.NsecToTimeval(int64(used.User.Truncate(time.Microsecond))),
-		Stime: unix.NsecToTimeval(int64(used.System.Truncate(time.Microsecond))),
+		Utime: asTimeval(used.CPU.User), Stime: asTimeval(used.CPU.System), Maxrss: int64(used.PeakResident >> 10),
+		Minflt: int64(used.MinorFaults), Majflt: int64(used.MajorFaults), Nvcsw: int64(used.Sleeps), Nivcsw: int64(used.Preemptions),
 	}
 }
 
+// storeUsage is for a wait, which takes longer if the caller wants the figures.
+func storeUsage(t *kernel.Task, out guest.Ptr[unix.Rusage], report kernel.ChildReport) error {
+	if out == 0 {
+		return nil
+	}
+	return out.Store(t, rusageOf(t.UsageIn(report)))
+}
+
 func getrusage(t *kernel.Task, who int32, out guest.Ptr[unix.Rusage]) (int, error) {
-	var used platform.CPUTime
+	var used kernel.Usage
 	switch who {
 	case unix.RUSAGE_SELF:
-		used = t.Process().CPUTime()
+		used = t.ProcessUsage()
 	case unix.RUSAGE_CHILDREN:
-		used = t.Process().ChildrenCPUTime()
+		used = t.ChildrenUsage()
 	case unix.RUSAGE_THREAD:
-		used = t.CPUTime()
+		used = t.ThreadUsage()
 	default:
 		return 0, unix.EINVAL
 	}

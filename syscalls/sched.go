@@ -21,7 +21,7 @@ func schedCalls() []entry {
 		call1(unix.SYS_SCHED_GET_PRIORITY_MAX, schedGetPriorityMax),
 		call2(unix.SYS_SCHED_RR_GET_INTERVAL, schedRRGetInterval).partial("policies other than SCHED_RR report no time slice"),
 		call3(unix.SYS_SCHED_GETAFFINITY, schedGetaffinity),
-		call3(unix.SYS_SCHED_SETAFFINITY, schedSetaffinity).partial(onlyRecorded),
+		call3(unix.SYS_SCHED_SETAFFINITY, schedSetaffinity).partial("on the ptrace platform the set is only recorded"),
 		call3(unix.SYS_GETCPU, getcpu).partial("reports the first CPU that the thread may use; the vDSO reports the true one"),
 	}
 }
@@ -97,16 +97,23 @@ func schedSetscheduler(t *kernel.Task, tid kernel.PID, policy schedPolicy, in gu
 	if err != nil {
 		return 0, err
 	}
-	// SCHED_DEADLINE needs parameters that this call cannot pass.
-	lowest, highest, err := policy.base().priorities()
-	if err != nil || priority < lowest || priority > highest || policy.base() == unix.SCHED_DEADLINE {
-		return 0, unix.EINVAL
-	}
-	if !mayReschedule(t, target) || !t.Credentials().Can(unix.CAP_SYS_NICE) && gainsPrecedence(t, target, policy, priority) {
-		return 0, unix.EPERM
+	if err := checkSchedule(t, target, policy, priority); err != nil {
+		return 0, err
 	}
 	target.UpdateAttributes(func(a *kernel.Attributes) { a.Policy, a.Priority = int32(policy), priority })
 	return 0, nil
+}
+
+// checkSchedule refuses SCHED_DEADLINE, which needs more than a priority.
+func checkSchedule(t, target *kernel.Task, policy schedPolicy, priority int32) error {
+	lowest, highest, err := policy.base().priorities()
+	if err != nil || priority < lowest || priority > highest || policy.base() == unix.SCHED_DEADLINE {
+		return unix.EINVAL
+	}
+	if !mayReschedule(t, target) || !t.Credentials().Can(unix.CAP_SYS_NICE) && gainsPrecedence(t, target, policy, priority) {
+		return unix.EPERM
+	}
+	return nil
 }
 
 // gainsPrecedence reports whether a change is more than target's limits allow.
@@ -183,7 +190,7 @@ func schedSetaffinity(t *kernel.Task, tid kernel.PID, size uint32, in guest.Addr
 	if cpus.Count() == 0 {
 		return 0, unix.EINVAL
 	}
-	target.UpdateAttributes(func(a *kernel.Attributes) { a.Affinity = &cpus })
+	target.SetAffinity(cpus)
 	return 0, nil
 }
 

@@ -12,8 +12,8 @@ import (
 
 func waitCalls() []entry {
 	return []entry{
-		call4(unix.SYS_WAIT4, wait4).partial(onlyTimes),
-		call5(unix.SYS_WAITID, waitid).partial(onlyTimes),
+		call4(unix.SYS_WAIT4, wait4).partial(partOfUsage),
+		call5(unix.SYS_WAITID, waitid).partial(partOfUsage),
 	}
 }
 
@@ -53,7 +53,7 @@ func wait4(t *kernel.Task, pid kernel.PID, status guest.Ptr[unix.WaitStatus], fl
 	if err := status.StoreIfSet(t, report.Status); err != nil {
 		return 0, err
 	}
-	return report.PID, usage.StoreIfSet(t, rusageOf(report.CPU))
+	return report.PID, storeUsage(t, usage, report)
 }
 
 func waitid(t *kernel.Task, kind int32, id kernel.PID, out guest.Addr, flags kernel.WaitFlags, usage guest.Ptr[unix.Rusage]) (int, error) {
@@ -90,7 +90,7 @@ func waitid(t *kernel.Task, kind int32, id kernel.PID, out guest.Addr, flags ker
 		return 0, err
 	case report.PID != 0:
 		info = report.Info()
-		if err := usage.StoreIfSet(t, rusageOf(report.CPU)); err != nil {
+		if err := storeUsage(t, usage, report); err != nil {
 			return 0, err
 		}
 	case flags&unix.WNOHANG == 0:

@@ -158,13 +158,14 @@ func (p *ptrace) reap() {
 		}
 		delete(p.threads, t.pid)
 		delete(t.space.threads, t)
+		emptied := len(t.space.threads) == 0
 		p.mu.Unlock()
 		t.stopwatch.Stop()
 		if t == t.space.leader {
 			t.space.Detach()
 		}
 		unix.Close(t.pidfd)
-		t.pid.Reap()
+		t.pid.ReapInto(&t.space.Tally, emptied)
 	}
 }
 

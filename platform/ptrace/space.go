@@ -10,6 +10,7 @@ import (
 // A space is the stubs that share their memory. It lives and dies whole.
 type space struct {
 	host.Memory
+	host.Tally
 	p *ptrace
 
 	// leader is the target of copies, so it stays until the end.

@@ -1,6 +1,8 @@
 package systrap
 
 import (
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
@@ -26,6 +28,7 @@ func (p *systrap) reap() {
 		}
 		delete(p.stubs, s.pid)
 		p.dispose(s)
+		emptied := !slices.ContainsFunc(s.space.slots, func(other *stub) bool { return other != nil })
 		p.mu.Unlock()
 		if last != nil {
 			last.stopwatch.Stop()
@@ -33,7 +36,7 @@ func (p *systrap) reap() {
 		if leads {
 			s.space.Detach()
 		}
-		exit.PID.Reap()
+		exit.PID.ReapInto(&s.space.Tally, emptied)
 	}
 }
 

@@ -39,16 +39,37 @@ func (p *systrap) avoid(s *stub, c core) {
 	if s.avoids == c {
 		return
 	}
-	cores := p.allCores
 	if c == anyCore {
 		i := slices.Index(p.moved, s)
 		p.moved = slices.Delete(p.moved, i, i+1)
-	} else if cores.Clear(int(c)); s.avoids == anyCore {
+	} else if s.avoids == anyCore {
 		p.moved = append(p.moved, s)
 	}
 	s.avoids = c
+	p.setAffinity(s)
+}
+
+// setAffinity lets the guest's own choice win over avoiding a core.
+func (p *systrap) setAffinity(s *stub) {
+	cores := p.allCores
+	if s.pinned != nil {
+		cores = *s.pinned
+	}
+	if s.avoids != anyCore && cores.Count() > 1 {
+		cores.Clear(int(s.avoids))
+	}
 	if !s.dead {
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_SETAFFINITY, uintptr(s.pid), unsafe.Sizeof(cores), uintptr(unsafe.Pointer(&cores)))
+	}
+}
+
+// Pin implements platform.Pinner.
+func (t *thread) Pin(cpus *unix.CPUSet) {
+	t.p.mu.Lock()
+	defer t.p.mu.Unlock()
+	if !t.released {
+		t.stub.pinned = cpus
+		t.p.setAffinity(t.stub)
 	}
 }
 

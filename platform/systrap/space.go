@@ -13,6 +13,7 @@ import (
 // and dies whole: if the host kills one of them, the rest follow.
 type space struct {
 	host.Memory
+	host.Tally
 	p *systrap
 
 	// leader gives the group its number and is the target of copies, so it

@@ -32,6 +32,7 @@ type stub struct {
 	index  int // in p.active, while it has the turn
 	waitBy waitBy
 	avoids core
+	pinned *unix.CPUSet // nil unless the guest has chosen its processors
 
 	// A stub that has reported is spinning, or on its way to ring, or one of:
 	ring     notificationID

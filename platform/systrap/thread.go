@@ -156,7 +156,10 @@ func (t *thread) Release() {
 
 func (t *thread) release() {
 	if s := t.stub; !t.released {
-		t.p.dismiss(s)
+		if t.p.dismiss(s); s.pinned != nil {
+			s.pinned = nil
+			t.p.setAffinity(s)
+		}
 		t.released, t.attentive, s.thread = true, false, nil
 		s.space.retire(s, t.frame == nil)
 	}

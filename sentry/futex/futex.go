@@ -201,12 +201,17 @@ func (b *bucket) wake(id mm.WordID, bitset Bitset, count int) (woken int, err er
 
 // sleep waits until the queued w is released, or else takes it off its queue.
 func (w *waiter) sleep(deadline time.Time) error {
-	var err error
-	for b := w.bucket.Load(); b != nil; b = w.bucket.Load() {
-		if err == nil {
-			err = w.task.Block(deadline)
-			continue
+	for w.bucket.Load() != nil {
+		if err := w.task.Block(deadline); err != nil && w.withdraw() {
+			return err
 		}
+	}
+	return nil
+}
+
+// withdraw takes w off its queue. It reports false if a wake came first.
+func (w *waiter) withdraw() bool {
+	for b := w.bucket.Load(); b != nil; b = w.bucket.Load() {
 		b.mu.Lock()
 		queued := w.bucket.Load() == b
 		if queued {
@@ -214,10 +219,10 @@ func (w *waiter) sleep(deadline time.Time) error {
 		}
 		b.mu.Unlock()
 		if queued {
-			return err
+			return true
 		}
 	}
-	return nil
+	return false
 }
 
 // Wait sleeps until a wake, provided that the word holds value. Its other
@@ -233,16 +238,21 @@ func (tb *Table) wait(w *waiter, word Word, value uint32, deadline time.Time) (e
 	if w.id, err = word.id(w.task); err != nil {
 		return err
 	}
-	b := tb.bucketOf(w.id)
-	b.mu.Lock()
-	if err = word.expect(w.task, value); err == nil {
-		b.push(w)
-	}
-	b.mu.Unlock()
-	if err != nil {
+	if err := tb.enqueue(w, word, value); err != nil {
 		return err
 	}
 	return w.sleep(deadline)
+}
+
+func (tb *Table) enqueue(w *waiter, word Word, value uint32) error {
+	b := tb.bucketOf(w.id)
+	b.mu.Lock()
+	defer b.mu.Unlock()
+	err := word.expect(w.task, value)
+	if err == nil {
+		b.push(w)
+	}
+	return err
 }
 
 // Wake wakes up to count waiters, and returns their number.

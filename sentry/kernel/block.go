@@ -99,8 +99,8 @@ func (t *Task) sleepUntil(done func() bool) bool {
 func (t *Task) asleep() bool { return t.sleeping.Load() != 0 }
 
 func (t *Task) sleep() {
-	t.sleeps++
-	t.sleeping.Store(t.sleeps)
+	t.runErrands()
+	t.sleeping.Store(t.sleeps.Add(1))
 	t.runner.Sleep()
 	t.sleeping.Store(0)
 	t.process.resumeCPUAlarms()

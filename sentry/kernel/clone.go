@@ -80,8 +80,9 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 	}
 	wait := child.vfork
 	child.runner.Start(child.run)
-	if wait != nil {
-		t.sleepUntil(wait.done.Load)
+	t.reportEvent(cloneEvent(o), id)
+	if wait != nil && t.sleepUntil(wait.done.Load) {
+		t.reportEvent(unix.PTRACE_EVENT_VFORK_DONE, id)
 	}
 	return tid, nil
 }
@@ -273,10 +274,12 @@ func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 	}
 	child.name, child.attributes = t.name, t.attributes.inherited()
 	child.confineLike(t, t.confined.filter.Load())
+	child.pin()
 	if child.process == p {
 		p.addTask(child)
 		child.updateAttention()
 		p.mu.Unlock()
+		t.passTraceTo(child, o)
 		return nil
 	}
 	missed := t.missed
@@ -298,6 +301,7 @@ func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 		c.exitSignal, c.parentExecs = o.ExitSignal, p.execs
 		p.adopt(c, t)
 	}
+	t.passTraceTo(child, o)
 	for sig := range missed.All() {
 		_ = c.SendSignal(SignalInfo{Signo: int32(sig)}) // a code of SI_USER never fails
 	}

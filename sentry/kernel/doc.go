@@ -8,12 +8,15 @@
 // kill for a task sets its attention flag, which the task reads before it runs
 // guest code and before it sleeps.
 //
+// Only a task's Runner may use its thread. A tracer, or anyone else who needs
+// that, sends it an errand.
+//
 // # Lock order
 //
 //  1. Locks of files, terminals and futexes, under which signals may be sent
 //     and tasks looked up
 //  2. processTimers.mu, POSIXTimer.mu, Timer.mu, in that order
-//  3. Kernel.mu: ids, and the tree of processes, groups and sessions
+//  3. Kernel.mu: ids, and the tree of processes, groups, sessions and tracers
 //  4. Process.mu: threads, signals and stops; only one process at a time
 //  5. actionTable.mu, alarmClock.mu, a descriptor table's lock, the platform's
 //     locks, or the waiter queue of a signalfd or a pidfd, whose listeners

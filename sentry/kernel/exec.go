@@ -39,6 +39,7 @@ func (t *Task) Exec(image *Image) error {
 	p := t.process
 	p.deletePOSIXTimers()
 	t.leaveMemory()
+	former := t.ID()
 	t.takeOverProcess()
 	t.futexOwner.Store(futex.NewOwner(futex.TID(p.PID())))
 	t.files.CloseOnExec()
@@ -50,6 +51,7 @@ func (t *Task) Exec(image *Image) error {
 	t.restart, t.lastFault = nil, faultRecord{}
 
 	if t.thread != nil {
+		image.Thread.Registers().Orig_rax = t.Registers().Orig_rax // for a tracer
 		t.thread.Release()
 	}
 	p.mu.Lock()
@@ -57,9 +59,14 @@ func (t *Task) Exec(image *Image) error {
 	t.earlierCPU = t.cpuTime()
 	t.thread, t.memory = image.Thread, image.Memory
 	p.actions = p.actions.clone(true)
+	t.pin()
+	tracing := t.trace.Load()
 	p.mu.Unlock()
 
 	old, next := t.Credentials(), image.Credentials
+	if tracing != nil {
+		next = tracing.withoutGain(old, next)
+	}
 	t.SetCredentials(next)
 	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
 	// A namespace's root gets no right to read a program that it does not own.
@@ -71,10 +78,11 @@ func (t *Task) Exec(image *Image) error {
 	p.SetDumpable(ordinary && !image.Unreadable)
 
 	if memory != nil {
-		memory.Release()
+		memory.ReleaseTo(&p.ledger)
 	}
 	t.watchThread()
 	t.releaseVforkParent()
+	t.reportExec(former)
 	return nil
 }
 
@@ -119,6 +127,10 @@ func (t *Task) takeOverProcess() {
 	defer p.mu.Unlock()
 	p.execer = nil
 	if p.leader != t {
+		if tr := p.leader.trace.Load(); tr != nil {
+			tr.unlink() // the old leader goes without a word
+			tr.tracer.process.wakeWaiters()
+		}
 		t.id.Swap(p.id).releaseTask()
 		p.id.task, p.leader = t, t
 	}

@@ -10,8 +10,7 @@ import (
 // ExitedWith is the wait status of a process that called exit(code).
 func ExitedWith(code int32) unix.WaitStatus { return unix.WaitStatus(code&0xff) << 8 }
 
-// killedBy is the wait status of a process that a signal ended. No core is
-// ever dumped.
+// killedBy is the wait status of a process that a signal ended.
 func killedBy(sig unix.Signal) unix.WaitStatus { return unix.WaitStatus(sig) }
 
 // Exit ends the task when its syscall returns.
@@ -32,6 +31,9 @@ func (t *Task) ExitGroup(status unix.WaitStatus) {
 func (p *Process) Kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
+	if p.dying {
+		p.hurry()
+	}
 	p.die(killedBy(unix.SIGKILL))
 }
 
@@ -62,6 +64,7 @@ func (t *Task) exit() {
 	p.redirect(^t.mask)
 	p.mu.Unlock()
 
+	t.runErrands()
 	t.confined.filter.Swap(nil).Release()
 	t.leaveMemory()
 	t.releaseResources()
@@ -93,7 +96,7 @@ func (t *Task) releaseResources() {
 	files.Release()
 	if memory != nil {
 		t.thread.Release()
-		memory.Release()
+		memory.ReleaseTo(&t.process.ledger)
 	}
 	namespaces.Release()
 }
@@ -105,14 +108,16 @@ func (t *Task) leaveProcess() (last bool) {
 	used := t.CPUTime()
 	k.mu.Lock()
 	defer k.mu.Unlock()
+	defer t.endTracing()
 
 	p.mu.Lock()
+	p.ledger.sleeps.Add(t.sleeps.Load())
 	t.exited, t.thread, t.earlierCPU = true, nil, used
 	p.exitedCPU = p.exitedCPU.Add(used)
 	p.container.exitedCPU = p.container.exitedCPU.Add(used)
 	p.discard(&t.pending, allSignals)
 	p.removeTask(t)
-	if t != p.leader {
+	if t != p.leader && !t.isTraced() {
 		t.ID().releaseTask()
 	}
 	if len(p.tasks) == 0 {
@@ -249,6 +254,9 @@ func (p *Process) sendDeathSignals(parent *Task) {
 // notifyExit tells the parent of a zombie, and reaps it if nobody will wait.
 // The caller holds Kernel.mu.
 func (p *Process) notifyExit() {
+	if p.heldByTracers() {
+		return
+	}
 	parent := p.parent
 	if parent == nil {
 		p.reap()

@@ -50,6 +50,9 @@ type Kernel struct {
 	newIPC, newNetwork NewSubsystem
 
 	// mu guards ids, and the tree of processes, groups and sessions.
+	corePattern atomic.Pointer[string]
+	ledgers     sync.Mutex
+
 	mu sync.RWMutex
 }
 

@@ -42,6 +42,7 @@ type Process struct {
 
 	timers processTimers
 	parked parkedAlarms
+	ledger ledger
 
 	// Guarded by Kernel.mu.
 	parent     *Process // nil if the parent is outside the sandbox
@@ -59,6 +60,7 @@ type Process struct {
 	subreaper   bool
 	// hasTerminal is whether the session's terminal is this process's too.
 	hasTerminal bool
+	tracing     traceLinks
 
 	mu      sync.Mutex
 	leader  *Task   // changed under Kernel.mu too
@@ -72,6 +74,9 @@ type Process struct {
 	stop       stopState
 	// execer waits for its sibling threads to exit.
 	execer *Task
+	core   *coreDump
+	// hurried is set by a SIGKILL that finds the process dying already.
+	hurried bool
 	// dying is set once every thread has been told to exit with status.
 	dying       bool
 	status      unix.WaitStatus

@@ -15,11 +15,17 @@ func (t *Task) run() {
 		}
 		// A sender sets attention and then reads inGuest, so one side sees the other.
 		t.inGuest.Store(true)
-		if t.attention.Load() {
+		if t.attention.Load() || t.errands.any.Load() {
 			t.inGuest.Store(false)
+			t.runErrands()
 			continue
 		}
-		trap := t.thread.Run(t.runner)
+		var trap *platform.Trap
+		if t.pace&Step == 0 {
+			trap = t.thread.Run(t.runner)
+		} else {
+			trap = t.step()
+		}
 		t.inGuest.Store(false)
 
 		switch trap.Kind {
@@ -27,9 +33,9 @@ func (t *Task) run() {
 			if t.kernel.patchSyscalls && !trap.Patched {
 				t.countSite()
 			}
-			t.syscall()
+			t.syscall(unix.AUDIT_ARCH_X86_64)
 		case platform.TrapForeignSyscall:
-			t.thread.Registers().Rax = errnoResult(unix.ENOSYS)
+			t.syscall(unix.AUDIT_ARCH_I386)
 		case platform.TrapFault:
 			t.fault(trap)
 		case platform.TrapDead:
@@ -38,6 +44,7 @@ func (t *Task) run() {
 			t.leaveDetour()
 		}
 	}
+	t.beginExit()
 	t.exit()
 }
 
@@ -62,6 +69,11 @@ func (t *Task) fault(trap *platform.Trap) {
 // The caller holds Process.mu.
 func (t *Task) alert() {
 	t.attention.Store(true)
+	t.rouse()
+}
+
+// rouse makes the task trap or wake. The caller holds Process.mu.
+func (t *Task) rouse() {
 	if t.inGuest.Load() {
 		t.thread.Interrupt()
 	} else {

@@ -82,25 +82,48 @@ func (t *Task) confineLike(model *Task, f *seccomp.Filter) {
 }
 
 // passesFilter gives the syscall in the registers to the task's filters, and
-// reports whether it may go on. If not, its result is in place.
-func (t *Task) passesFilter(arch uint32) bool {
+// reports whether it may go on. If not, its result is in place. traced says
+// that the tracer has already seen it.
+func (t *Task) passesFilter(arch uint32, traced bool) bool {
 	r := t.Registers()
 	call := seccomp.Call{Number: int32(r.Orig_rax), Arch: arch, IP: r.Rip, Args: syscallArguments(r, arch)}
-	verdict, _ := t.confined.filter.Load().Judge(&call)
+	verdict, by := t.confined.filter.Load().Judge(&call)
+	if t.trace.Load().has(unix.PTRACE_O_SUSPEND_SECCOMP) {
+		return true
+	}
 	switch verdict.Action() {
 	case seccomp.Allow, seccomp.Log:
 		return true
 	case seccomp.Errno:
-		const maxErrno = 4095
 		r.Rax = errnoResult(unix.Errno(min(verdict.Data(), maxErrno)))
 	case seccomp.Trap:
 		r.Rax = r.Orig_rax
 		t.force(seccompInfo(&call, verdict))
-	case seccomp.Trace, seccomp.Notify:
-		r.Rax = errnoResult(unix.ENOSYS)
+	case seccomp.Trace:
+		// What the tracer makes of the call is judged again.
+		return traced || t.reportFiltered(arch, verdict.Data()) && t.stillWantsSyscall() && t.passesFilter(arch, true)
+	case seccomp.Notify:
+		return t.passesSupervisor(by, &call)
 	default:
 		t.killForFilter(&call, verdict)
 	}
+	return false
+}
+
+func (t *Task) passesSupervisor(f *seccomp.Filter, call *seccomp.Call) bool {
+	listener, ok := f.Supervisor.(*SeccompListener)
+	if !ok {
+		t.setResult(0, unix.ENOSYS)
+		return false
+	}
+	answer, err := listener.consult(t, call)
+	switch {
+	case answer.Flags&unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE != 0:
+		return true
+	case answer.Error != 0:
+		answer.Value = int64(answer.Error)
+	}
+	t.setResult(uint64(answer.Value), err)
 	return false
 }
 
@@ -114,7 +137,8 @@ func (t *Task) killForFilter(call *seccomp.Call, verdict seccomp.Verdict) {
 	case verdict.Action() == seccomp.KillThread && !alone:
 		t.Exit(killedBy(unix.SIGSYS))
 	default:
-		t.ExitGroup(killedBy(unix.SIGSYS))
+		t.Registers().Rax = t.Registers().Orig_rax
+		t.crash(seccompInfo(call, verdict))
 	}
 }
 

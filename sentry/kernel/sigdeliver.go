@@ -17,8 +17,10 @@ func (t *Task) handleSignals() {
 		t.settleInterruption(&action)
 		t.enterHandler(&info, &action)
 	}
-	t.settleInterruption(nil)
-	t.restoreMask()
+	if !t.exiting {
+		t.settleInterruption(nil)
+		t.restoreMask()
+	}
 }
 
 // nextHandler acts on pending signals until it finds one that has a handler.
@@ -39,13 +41,23 @@ func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
 			t.reportContinued()
 			continue
 		}
-		if p.stop.signal != 0 {
+		if t.mustStop() {
 			t.joinStop()
+			continue
+		}
+		tr := t.trace.Load()
+		if tr.wantsStop() {
+			t.reportJobState(tr)
 			continue
 		}
 		info, ok := t.dequeue(^t.mask)
 		if !ok {
 			return SignalInfo{}, SignalAction{}, false
+		}
+		if tr != nil {
+			if info, ok = t.reportSignal(tr, info); !ok {
+				continue
+			}
 		}
 		sig := info.Signal()
 		switch action := p.actions.get(sig); {
@@ -58,7 +70,7 @@ func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
 		case stopSignals.Has(sig):
 			t.beginStop(sig)
 		default:
-			p.die(killedBy(sig))
+			t.dieOf(info)
 		}
 	}
 }
@@ -68,7 +80,7 @@ func (t *Task) enterHandler(info *SignalInfo, action *SignalAction) {
 	sig := info.Signal()
 	if err := t.pushFrame(info, action); err != nil {
 		if sig == unix.SIGSEGV {
-			t.ExitGroup(killedBy(sig))
+			t.crash(KernelSignal(sig))
 		} else {
 			t.force(KernelSignal(unix.SIGSEGV))
 		}
@@ -80,4 +92,7 @@ func (t *Task) enterHandler(info *SignalInfo, action *SignalAction) {
 		mask |= setOf(sig)
 	}
 	t.SetSignalMask(mask)
+	if t.pace&Step != 0 {
+		t.stopForTracer(t.trapStop(int32(unix.SIGTRAP), 0)) // entering the handler was the step
+	}
 }

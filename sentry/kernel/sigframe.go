@@ -136,7 +136,7 @@ func (t *Task) pushFrame(info *SignalInfo, action *SignalAction) error {
 // SignalReturn is rt_sigreturn. It returns the restored value of rax. A bad
 // frame earns the task a SIGSEGV.
 func (t *Task) SignalReturn() uint64 {
-	t.restart = nil
+	t.restart, t.Registers().Orig_rax = nil, noSyscall
 	if err := t.popFrame(); err != nil {
 		t.force(KernelSignal(unix.SIGSEGV))
 		return 0

@@ -26,6 +26,8 @@ const (
 const (
 	cldExited    SignalCode = 1
 	cldKilled    SignalCode = 2
+	cldDumped    SignalCode = 3
+	cldTrapped   SignalCode = 4
 	cldStopped   SignalCode = 5
 	cldContinued SignalCode = 6
 )

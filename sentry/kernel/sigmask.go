@@ -49,8 +49,8 @@ func (t *Task) PendingSignals() SignalSet { return t.pending.signals() | t.proce
 // updateAttention is for the task itself, with Process.mu held.
 func (t *Task) updateAttention() {
 	stop := &t.process.stop
-	t.attention.Store(t.killed.Load() || stop.signal != 0 || stop.tellParent != 0 || t.PendingSignals()&^t.mask != 0 ||
-		t.process.container.paused.Load())
+	t.attention.Store(t.killed.Load() || t.mustStop() || stop.tellParent != 0 || t.PendingSignals()&^t.mask != 0 ||
+		t.process.container.paused.Load() || t.trace.Load().wantsStop())
 }
 
 // Pause sleeps until a signal comes, and returns the error for that.

@@ -87,6 +87,8 @@ func (info *SignalInfo) record() unix.SignalfdSiginfo {
 		r.Tid, r.Overrun, r.Ptr, r.Int = low, high, f[1], int32(f[1])
 	case specific && sig == unix.SIGCHLD:
 		r.Pid, r.Uid, r.Status, r.Utime, r.Stime = low, high, int32(f[1]), f[2], f[3]
+	case specific && sig == unix.SIGSYS:
+		r.Call_addr, r.Syscall, r.Arch = f[0], int32(f[1]), uint32(f[1]>>32)
 	case specific && faultSignals.Has(sig):
 		r.Addr = f[0]
 	case specific, info.Code == siIO:

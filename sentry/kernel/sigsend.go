@@ -74,6 +74,9 @@ func cancelledBy(sig unix.Signal) SignalSet {
 // caller holds p.mu.
 func (p *Process) send(target *Task, s queuedSignal) error {
 	sig := s.info.Signal()
+	if p.dying && sig == unix.SIGKILL {
+		p.hurry()
+	}
 	if p.dying || target != nil && target.exited {
 		return nil
 	}
@@ -89,8 +92,9 @@ func (p *Process) send(target *Task, s queuedSignal) error {
 		queue, first = &target.pending, target
 	}
 	// A blocked signal stays pending, since its action may change before it is taken.
+	// A tracer sees even those that are ignored.
 	action := p.actions.get(sig)
-	if !first.mask.Has(sig) && (action.ignores(sig) || p.shrugsOff(&s.info, action)) {
+	if !first.mask.Has(sig) && (!first.isTraced() || sig == unix.SIGKILL) && (action.ignores(sig) || p.shrugsOff(&s.info, action)) {
 		return nil
 	}
 	if sig == unix.SIGKILL {
@@ -110,7 +114,7 @@ func (p *Process) send(target *Task, s queuedSignal) error {
 	}
 	switch {
 	case taker == nil:
-	case action.Handler == handlerDefault && !(ignoredByDefault | stopSignals | taker.mask).Has(sig) && !p.protected:
+	case action.Handler == handlerDefault && !(ignoredByDefault | stopSignals | coreSignals | taker.mask).Has(sig) && !p.protected && !taker.isTraced() && !first.isTraced():
 		// A fatal signal also ends waits that others do not, such as vfork's.
 		p.die(killedBy(sig))
 	default:
@@ -122,13 +126,17 @@ func (p *Process) send(target *Task, s queuedSignal) error {
 // shrugsOff reports whether p is an init that the signal cannot touch. Only the
 // kernel, and the world outside its PID namespace, can kill or stop it.
 func (p *Process) shrugsOff(info *SignalInfo, action SignalAction) bool {
-	forced := unblockable.Has(info.Signal()) && info.Code == SIKernel
+	forced := unblockable.Has(info.Signal()) && info.Code == SIKernel || faultSignals.Has(info.Signal()) && info.Code > 0
 	return p.protected && action.Handler == handlerDefault && !forced
 }
 
 // takes reports whether the task would act on sig now. The caller holds Process.mu.
 func (t *Task) takes(sig unix.Signal) bool {
-	return !(t.mask &^ t.awaited).Has(sig) && !t.leaving && !t.stopped && !t.killed.Load()
+	halted := t.stopped
+	if tr := t.trace.Load(); tr != nil {
+		halted = tr.stop != nil
+	}
+	return !(t.mask &^ t.awaited).Has(sig) && !t.leaving && !halted && !t.killed.Load()
 }
 
 // findTaker returns a thread that would act on sig, or nil. It starts with the
@@ -160,12 +168,10 @@ func (t *Task) force(info SignalInfo) {
 	p, sig := t.process, info.Signal()
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	switch {
-	case t.killed.Load():
-	case t.mask.Has(sig) || !p.actions.get(sig).caught():
-		p.die(killedBy(sig))
-	default:
-		_ = p.enqueue(&t.pending, queuedSignal{info: info}) // a standard signal never fails
-		t.attention.Store(true)
+	if t.mask.Has(sig) || p.actions.get(sig).Handler == handlerIgnore {
+		p.actions.resetHandler(sig)
+		t.mask &^= setOf(sig)
 	}
+	_ = p.enqueue(&t.pending, queuedSignal{info: info}) // a standard signal never fails
+	t.attention.Store(true)
 }

@@ -5,6 +5,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -17,6 +18,7 @@ const (
 	Running  TaskState = 'R'
 	Sleeping TaskState = 'S'
 	Stopped  TaskState = 'T'
+	Traced   TaskState = 't'
 	Zombie   TaskState = 'Z'
 )
 
@@ -55,10 +57,12 @@ func (t *Task) Snapshot() Snapshot {
 	if p.leader.exited {
 		s.Threads++
 	}
-	switch {
+	switch tr := t.trace.Load(); {
 	case t.exited && (len(p.tasks) > 0 || p.zombie.Load()):
 		s.State = Zombie
-	case t.stopped:
+	case tr != nil && tr.stop != nil && !tr.stop.over:
+		s.State = Traced
+	case t.stopped && tr == nil:
 		s.State = Stopped
 	case t.asleep():
 		s.State = Sleeping
@@ -98,13 +102,18 @@ func (t *Task) CurrentFS() *vfs.Context {
 // MayInspect reports whether t may look into other, by the rules of ptrace.
 // Anyone may call it.
 func (t *Task) MayInspect(other *Task) bool {
-	c, o := t.Credentials(), other.Credentials()
+	c := t.Credentials()
+	return t.mayLookInto(other, c, c.FSUID, c.FSGID, c.Effective)
+}
+
+func (t *Task) mayLookInto(other *Task, c *auth.Credentials, uid auth.UID, gid auth.GID, capabilities auth.CapSet) bool {
+	o := other.Credentials()
 	if t.process == other.process {
 		return true
 	}
-	same := c.FSUID == o.RealUID && c.FSUID == o.EffectiveUID && c.FSUID == o.SavedUID &&
-		c.FSGID == o.RealGID && c.FSGID == o.EffectiveGID && c.FSGID == o.SavedGID &&
-		c.UserNamespace == o.UserNamespace && o.Permitted.Within(c.Effective)
+	same := uid == o.RealUID && uid == o.EffectiveUID && uid == o.SavedUID &&
+		gid == o.RealGID && gid == o.EffectiveGID && gid == o.SavedGID &&
+		c.UserNamespace == o.UserNamespace && o.Permitted.Within(capabilities)
 	return (same || c.CanIn(o.UserNamespace, unix.CAP_SYS_PTRACE)) &&
 		(other.process.Dumpable() || c.CanIn(other.process.MemoryOwner(), unix.CAP_SYS_PTRACE))
 }

@@ -111,6 +111,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 func (k *Kernel) newProcess(id *ID, limits *Limits, actions *actionTable) *Process {
 	p := &Process{kernel: k, id: id, started: time.Now(), actions: actions}
 	p.limits.Store(limits)
+	p.ledger.mu = &k.ledgers
 	return p
 }
 

@@ -34,22 +34,30 @@ func (t *Task) beginStop(sig unix.Signal) {
 		p.mu.Unlock()
 		orphaned := p.Group().Orphaned()
 		p.mu.Lock()
-		if orphaned || p.stop.resumes != resumes || p.stop.signal != 0 || t.killed.Load() {
+		if orphaned || p.stop.resumes != resumes || t.mustStop() || t.killed.Load() {
 			return
 		}
 	}
 	p.stop.signal = sig
 	for _, other := range p.tasks {
+		other.noteJobChange()
 		other.alert()
 	}
 }
 
-// joinStop sleeps until the process is continued or the task is killed. The
-// caller holds Process.mu, which is dropped meanwhile.
+// mustStop reports whether the task has yet to join its process's stop. One
+// that has may still run, if its tracer says so. The caller holds Process.mu.
+func (t *Task) mustStop() bool { return t.process.stop.signal != 0 && !t.stopped }
+
+// joinStop sleeps until the process is continued, or the task is killed or
+// traced. The caller holds Process.mu, which is dropped meanwhile.
 func (t *Task) joinStop() {
 	p := t.process
 	t.stopped = true
 	p.stop.count++
+	if tr := t.trace.Load(); tr != nil {
+		tr.interrupted = true
+	}
 	status := p.completeStop()
 	p.mu.Unlock()
 	if status != 0 {
@@ -58,7 +66,7 @@ func (t *Task) joinStop() {
 	t.sleepUntil(func() bool {
 		p.mu.Lock()
 		defer p.mu.Unlock()
-		return !t.stopped
+		return !t.stopped || t.isTraced()
 	})
 	p.mu.Lock()
 }
@@ -86,6 +94,11 @@ func (p *Process) leaveStop(t *Task) unix.WaitStatus {
 // resume is the effect of sending SIGCONT. The caller holds p.mu.
 func (p *Process) resume() {
 	p.stop.resumes++
+	for _, t := range p.tasks {
+		if tr := t.trace.Load(); tr != nil && tr.seized {
+			t.noteJobChange()
+		}
+	}
 	if p.stop.signal == 0 {
 		return
 	}

@@ -21,6 +21,7 @@ type Dispatcher interface {
 const (
 	x32SyscallBit     = 1 << 30
 	syscallInsnLength = 2
+	maxErrno          = 4095
 )
 
 func errnoResult(errno unix.Errno) uint64 { return -uint64(errno) }
@@ -32,19 +33,36 @@ func syscallArguments(r *platform.Registers, arch uint32) SyscallArgs {
 	return SyscallArgs{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9}
 }
 
-// syscall runs the syscall that the registers ask for.
-func (t *Task) syscall() {
+// syscall runs the syscall that the registers ask for, past any tracer and filters.
+func (t *Task) syscall(arch uint32) {
+	run, emulated := true, false
+	if t.pace != Continue {
+		run, emulated = t.beforeSyscall(arch)
+	}
+	if f := t.confined.filter.Load(); run && f != nil {
+		run = arch == unix.AUDIT_ARCH_X86_64 && f.AlwaysAllows(uint32(t.Registers().Orig_rax)) || t.passesFilter(arch, false)
+	}
+	if run {
+		t.dispatch(arch)
+	}
+	if t.pace != Continue && !emulated {
+		t.afterSyscall(arch)
+	}
+}
+
+func (t *Task) dispatch(arch uint32) {
 	r := t.thread.Registers()
 	number := SyscallNumber(uint32(r.Orig_rax)) // Linux ignores the upper half
-	if f := t.confined.filter.Load(); f != nil && !f.AlwaysAllows(uint32(number)) && !t.passesFilter(unix.AUDIT_ARCH_X86_64) {
-		return
-	}
-	if number&x32SyscallBit != 0 {
+	if number&x32SyscallBit != 0 || arch != unix.AUDIT_ARCH_X86_64 {
 		r.Rax = errnoResult(unix.ENOSYS)
 		return
 	}
-	result, err := t.kernel.syscalls.Dispatch(t, number, SyscallArgs{r.Rdi, r.Rsi, r.Rdx, r.R10, r.R8, r.R9})
+	result, err := t.kernel.syscalls.Dispatch(t, number, syscallArguments(r, arch))
 	t.releaseBuffer()
+	t.setResult(result, err)
+}
+
+func (t *Task) setResult(result uint64, err error) {
 	if err != nil {
 		errno, ok := err.(unix.Errno)
 		if !ok {

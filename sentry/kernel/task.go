@@ -34,7 +34,11 @@ type Task struct {
 	inGuest     atomic.Bool
 	sleeping    atomic.Uint64 // the number of the sleep that it is in, or 0
 
+	sleeps atomic.Uint64
+
+	trace    atomic.Pointer[trace] // changes under Kernel.mu
 	confined confinement
+	errands  errandList
 
 	// The task changes these under Process.mu, and reads them without it.
 	thread platform.Thread
@@ -54,6 +58,7 @@ type Task struct {
 	deathSignal  unix.Signal
 	index        int // in Process.tasks
 	stopped      bool
+	ending       bool // in exit, and too late for a core dump
 	leaving      bool // in exit, and so taking no signals
 	exited       bool
 	earlierCPU   platform.CPUTime // of the threads that ran earlier programs
@@ -75,7 +80,7 @@ type Task struct {
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
 	hotSites        hotSites
-	sleeps          uint64
+	pace            Pace
 	buffer          *[]byte
 	alarm           *alarm
 	waiting         waiter.Entry
@@ -92,6 +97,8 @@ type Attributes struct {
 
 	// DefaultTimerSlack is the TimerSlack that the task started with.
 	TimerSlack, DefaultTimerSlack time.Duration
+
+	MemoryPolicy mm.Policy
 
 	// Affinity is nil for all processors.
 	Affinity *unix.CPUSet
@@ -149,7 +156,17 @@ func (t *Task) SetCredentials(next *auth.Credentials) {
 		t.process.SetDumpable(false)
 		t.SetDeathSignal(0)
 	}
-	t.credentials.Store(next)
+	for {
+		// Another thread can set no_new_privs, along with a filter.
+		old := t.Credentials()
+		if old.NoNewPrivs && !next.NoNewPrivs {
+			kept := *next
+			kept.NoNewPrivs, next = true, &kept
+		}
+		if t.credentials.CompareAndSwap(old, next) {
+			return
+		}
+	}
 }
 
 // changesPrivilege reports whether the task's memory may hold, or may come to

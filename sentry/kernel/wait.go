@@ -28,6 +28,9 @@ type ChildReport struct {
 	Status unix.WaitStatus
 	// CPU is what the child and its reaped descendants have used.
 	CPU platform.CPUTime
+
+	of      *Process
+	trapped bool // it is a stop for a tracer
 }
 
 const statusContinued unix.WaitStatus = 0xffff
@@ -42,8 +45,12 @@ func (r ChildReport) info(sig unix.Signal, used platform.CPUTime) SignalInfo {
 	switch {
 	case r.Status == statusContinued:
 		code, status = cldContinued, int32(unix.SIGCONT)
+	case r.trapped:
+		code = cldTrapped
 	case r.Status&0xff == 0x7f:
 		code = cldStopped
+	case r.Status&statusDumped != 0:
+		code, status = cldDumped, int32(r.Status&0x7f)
 	case r.Status&0x7f != 0:
 		code, status = cldKilled, int32(r.Status&0x7f)
 	}
@@ -64,6 +71,9 @@ func (t *Task) Wait(o WaitOptions) (ChildReport, error) {
 	var interrupted error
 	for {
 		report, err := t.pollChildren(o)
+		if report.PID == 0 {
+			report, err = t.pollTracees(o, err)
+		}
 		if err != nil || report.PID != 0 || o.Flags&unix.WNOHANG != 0 {
 			return report, err
 		}
@@ -116,14 +126,14 @@ func (t *Task) waitsFor(child *Process, o WaitOptions) bool {
 		return false
 	}
 	// A zombie will never stop or continue.
-	return !child.zombie.Load() || o.Flags&unix.WEXITED != 0
+	return !child.zombie.Load() || child.tracing.traced > 0 || o.Flags&unix.WEXITED != 0
 }
 
 // collect takes the change of state that flags ask for, if p has one. The
 // caller holds Kernel.mu.
 func (p *Process) collect(waiter *Task, flags WaitFlags) ChildReport {
 	consume, zombie := flags&unix.WNOWAIT == 0, p.zombie.Load()
-	if !zombie && flags&(unix.WSTOPPED|unix.WCONTINUED) == 0 {
+	if zombie && p.tracing.traced > 0 || !zombie && flags&(unix.WSTOPPED|unix.WCONTINUED) == 0 {
 		return ChildReport{}
 	}
 
@@ -133,7 +143,7 @@ func (p *Process) collect(waiter *Task, flags WaitFlags) ChildReport {
 	case zombie:
 		status = p.status
 	case status == statusContinued && flags&unix.WCONTINUED != 0:
-	case status != statusContinued && status != 0 && flags&unix.WSTOPPED != 0:
+	case status != statusContinued && status != 0 && flags&unix.WSTOPPED != 0 && !p.tracedBy(waiter.process):
 	default:
 		p.mu.Unlock()
 		return ChildReport{}
@@ -142,13 +152,14 @@ func (p *Process) collect(waiter *Task, flags WaitFlags) ChildReport {
 		p.stop.unreported = 0
 	}
 	report := p.report(status, waiter)
-	report.CPU = p.cpuTime().Add(p.childrenCPU)
+	report.CPU, report.of = p.cpuTime().Add(p.childrenCPU), p
 	p.mu.Unlock()
 
 	if zombie && consume {
 		p.parent.mu.Lock()
 		p.parent.childrenCPU = p.parent.childrenCPU.Add(report.CPU)
 		p.parent.mu.Unlock()
+		p.ledger.bequeath(&p.parent.ledger)
 		p.reap()
 	}
 	return report

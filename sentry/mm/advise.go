@@ -10,6 +10,14 @@ import (
 // Advice is one of unix.MADV_*.
 type Advice int32
 
+func (a Advice) discards() bool {
+	switch a {
+	case unix.MADV_DONTNEED, unix.MADV_DONTNEED_LOCKED, unix.MADV_FREE, unix.MADV_REMOVE, unix.MADV_DONTFORK, unix.MADV_WIPEONFORK:
+		return true
+	}
+	return false
+}
+
 // Advise is madvise. As in Linux, a hole in the range gives ENOMEM once the
 // rest has been dealt with.
 func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length uint64, advice Advice) error {
@@ -17,8 +25,11 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 		return unix.EINVAL
 	}
 	r := Range{Start: addr, End: (addr + Addr(length)).RoundUp()}
-	if advice == unix.MADV_POPULATE_READ {
-		return as.populateForReading(c, r)
+	switch advice {
+	case unix.MADV_POPULATE_READ:
+		return as.populateFor(c, r, platform.ProtRead)
+	case unix.MADV_POPULATE_WRITE:
+		return as.populateFor(c, r, platform.ProtWrite)
 	}
 	apply := as.adviser(fileUser, c.Thread, advice)
 	if apply == nil {
@@ -28,6 +39,10 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 	defer as.mu.Unlock()
 	parts, covered := as.tree.within(r)
 	for _, m := range parts {
+		// A seal keeps what the guest could not overwrite anyway.
+		if m.Flags.Has(Sealed) && m.object == nil && !m.allows(platform.ProtWrite) && advice.discards() {
+			return unix.EPERM
+		}
 		if err := apply(m); err != nil {
 			return err
 		}
@@ -42,11 +57,20 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice) func(Mapping) error {
 	switch advice {
 	case unix.MADV_NORMAL, unix.MADV_RANDOM, unix.MADV_SEQUENTIAL, unix.MADV_WILLNEED,
-		unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE, unix.MADV_COLD, unix.MADV_PAGEOUT,
-		unix.MADV_DONTDUMP, unix.MADV_DODUMP:
-		// Hints that a kernel is free to ignore, and choices about core dumps,
-		// of which there are none.
+		unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE:
+		// Hints that a kernel is free to ignore.
 		return func(Mapping) error { return nil }
+	case unix.MADV_COLD, unix.MADV_PAGEOUT:
+		return func(m Mapping) error {
+			if m.Flags.Has(Locked) {
+				return unix.EINVAL
+			}
+			return nil
+		}
+	case unix.MADV_DONTDUMP:
+		return func(m Mapping) error { return as.setFlags(m, m.Flags|DontDump) }
+	case unix.MADV_DODUMP:
+		return func(m Mapping) error { return as.setFlags(m, m.Flags&^DontDump) }
 	case unix.MADV_DONTNEED, unix.MADV_DONTNEED_LOCKED, unix.MADV_FREE:
 		return func(m Mapping) error {
 			if m.Flags.Has(Locked) && advice != unix.MADV_DONTNEED_LOCKED || advice == unix.MADV_FREE && m.object != nil {
@@ -99,15 +123,34 @@ func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
 	return m.File.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
 }
 
-func (as *AddressSpace) populateForReading(c Caller, r Range) error {
-	readable := Range{Start: r.Start, End: r.Start + Addr(as.Accessible(r.Start, r.Len(), platform.ProtRead))}
-	switch err := as.populate(c, readable); {
-	case err != nil || readable == r:
+// populateFor faults r in, as an access that needs right would.
+func (as *AddressSpace) populateFor(c Caller, r Range, right platform.Prot) error {
+	allowed := Range{Start: r.Start, End: r.Start + Addr(as.Accessible(r.Start, r.Len(), right))}
+	err := as.populate(c, allowed)
+	if err == nil && right == platform.ProtWrite {
+		err = as.dirty(c, allowed)
+	}
+	switch {
+	case err != nil || allowed == r:
 		return err
-	case as.Accessible(readable.End, 1, 0) == 0:
+	case as.Accessible(allowed.End, 1, 0) == 0:
 		return unix.ENOMEM
 	}
 	return unix.EINVAL
+}
+
+// dirty gives each page of r, which has just been read, a write that changes
+// nothing. Even a swap that fails is one.
+func (as *AddressSpace) dirty(c Caller, r Range) error {
+	for page := r.Start; page < r.End; page += platform.PageSize {
+		if c.Killed.Load() {
+			return unix.EINTR
+		}
+		if _, err := as.CompareAndSwap(c.Thread, page, 0, 0); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // populate faults in the pages of r by reading them. It may take long, so the

@@ -98,6 +98,8 @@ func (as *AddressSpace) place(req Request) (Range, error) {
 			return Range{}, unix.EPERM
 		case req.Placement == Exactly && !as.tree.isFree(r):
 			return Range{}, unix.EEXIST
+		case as.touchesSealed(r):
+			return Range{}, unix.EPERM
 		}
 		return r, nil
 	}
@@ -199,6 +201,9 @@ func (as *AddressSpace) unmap(on platform.Thread, r Range) error {
 	if r.Start >= r.End || as.tree.isFree(r) {
 		return nil
 	}
+	if as.touchesSealed(r) {
+		return unix.EPERM
+	}
 	if as.tree.items.Len() >= MaxMappings {
 		if m, ok := as.tree.at(r.Start); ok && m.Start < r.Start && r.End < m.End {
 			return unix.ENOMEM
@@ -260,6 +265,9 @@ func (as *AddressSpace) Protect(c Caller, addr Addr, length uint64, prot platfor
 func (as *AddressSpace) protect(c Caller, m Mapping, prot platform.Prot) error {
 	if prot&^m.maxProt != 0 {
 		return unix.EACCES
+	}
+	if m.Flags.Has(Sealed) {
+		return unix.EPERM
 	}
 	if m.Prot == prot {
 		return nil

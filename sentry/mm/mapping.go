@@ -27,6 +27,8 @@ const (
 	DontFork         // absent from a child
 	WipeOnFork       // zero in a child
 	PatchSlots       // where patched syscalls lead
+	Sealed           // by mseal
+	DontDump         // absent from a core dump
 	VDSO             // the platform's; only in snapshots
 )
 
@@ -36,8 +38,9 @@ func (f Flags) Has(bits Flags) bool { return f&bits != 0 }
 // A Mapping is a run of pages that have everything in common.
 type Mapping struct {
 	Range
-	Prot  platform.Prot
-	Flags Flags
+	Prot   platform.Prot
+	Flags  Flags
+	Policy Policy
 
 	// File is nil for anonymous memory.
 	File *vfs.File
@@ -51,6 +54,9 @@ type Mapping struct {
 	// nil for private anonymous memory.
 	object *vfs.InodeState
 }
+
+// Forbidden is the rights that m may never be given.
+func (m Mapping) Forbidden() platform.Prot { return ProtAll &^ m.maxProt }
 
 // clip returns the part of m within r, which overlaps it.
 func (m Mapping) clip(r Range) Mapping {
@@ -96,7 +102,7 @@ type Usage struct {
 
 	Data, Code, Locked uint64
 
-	forkSensitive uint64
+	forkSensitive, sealed uint64
 }
 
 // add counts m in, or out if sign is -1.
@@ -115,6 +121,9 @@ func (u *Usage) add(m Mapping, sign int) {
 	}
 	if m.Flags.Has(Locked) {
 		u.Locked += size
+	}
+	if m.Flags.Has(Sealed) {
+		u.sealed += size
 	}
 	if m.Flags.Has(DontFork | WipeOnFork) {
 		u.forkSensitive += size

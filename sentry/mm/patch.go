@@ -20,6 +20,7 @@ type patch struct {
 	hop    Addr // a second jump on the way, or 0
 	slot   Addr
 	edits  []edit
+	undo   edit // of the jump at origin
 }
 
 const (
@@ -46,7 +47,7 @@ func (as *AddressSpace) PatchSyscall(on platform.Thread, next Addr, number uint3
 	defer as.mu.Unlock()
 	site := next - syscallSize
 	text, ok := as.tree.at(site)
-	if !ok || text.File == nil || text.Flags.Has(Shared) || text.Prot != platform.ProtRead|platform.ProtExec || len(as.patches) == maxPatches {
+	if as.unpatched || !ok || text.File == nil || text.Flags.Has(Shared) || text.Prot != platform.ProtRead|platform.ProtExec || len(as.patches) == maxPatches {
 		return
 	}
 	// All edits are in one page, so that discarding it undoes them together.
@@ -63,9 +64,32 @@ func (as *AddressSpace) PatchSyscall(on platform.Thread, next Addr, number uint3
 	}
 	var slot edit
 	slot, p.edits = p.assemble(site, number, as.layout.SyscallEntry)
+	jump := p.edits[len(p.edits)-1]
+	p.undo = edit{jump.at, bytes.Clone(page[jump.at-site.RoundDown():][:len(jump.code)])}
 	as.patches = append(slices.Clip(as.patches), p) // forks share the array
 	if as.rewrite(on, slot) {
 		as.rewrite(on, p.edits...)
+	}
+}
+
+// Unpatch gives a debugger the program's own code, now and from now on.
+func (as *AddressSpace) Unpatch(on platform.Thread) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	as.unpatch(on)
+}
+
+// unpatch leaves the slots and the hops, since a thread may be on its way through one.
+func (as *AddressSpace) unpatch(on platform.Thread) {
+	if as.unpatched {
+		return
+	}
+	as.unpatched = true
+	for _, p := range as.patches {
+		m, _ := as.tree.at(p.origin)
+		if m.Prot == platform.ProtRead|platform.ProtExec && !m.Flags.Has(Shared) && !slices.ContainsFunc(p.edits, as.lacks) {
+			as.rewrite(on, p.undo)
+		}
 	}
 }
 

@@ -37,6 +37,9 @@ func (as *AddressSpace) Remap(c Caller, mv Move) (Addr, error) {
 	if !ok {
 		return 0, unix.EFAULT
 	}
+	if whole.Flags.Has(Sealed) {
+		return 0, unix.EPERM
+	}
 	from := Range{Start: mv.From, End: mv.From + min(oldSize, newSize)}
 	if mustMove || newSize > oldSize {
 		if err := as.checkMove(c, whole, from, newSize, mv.KeepOld); err != nil {

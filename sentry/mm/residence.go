@@ -1,6 +1,8 @@
 package mm
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -65,6 +67,23 @@ func (as *AddressSpace) Residence() (r Residence) {
 	return r
 }
 
+// PeakResident is Residence's Peak. It samples afresh only as often as takes a
+// twentieth of the time, since some programs call getrusage all the time.
+func (as *AddressSpace) PeakResident() uint64 {
+	as.mu.RLock()
+	peak, next := as.peakResident, as.nextSample
+	as.mu.RUnlock()
+	start := time.Now()
+	if start.Before(next) {
+		return peak
+	}
+	peak = as.Residence().Peak
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	as.nextSample = start.Add(20 * time.Since(start))
+	return peak
+}
+
 // InCore is mincore: it gives emit a byte for each page, some at a time.
 func (as *AddressSpace) InCore(c Caller, addr Addr, length uint64, emit func(vector []byte) error) error {
 	const batch = 4096 * platform.PageSize
@@ -96,4 +115,24 @@ func (as *AddressSpace) InCore(c Caller, addr Addr, length uint64, emit func(vec
 		r.Start += Addr(mapped)
 	}
 	return nil
+}
+
+// Locate is move_pages on a machine with one node: it returns 0 for each page
+// that is in memory, and otherwise a negative errno.
+func (as *AddressSpace) Locate(pages []Addr) ([]int32, error) {
+	inspector, ok := as.host.(platform.Inspector)
+	if !ok {
+		return nil, unix.ENOSYS
+	}
+	states, err := inspector.PageStates(pages)
+	nodes := make([]int32, len(states))
+	for i, state := range states {
+		switch {
+		case state == platform.PageZero, as.Accessible(pages[i], 1, 0) == 0:
+			nodes[i] = -int32(unix.EFAULT)
+		case state == platform.PageAbsent:
+			nodes[i] = -int32(unix.ENOENT)
+		}
+	}
+	return nodes, err
 }

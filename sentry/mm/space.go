@@ -11,6 +11,7 @@ package mm
 import (
 	"sync"
 	"sync/atomic"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -23,18 +24,21 @@ const MaxMappings = 65530
 
 // An AddressSpace is the memory that some guest threads share.
 type AddressSpace struct {
-	host   platform.AddressSpace
-	layout platform.Layout
-	users  atomic.Int32
+	host     platform.AddressSpace
+	layout   platform.Layout
+	users    atomic.Int32
+	barriers atomic.Uint32
 
 	mu           sync.RWMutex
 	tree         tree
 	peak         uint64 // of tree.usage.Total
 	peakResident uint64
+	nextSample   time.Time // for PeakResident
 	program      Program
 	brk          Addr
 	stackTop     Addr
 	patches      []patch
+	unpatched    bool // for good, since a debugger has been here
 	lockFuture   bool // mlockall(MCL_FUTURE)
 }
 
@@ -74,13 +78,38 @@ func New(p platform.Platform) (*AddressSpace, platform.Thread, error) {
 // Hold adds a user, on behalf of one that exists.
 func (as *AddressSpace) Hold() { as.users.Add(1) }
 
+// TryHold adds a user, unless the last one has gone.
+func (as *AddressSpace) TryHold() bool {
+	for n := as.users.Load(); n > 0; n = as.users.Load() {
+		if as.users.CompareAndSwap(n, n+1) {
+			return true
+		}
+	}
+	return false
+}
+
+// Barriers is a set of membarrier's commands.
+type Barriers uint32
+
+// Barriers returns the commands that have registered the address space.
+func (as *AddressSpace) Barriers() Barriers { return Barriers(as.barriers.Load()) }
+
+// RegisterBarriers adds to Barriers.
+func (as *AddressSpace) RegisterBarriers(b Barriers) { as.barriers.Or(uint32(b)) }
+
 // Users is the number of users.
 func (as *AddressSpace) Users() int { return int(as.users.Load()) }
 
 // Release removes a user. The last one frees the memory and remaining threads.
-func (as *AddressSpace) Release() {
+func (as *AddressSpace) Release() { as.ReleaseTo(nil) }
+
+// ReleaseTo is Release. The last user's ledger, if any, is told of the paging.
+func (as *AddressSpace) ReleaseTo(ledger platform.Ledger) {
 	if as.users.Add(-1) != 0 {
 		return
+	}
+	if accountant, ok := as.host.(platform.Accountant); ok && ledger != nil {
+		accountant.ReportTo(ledger)
 	}
 	as.mu.Lock()
 	defer as.mu.Unlock()
@@ -110,8 +139,9 @@ func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread
 	}
 	child := &AddressSpace{
 		host: host, layout: as.layout, tree: as.tree.clone(), peak: as.tree.usage.Total,
-		program: as.program, brk: as.brk, stackTop: as.stackTop, patches: as.patches,
+		program: as.program, brk: as.brk, stackTop: as.stackTop, patches: as.patches, unpatched: as.unpatched,
 	}
+	child.barriers.Store(as.barriers.Load())
 	child.users.Store(1)
 	if as.program.Executable != nil {
 		as.program.Executable.Hold()
@@ -131,9 +161,10 @@ func (as *AddressSpace) dropUninherited(on platform.Thread) error {
 	}
 	for _, m := range as.tree.overlapping(as.bounds()) {
 		if m.Flags.Has(DontFork) {
-			if err := as.unmap(on, m.Range); err != nil {
+			if err := as.host.Unmap(on, m.Range); err != nil {
 				return err
 			}
+			as.tree.remove(m.Range)
 			continue
 		}
 		if m.Flags.Has(WipeOnFork) {

@@ -34,14 +34,16 @@ const AnyChild PID = 0
 
 // Wait waits for the stub to exit, or to stop for its tracer. options are more
 // of waitid's.
-func (p PID) Wait(options int) (Change, error) {
+func (p PID) Wait(options int) (Change, error) { return p.wait(options, nil) }
+
+func (p PID) wait(options int, used *unix.Rusage) (Change, error) {
 	kind := unix.P_PID
 	if p == AnyChild {
 		kind = unix.P_ALL
 	}
 	var c Change
 	for {
-		err := unix.Waitid(kind, int(p), (*unix.Siginfo)(unsafe.Pointer(&c)), options|unix.WEXITED|unix.WALL, nil)
+		err := unix.Waitid(kind, int(p), (*unix.Siginfo)(unsafe.Pointer(&c)), options|unix.WEXITED|unix.WALL, used)
 		if !errors.Is(err, unix.EINTR) {
 			return c, err
 		}
@@ -50,6 +52,13 @@ func (p PID) Wait(options int) (Change, error) {
 
 // Reap removes a stub that has exited or is about to.
 func (p PID) Reap() { _, _ = p.Wait(0) }
+
+// ReapInto is Reap, and counts what the stub has used. No platform lock is held.
+func (p PID) ReapInto(tally *Tally, last bool) {
+	var used unix.Rusage
+	_, _ = p.wait(0, &used)
+	tally.Count(&used, last)
+}
 
 // The kinds of a process's CPU clock. Only the last is finer than a host tick.
 const (

@@ -33,6 +33,8 @@ func settings(k *kernel.Kernel) textfs.Node {
 			textfs.DirOf("kernel",
 				nameSetting(k, "hostname", (*kernel.UTSNamespace).Hostname, (*kernel.UTSNamespace).SetHostname),
 				nameSetting(k, "domainname", (*kernel.UTSNamespace).Domainname, (*kernel.UTSNamespace).SetDomainname),
+				coreSetting(k),
+				textfs.Constant("core_uses_pid", 0),
 				textfs.Constant("ostype", "Linux"),
 				textfs.Constant("osrelease", kernel.Release),
 				textfs.Constant("version", kernel.Version),

@@ -64,13 +64,14 @@ func showStatus(r reading) error {
 	s, c := r.t.Snapshot(), r.t.Credentials()
 	states := map[kernel.TaskState]string{
 		kernel.Running: "running", kernel.Sleeping: "sleeping", kernel.Stopped: "stopped", kernel.Zombie: "zombie",
+		kernel.Traced: "tracing stop",
 	}
 	r.Printf("Name:\t%s\n", strings.NewReplacer("\n", `\n`, `\`, `\\`).Replace(s.Name))
 	if ctx := r.t.CurrentFS(); ctx != nil {
 		r.Printf("Umask:\t%04o\n", uint32(ctx.Umask()))
 	}
-	r.Printf("State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t0\n", s.State, states[s.State],
-		s.PID.In(r.pids), s.TID.In(r.pids), s.Parent.In(r.pids))
+	r.Printf("State:\t%c (%s)\nTgid:\t%d\nNgid:\t0\nPid:\t%d\nPPid:\t%d\nTracerPid:\t%d\n", s.State, states[s.State],
+		s.PID.In(r.pids), s.TID.In(r.pids), s.Parent.In(r.pids), r.t.Tracer().In(r.pids))
 	r.showUsers(c)
 	r.showNumbers("NStgid", s.PID)
 	r.showNumbers("NSpid", s.TID)
@@ -89,7 +90,9 @@ func showStatus(r reading) error {
 		noNewPrivs = 1
 	}
 	allowed := r.t.Affinity()
-	r.Printf("NoNewPrivs:\t%d\nSeccomp:\t0\nCpus_allowed:\t%s\nCpus_allowed_list:\t%s\n", noNewPrivs, allowed.Mask(), allowed)
+	mode, filters := r.t.SeccompMode()
+	r.Printf("NoNewPrivs:\t%d\nSeccomp:\t%d\nSeccomp_filters:\t%d\n", noNewPrivs, mode, filters)
+	r.Printf("Cpus_allowed:\t%s\nCpus_allowed_list:\t%s\n", allowed.Mask(), allowed)
 	r.Printf("Mems_allowed:\t1\nMems_allowed_list:\t0\n")
 	return nil
 }

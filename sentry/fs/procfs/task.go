@@ -165,6 +165,7 @@ func (s subject) entries() []textfs.Node {
 		textfs.Constant("uid_map", "         0          0 4294967295"),
 		textfs.Constant("gid_map", "         0          0 4294967295"),
 	}
+	entries = append(entries, s.debuggerFiles()...)
 	if !s.whole {
 		entries = append(entries, s.file("children", showChildren))
 	}

@@ -31,6 +31,9 @@ func (t *Text) Printf(format string, args ...any) {
 type file struct{ *inode }
 
 func (f file) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
+	if f.node.Open != nil {
+		return f.node.Open(c)
+	}
 	if flags.Writable() && f.node.Store == nil {
 		return nil, unix.EACCES
 	}
@@ -42,7 +45,7 @@ func (f file) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 
 // SetStat accepts the truncation with which a shell starts to write.
 func (f file) SetStat(_ vfs.Caller, change vfs.Change) error {
-	if change.Mask&vfs.ChangeSize == 0 || f.node.Store == nil {
+	if change.Mask&vfs.ChangeSize == 0 || f.node.Store == nil && f.node.Open == nil {
 		return unix.EPERM
 	}
 	return nil

@@ -29,6 +29,9 @@ type Node struct {
 	Show  func(c vfs.Caller, out *Text) error
 	Store func(c vfs.Caller, text string) error
 
+	// A file that is not text has Open instead.
+	Open func(c vfs.Caller) (vfs.FileOps, error)
+
 	// A link has Target. A magic link also has Jump.
 	Target func(c vfs.Caller) (string, error)
 	Jump   func(c vfs.Caller) (vfs.Location, error)

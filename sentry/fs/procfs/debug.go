@@ -1,0 +1,176 @@
+package procfs
+
+import (
+	"io"
+	"math"
+	"strings"
+	"sync/atomic"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// debuggerFiles are those through which a debugger looks at the subject.
+func (s subject) debuggerFiles() []textfs.Node {
+	return []textfs.Node{
+		{Name: "mem", Mode: unix.S_IFREG | 0o600, Open: s.openMemory},
+		s.file("syscall", showSyscall).WithPermissions(0o400),
+		s.file("wchan", showWaitChannel),
+	}
+}
+
+func (s subject) openMemory(c vfs.Caller) (vfs.FileOps, error) {
+	caller, ok := c.(*kernel.Task)
+	t := s.task()
+	if t == nil {
+		return nil, unix.ESRCH
+	}
+	f := &memoryFile{}
+	withMemory(t, func(as *mm.AddressSpace) { f.memory = as })
+	switch {
+	case f.memory == nil:
+		return nil, unix.ESRCH
+	case !ok || f.memory != caller.Memory() && !caller.MayInspect(t):
+		return nil, unix.EACCES
+	}
+	return f, nil
+}
+
+// A memoryFile shows the address space that it was opened on, without keeping
+// that alive. It has an offset of its own, because the VFS would lock its one,
+// and forced access may wait for another task.
+type memoryFile struct {
+	vfs.AlwaysReady
+	memory *mm.AddressSpace
+	offset atomic.Int64
+}
+
+func (f *memoryFile) transfer(c vfs.Caller, data []byte, offset int64, move func(kernel.ForcedMemory, guest.Addr, []byte) (int, error)) (int, error) {
+	t, ok := c.(interface {
+		Forcing(*mm.AddressSpace) kernel.ForcedMemory
+	})
+	if !ok || !f.memory.TryHold() {
+		return 0, nil
+	}
+	defer f.memory.Release()
+	n, err := move(t.Forcing(f.memory), guest.Addr(offset), data)
+	if n == 0 && err != nil {
+		return 0, unix.EIO
+	}
+	return n, nil
+}
+
+func (f *memoryFile) ReadAt(c vfs.Caller, dst []byte, offset int64) (int, error) {
+	return f.transfer(c, dst, offset, kernel.ForcedMemory.CopyIn)
+}
+
+func (f *memoryFile) WriteAt(c vfs.Caller, src []byte, offset int64) (int, error) {
+	return f.transfer(c, src, offset, kernel.ForcedMemory.CopyOut)
+}
+
+func (f *memoryFile) Read(c vfs.Caller, dst []byte) (int, error) {
+	n, err := f.ReadAt(c, dst, f.offset.Load())
+	f.offset.Add(int64(n))
+	return n, err
+}
+
+func (f *memoryFile) Write(c vfs.Caller, src []byte) (int, error) {
+	n, err := f.WriteAt(c, src, f.offset.Load())
+	f.offset.Add(int64(n))
+	return n, err
+}
+
+func (f *memoryFile) SeekTo(_ vfs.Caller, _, offset int64, whence int) (int64, error) {
+	switch whence {
+	case io.SeekStart:
+		f.offset.Store(offset)
+		return offset, nil
+	case io.SeekCurrent:
+		return f.offset.Add(offset), nil
+	}
+	return 0, unix.EINVAL
+}
+
+func (*memoryFile) Close() {}
+
+func showSyscall(r reading) error {
+	caller, ok := r.caller.(*kernel.Task)
+	if !ok {
+		return unix.EPERM
+	}
+	regs, blocked := caller.BlockedRegisters(r.t)
+	switch {
+	case !caller.MayInspect(r.t):
+		return unix.EPERM
+	case !blocked && r.t.Snapshot().State != kernel.Zombie:
+		r.Printf("running\n")
+	case !blocked || uint32(regs.Orig_rax) > math.MaxInt32:
+		r.Printf("-1 %#x %#x\n", regs.Rsp, regs.Rip)
+	default:
+		r.Printf("%d %#x %#x %#x %#x %#x %#x %#x %#x\n", regs.Orig_rax, regs.Rdi, regs.Rsi, regs.Rdx, regs.R10, regs.R8, regs.R9, regs.Rsp, regs.Rip)
+	}
+	return nil
+}
+
+// showWaitChannel names the function of Linux that would sleep, as far as the syscall tells.
+func showWaitChannel(r reading) error {
+	name := "0"
+	if caller, ok := r.caller.(*kernel.Task); ok && caller != r.t && caller.MayInspect(r.t) {
+		regs, blocked := caller.BlockedRegisters(r.t)
+		switch state := r.t.Snapshot().State; {
+		case state == kernel.Traced:
+			name = "ptrace_stop"
+		case state == kernel.Stopped:
+			name = "do_signal_stop"
+		case blocked:
+			name = sleeperIn(regs.Orig_rax)
+		}
+	}
+	r.Printf("%s", name)
+	return nil
+}
+
+func sleeperIn(syscall uint64) string {
+	switch syscall {
+	case unix.SYS_WAIT4, unix.SYS_WAITID:
+		return "do_wait"
+	case unix.SYS_NANOSLEEP, unix.SYS_CLOCK_NANOSLEEP:
+		return "hrtimer_nanosleep"
+	case unix.SYS_FUTEX:
+		return "futex_wait_queue"
+	case unix.SYS_POLL, unix.SYS_PPOLL:
+		return "do_poll"
+	case unix.SYS_SELECT, unix.SYS_PSELECT6:
+		return "do_select"
+	case unix.SYS_EPOLL_WAIT, unix.SYS_EPOLL_PWAIT, unix.SYS_EPOLL_PWAIT2:
+		return "ep_poll"
+	case unix.SYS_RT_SIGSUSPEND:
+		return "sigsuspend"
+	case unix.SYS_RT_SIGTIMEDWAIT:
+		return "do_sigtimedwait"
+	case unix.SYS_PAUSE:
+		return "__do_sys_pause"
+	}
+	return "wait_woken"
+}
+
+// coreSetting is kernel.core_pattern.
+func coreSetting(k *kernel.Kernel) textfs.Node {
+	const maxLength = 127
+	n := textfs.Report("core_pattern", func(out *textfs.Text) { out.Printf("%s\n", k.CorePattern()) })
+	n.Store = func(c vfs.Caller, text string) error {
+		if !c.Credentials().Can(unix.CAP_SYS_ADMIN) {
+			return unix.EPERM
+		}
+		if end := strings.IndexAny(text, "\n\x00"); end >= 0 {
+			text = text[:end]
+		}
+		return k.SetCorePattern(strings.Clone(text[:min(len(text), maxLength)]))
+	}
+	return n.WithPermissions(0o644)
+}

@@ -205,6 +205,7 @@ func (c *container) await() {
 	if c.first {
 		// The host frees the rest faster.
 		c.stop()
+		c.network.Flush()
 		c.finish()
 	} else {
 		c.dismantle()

@@ -18,7 +18,19 @@ func HostCalls(p Platform) []filter.Rule {
 	if p == Ptrace {
 		platformCalls = ptrace.HostCalls
 	}
-	return slices.Concat(platformCalls(), gofer.HostCalls(), kernelCalls(), filter.Runtime())
+	return slices.Concat(socketCalls(), platformCalls(), gofer.HostCalls(), kernelCalls(), filter.Runtime())
+}
+
+// socketCalls come before the rules that allow sendmsg. A standard stream or a
+// forwarded one can be a TCP socket of the host's.
+func socketCalls() []filter.Rule {
+	return []filter.Rule{
+		{
+			Syscall: unix.SYS_SENDMSG, When: filter.When(filter.Masked(2, unix.MSG_FASTOPEN, unix.MSG_FASTOPEN)), Action: filter.Fail(unix.EPERM),
+			Why: "this flag would disconnect a TCP socket, and connect it elsewhere",
+		},
+		{Syscall: unix.SYS_SHUTDOWN, When: filter.When(filter.IsInt(1, unix.SHUT_WR)), Why: "end one direction of a forwarded stream"},
+	}
 }
 
 func kernelCalls() []filter.Rule {

@@ -73,8 +73,7 @@ func retry(s socket.Socket, events waiter.EventMask, stop <-chan struct{}, try f
 	}
 }
 
-// relay copies both ways, and closes both ends. The Sentry cannot shut one direction
-// of a host socket down, so the end of the guest's data ends the whole connection.
+// relay copies both ways, and closes both ends once both directions have ended.
 func (c *container) relay(host *os.File, guest socket.Socket) {
 	defer guest.Close()
 	var others sync.WaitGroup
@@ -88,7 +87,11 @@ func (c *container) relay(host *os.File, guest socket.Socket) {
 		}
 		host.Close()
 	})
-	others.Go(func() { c.relayToGuest(host, guest, done) })
+	hostEnded := make(chan struct{})
+	others.Go(func() {
+		defer close(hostEnded)
+		c.relayToGuest(host, guest, done)
+	})
 	buffer := make([]byte, 32<<10)
 	for {
 		var n int
@@ -96,6 +99,9 @@ func (c *container) relay(host *os.File, guest socket.Socket) {
 			n, err = socket.Read(guest, buffer)
 			return err
 		})
+		if err == nil && n == 0 && shutSending(host) == nil {
+			<-hostEnded
+		}
 		if err != nil || n == 0 {
 			return
 		}
@@ -103,6 +109,14 @@ func (c *container) relay(host *os.File, guest socket.Socket) {
 			return
 		}
 	}
+}
+
+func shutSending(host *os.File) (err error) {
+	raw, _ := host.SyscallConn() // It fails only on nil.
+	if closed := raw.Control(func(fd uintptr) { err = unix.Shutdown(int(fd), unix.SHUT_WR) }); closed != nil {
+		return closed
+	}
+	return err
 }
 
 func (c *container) relayToGuest(host *os.File, guest socket.Socket, done <-chan struct{}) {

@@ -93,7 +93,7 @@ func (r *Relay) accept(flow *broker.Flow, peer, listener netip.AddrPort) {
 	}
 	r.unsent.Add(1)
 	if err == nil {
-		err = Connect(s.endpoint, s.queue, fullAddress(listener))
+		err = connect(s.endpoint, s.queue, fullAddress(listener))
 	}
 	if err != nil {
 		s.endpoint.Close()
@@ -104,8 +104,8 @@ func (r *Relay) accept(flow *broker.Flow, peer, listener netip.AddrPort) {
 	s.run(func() { r.unsent.Add(-1) })
 }
 
-// Connect returns when a TCP endpoint has connected, or has failed to.
-func Connect(endpoint tcpip.Endpoint, queue *waiter.Queue, to tcpip.FullAddress) tcpip.Error {
+// connect returns when a TCP endpoint has connected, or has failed to.
+func connect(endpoint tcpip.Endpoint, queue *waiter.Queue, to tcpip.FullAddress) tcpip.Error {
 	entry, ready := waiter.NewChannelEntry(waiter.WritableEvents | waiter.EventErr | waiter.EventHUp)
 	queue.EventRegister(&entry)
 	defer queue.EventUnregister(&entry)
@@ -193,7 +193,7 @@ func (s *stream) toGuest(flushed func()) bool {
 	_ = s.flow.Receive(func(m broker.Message) error {
 		switch m.Kind {
 		case broker.Data:
-			return Write(s.endpoint, m.Payload, ready)
+			return write(s.endpoint, m.Payload, ready)
 		case broker.End:
 			ended = true
 			_ = s.endpoint.Shutdown(tcpip.ShutdownWrite) // toHost notices a reset.
@@ -214,8 +214,8 @@ func (s *stream) toGuest(flushed func()) bool {
 	return ended && delivered
 }
 
-// Write gives all of data to a TCP endpoint. writable wakes it when there is room.
-func Write(endpoint tcpip.Endpoint, data []byte, writable <-chan struct{}) error {
+// write gives all of data to a TCP endpoint. writable wakes it when there is room.
+func write(endpoint tcpip.Endpoint, data []byte, writable <-chan struct{}) error {
 	for len(data) > 0 {
 		n, err := endpoint.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
 		if _, full := err.(*tcpip.ErrWouldBlock); full {

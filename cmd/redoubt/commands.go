@@ -6,16 +6,16 @@ import (
 	"runtime/debug"
 	"text/tabwriter"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/spf13/cobra"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox"
+	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
 	"github.com/redoubt-sandbox/redoubt/syscalls"
 )
 
 // cli is what the global flags set, and what a command leaves behind.
 type cli struct {
-	runtime sandbox.Runtime
-	network string
+	runtime oci.Runtime
 	status  int
 }
 
@@ -26,30 +26,33 @@ func (c *cli) commands() *cobra.Command {
 		Example: `  redoubt do -- uname -a
   redoubt --strace do -- python3 script.py
   redoubt run --bundle ./bundle my-container`,
-		Version:           version(),
+		Version:           version() + "\nspec: " + specs.Version,
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		PersistentPreRunE: func(*cobra.Command, []string) error {
-			if c.network != "none" {
-				return fmt.Errorf("--network=%s is not supported: a sandbox has only its own loopback; use --network=none", c.network)
+		Args: func(root *cobra.Command, args []string) error {
+			if len(args) > 0 {
+				return misused(root, "unknown command %q", args[0])
 			}
 			return nil
 		},
+		RunE: func(root *cobra.Command, _ []string) error { return root.Help() },
+		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
+			c.runtime.Command = command.Name()
+			if err := c.runtime.Check(); err != nil {
+				return misuse{err}
+			}
+			return c.checkForeign(command)
+		},
 	}
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error {
-		return fmt.Errorf("%w; see `%s --help`", err, command.CommandPath())
-	})
-	root.Flags().Bool("version", false, "print the version") // Cobra's own would take -v too.
-	flags := root.PersistentFlags()
-	flags.StringVar(&c.runtime.Platform, "platform", "", "`name` of the way to trap syscalls: systrap or ptrace (default: systrap where it can run)")
-	flags.StringVar(&c.network, "network", "none", "`mode` of the network: none, which is loopback alone")
-	flags.StringVar(&c.runtime.StateDir, "root", "", "`folder` for the state of containers (default: /run/redoubt, or $XDG_RUNTIME_DIR/redoubt)")
-	flags.BoolVar(&c.runtime.NoSyscallPatching, "systrap-disable-syscall-patching", false, "leave the guest's code as it is, at a cost in speed")
-	flags.BoolVar(&c.runtime.Strace, "strace", false, "log every syscall of the guest")
-	flags.BoolVar(&c.runtime.Debug, "debug", false, "log a start-up timeline, and the syscalls that are not supported")
-	flags.StringVar(&c.runtime.DebugLog, "debug-log", "", "append the log to `file` instead of standard error")
-	root.AddCommand(c.do(), c.run(), c.delete(), listSyscalls())
+	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return misused(command, "%w", err) })
+	root.Flags().BoolP("version", "v", false, "print the version")
+	c.addGlobalFlags(root.PersistentFlags())
+	root.AddCommand(
+		c.do(), c.create(), c.start(), c.run(), c.exec(), c.kill(), c.wait(), c.pause(), c.resume(), c.update(), c.delete(),
+		c.state(), c.list(), c.ps(), c.events(), c.portForward(), spec(), listFeatures(), install(), uninstall(),
+		listSyscalls(), listFlags(), notYet("checkpoint"), notYet("restore"))
+	addForeignFlags(root)
 	return root
 }
 
@@ -85,43 +88,32 @@ credentials, a clean environment and loopback only. Its writes are thrown away.`
 
 func oneID(command *cobra.Command, args []string) error {
 	if len(args) != 1 {
-		return fmt.Errorf("%s needs one container ID, and got %d; see `%s --help`", command.Name(), len(args), command.CommandPath())
+		return misused(command, "%s needs one container ID, and got %d", command.Name(), len(args))
 	}
 	return nil
 }
 
-func (c *cli) run() *cobra.Command {
-	var bundle string
-	command := &cobra.Command{
-		Use:   "run ID",
-		Short: "Run an OCI bundle until its process exits",
-		Args:  oneID,
-		RunE: func(_ *cobra.Command, args []string) (err error) {
-			c.status, err = c.runtime.Run(args[0], bundle)
-			return err
-		},
+func noArguments(command *cobra.Command, args []string) error {
+	if len(args) != 0 {
+		return misused(command, "%s takes no argument, and got %q", command.Name(), args[0])
 	}
-	command.Flags().StringVarP(&bundle, "bundle", "b", ".", "`folder` that holds config.json")
-	return command
+	return nil
 }
 
-func (c *cli) delete() *cobra.Command {
-	var force bool
-	command := &cobra.Command{
-		Use:   "delete ID",
-		Short: "Remove a container",
-		Args:  oneID,
-		RunE:  func(_ *cobra.Command, args []string) error { return c.runtime.Delete(args[0], force) },
+func notYet(name string) *cobra.Command {
+	return &cobra.Command{
+		Use:                name,
+		Short:              "Not supported yet",
+		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
+		RunE:               func(*cobra.Command, []string) error { return fmt.Errorf("%s is not supported yet", name) },
 	}
-	command.Flags().BoolVarP(&force, "force", "f", false, "kill it if it runs, and succeed if it does not exist")
-	return command
 }
 
 func listSyscalls() *cobra.Command {
 	return &cobra.Command{
 		Use:   "syscalls",
 		Short: "List Linux's syscalls, and how much of each is supported",
-		Args:  cobra.NoArgs,
+		Args:  noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "NUMBER\tNAME\tSUPPORT")

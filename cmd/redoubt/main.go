@@ -2,8 +2,11 @@
 package main
 
 import (
+	"errors"
 	"fmt"
 	"os"
+
+	"github.com/spf13/cobra"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox"
 )
@@ -11,23 +14,38 @@ import (
 // The statuses of redoubt's own failures. `do` has the one that env and timeout
 // use, beside 126 and 127. The other commands have runsc's.
 const (
+	statusMisused  = 2
 	statusDoFailed = 125
 	statusFailed   = 128
 )
+
+// A misuse is a command line that cannot be understood.
+type misuse struct{ error }
+
+func misused(command *cobra.Command, format string, args ...any) error {
+	return misuse{fmt.Errorf("%w; see `%s --help`", fmt.Errorf(format, args...), command.CommandPath())}
+}
 
 func main() {
 	sandbox.Init()
 
 	var c cli
 	root := c.commands()
-	root.SetArgs(doubleDashes(root, os.Args[1:]))
+	args := doubleDashes(root, os.Args[1:])
+	root.SetArgs(args)
 	command, err := root.ExecuteC()
 	if err != nil {
-		fmt.Fprintln(os.Stderr, "redoubt:", err)
+		_, isMisuse := errors.AsType[misuse](err)
+		if isMisuse {
+			c.findLog(args)
+		}
+		c.runtime.Report(err)
 		switch {
 		case c.status != 0:
 		case command.Name() == "do":
 			c.status = statusDoFailed
+		case isMisuse:
+			c.status = statusMisused
 		default:
 			c.status = statusFailed
 		}

@@ -4,11 +4,14 @@
 // the tests and, if that is root, as an ordinary user too. Scripts have these
 // commands, which run programs as that user:
 //
-//	redoubt ARG...            must succeed; the platform and --root are set
+//	redoubt ARG...            must succeed; the platform, --root and --network=none are set
 //	sh SCRIPT                 must succeed; a shell with -e, and redoubt in its PATH
 //	exits STATUS PROGRAM...   must exit with STATUS
 //	bundle DIR JSON [ARG...]  makes a bundle of the host's /usr; JSON is merged into its config
 //	needs PROGRAM...          skips, or fails in CI, unless they are installed
+//
+// A shell also has `await COMMAND...`, which repeats a command until it succeeds, and
+// `is ID STATUS`. Containers that a script leaves in $STATE* are deleted.
 package cli
 
 import (
@@ -89,14 +92,28 @@ func setUp(env *testscript.Env, user harness.User, binary, platform string) erro
 	env.Setenv("PLATFORM", platform)
 	env.Setenv("STATE", filepath.Join(env.WorkDir, ".tmp", "state"))
 	env.Setenv("ID", fmt.Sprintf("%d:%d", user.UID, user.GID))
-	wrapper := "#!/bin/sh\nexec \"$BINARY\" --platform=\"$PLATFORM\" --root=\"$STATE\" \"$@\"\n"
+	env.Defer(func() {
+		containers, _ := filepath.Glob(env.Getenv("STATE") + "*/*")
+		for _, path := range containers {
+			cmd := exec.Command(binary, "--root", filepath.Dir(path), "delete", "--force", filepath.Base(path))
+			cmd.SysProcAttr = user.Attributes()
+			if out, err := cmd.CombinedOutput(); err != nil {
+				env.T().Log(err, string(out))
+			}
+		}
+	})
+	write := func(name, script string) error {
+		return os.WriteFile(filepath.Join(tools, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755)
+	}
 	// A script that some fork still has open for writing could not be executed.
 	syscall.ForkLock.RLock()
 	defer syscall.ForkLock.RUnlock()
 	return errors.Join(
 		os.Chmod(filepath.Dir(env.WorkDir), 0o755),
 		os.Mkdir(tools, 0o755),
-		os.WriteFile(filepath.Join(tools, "redoubt"), []byte(wrapper), 0o755),
+		write("redoubt", `exec "$BINARY" --platform="$PLATFORM" --root="$STATE" --network=none "$@"`),
+		write("await", `until "$@"; do sleep 0.02; done`),
+		write("is", `redoubt state "$1" | grep -q "\"status\": \"$2\""`),
 		give(env.WorkDir, user))
 }
 

@@ -6,11 +6,13 @@
 package bundle
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io/fs"
 	"path"
 	"path/filepath"
+	"reflect"
 	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
@@ -24,22 +26,24 @@ const maxHostname = 64
 
 // A Bundle is what a config.json asks for.
 type Bundle struct {
-	Dir      string // absolute
-	Config   boot.Container
-	Exports  []gofer.Export
-	Terminal bool
+	Dir string // absolute
+	// Spec has its Process, Root and Linux.
+	Spec   *specs.Spec
+	Config boot.Container
+	Files  gofer.Config
+
+	options FileOptions
 }
 
 // Load reads and checks the bundle in a folder.
-func Load(dir string) (*Bundle, error) {
+func Load(dir string, options FileOptions) (*Bundle, error) {
 	absolute, err := filepath.Abs(dir)
 	if err != nil {
 		return nil, fmt.Errorf("bundle %s: %w", dir, err)
 	}
-	b := &Bundle{Dir: absolute}
-	spec, err := readSpec(filepath.Join(b.Dir, "config.json"))
-	if err == nil {
-		err = b.translate(spec)
+	b := &Bundle{Dir: absolute, options: options}
+	if b.Spec, err = readSpec(filepath.Join(b.Dir, "config.json")); err == nil {
+		err = b.translate(b.Spec)
 	}
 	if err != nil {
 		return nil, fmt.Errorf("bundle %s: config.json: %w", b.Dir, err)
@@ -68,19 +72,35 @@ func (b *Bundle) translate(spec *specs.Spec) (err error) {
 	case len(spec.Domainname) > maxHostname:
 		return fmt.Errorf("domainname is longer than %d bytes", maxHostname)
 	}
-	if names := unsupported(spec); names != nil {
-		return fmt.Errorf("not supported yet, and not safe to ignore: %s", strings.Join(names, ", "))
-	}
-	if b.Config.Process, err = process(spec.Process); err != nil {
+	if err := refusal(unsupported(spec)); err != nil {
 		return err
 	}
-	b.Terminal = spec.Process.Terminal
+	if b.Config.Process, err = Process(spec.Process); err != nil {
+		return err
+	}
+	b.Config.Process.Init = true
 	b.Config.Hostname, b.Config.Domainname = spec.Hostname, spec.Domainname
-	b.Config.ReadOnlyPaths, b.Config.MaskedPaths = spec.Linux.ReadonlyPaths, spec.Linux.MaskedPaths
-	return errors.Join(
-		checkPaths("linux.readonlyPaths", spec.Linux.ReadonlyPaths),
-		checkPaths("linux.maskedPaths", spec.Linux.MaskedPaths),
-		b.addFiles(spec))
+	if err := cmp.Or(checkHooks(spec.Hooks), b.addLinux(spec.Linux)); err != nil {
+		return err
+	}
+	return b.addFiles(spec)
+}
+
+func checkHooks(h *specs.Hooks) error {
+	if h == nil {
+		return nil
+	}
+	for field, list := range reflect.ValueOf(*h).Fields() {
+		kind, _, _ := strings.Cut(field.Tag.Get("json"), ",")
+		for i, hook := range list.Interface().([]specs.Hook) {
+			if !path.IsAbs(hook.Path) {
+				return fmt.Errorf("hooks.%s[%d].path is %q, and must be an absolute path", kind, i, hook.Path)
+			} else if hook.Timeout != nil && *hook.Timeout <= 0 {
+				return fmt.Errorf("hooks.%s[%d].timeout is %d, and must be above 0", kind, i, *hook.Timeout)
+			}
+		}
+	}
+	return nil
 }
 
 func checkPaths(field string, paths []string) error {

@@ -1,14 +1,15 @@
 package bundle
 
 import (
-	"fmt"
 	"os"
 	"path/filepath"
 	"strings"
 	"testing"
 
+	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
 
@@ -19,7 +20,7 @@ func load(t *testing.T, fields string) (*Bundle, error) {
 	if err := os.WriteFile(filepath.Join(dir, "config.json"), []byte(config), 0o644); err != nil {
 		t.Fatal(err)
 	}
-	return Load(dir)
+	return Load(dir, FileOptions{})
 }
 
 func TestErrorsNameTheField(t *testing.T) {
@@ -41,24 +42,31 @@ func TestErrorsNameTheField(t *testing.T) {
 		`"process": {"capabilities": {"bounding": ["CAP_X"]}}`:                   `bounding: unknown capability "CAP_X"`,
 		`"process": {"capabilities": {"effective": ["CAP_KILL"]}}`:               "not permitted",
 		`"process": {"apparmorProfile": "strict"}`:                               "process.apparmorProfile",
-		`"hooks": {"prestart": [{"path": "/bin/true"}]}`:                         "hooks",
+		`"hooks": {"poststop": [{"path": "true"}]}`:                              "hooks.poststop[0].path",
+		`"hooks": {"prestart": [{"path": "/bin/true", "timeout": 0}]}`:           "hooks.prestart[0].timeout",
+		`"process": {"oomScoreAdj": 1001}`:                                       "process.oomScoreAdj",
+		`"process": {"selinuxLabel": "container_t"}`:                             "label=disable",
 		`"linux": {"maskedPaths": ["proc"]}`:                                     "linux.maskedPaths[0]",
-		`"linux": {"sysctl": {"a": "1"}}`:                                        "linux.sysctl",
-		`"linux": {"resources": {"pids": {"limit": 5}}}`:                         "linux.resources.pids",
-		`"linux": {"namespaces": [{"type": "network", "path": "/run/netns/a"}]}`: "linux.namespaces[0].path",
-		`"linux": {"uidMappings": [{"hostID": 100000, "size": 65536}]}`:          "linux.uidMappings",
-		`"mounts": [{"type": "tmpfs", "destination": "/a/.."}]`:                  "cannot replace the root",
-		`"mounts": [{"type": "tmpfs"}]`:                                          "destination is missing",
-		mount(`"type": "nfs"`):                                                   `mounts[0] (/m): type "nfs" is not supported`,
-		mount(`"type": "bind"`):                                                  "source: it is missing",
-		mount(`"type": "bind", "source": "absent"`):                              "absent: no such file",
-		mount(`"type": "bind", "source": "/dev/null"`):                           "neither a folder nor a regular file",
-		mount(`"type": "bind", "source": "/proc"`):                               "cannot be shared",
-		mount(`"type": "proc", "options": ["hidepid=2"]`):                        `option "hidepid=2": it is not supported`,
-		mount(`"type": "bind", "source": ".", "options": ["nosymfollow"]`):       `option "nosymfollow"`,
-		mount(`"type": "tmpfs", "options": ["mode=9"]`):                          "not a valid mode",
-		mount(`"type": "tmpfs", "options": ["size=1kk"]`):                        "not a valid size",
-		mount(`"type": "tmpfs", "options": ["size=99999999999t"]`):               "not a valid size",
+		`"linux": {"devices": [{"path": "/dev/a", "type": "x"}]}`:                `linux.devices[0] (/dev/a): type is "x"`,
+		`"linux": {"rootfsPropagation": "ro"}`:                                   "linux.rootfsPropagation",
+		`"linux": {"intelRdt": {}}`:                                              "linux.intelRdt",
+		`"linux": {"resources": {"unified": {"pids.max": "many"}}}`:              "not a value of pids.max",
+		`"linux": {"namespaces": [{"type": "network", "path": "a"}]}`:            "linux.namespaces[0].path",
+		`"linux": {"namespaces": [{"type": "pid"}, {"type": "pid"}]}`:            "pid is given twice",
+		`"linux": {"namespaces": [{"type": "net"}]}`:                             `type "net" is not supported`,
+		`"linux": {"namespaces": [{"type": "user"}], "uidMappings": [{"containerID": 1, "hostID": 9, "size": 9}]}`: "does not map process.user.uid",
+		`"linux": {"uidMappings": [{"hostID": 100000, "size": 65536}]}`:                                            "linux.uidMappings",
+		`"mounts": [{"type": "tmpfs", "destination": "/a/.."}]`:                                                    "cannot replace the root",
+		`"mounts": [{"type": "tmpfs"}]`:                                                                            "destination is missing",
+		mount(`"type": "nfs"`):                                                                                     `mounts[0] (/m): type "nfs" is not supported`,
+		mount(`"type": "bind"`):                                                                                    "source: it is missing",
+		mount(`"type": "bind", "source": "absent"`):                                                                "absent: no such file",
+		mount(`"type": "bind", "source": "/proc"`):                                                                 "cannot be shared",
+		mount(`"type": "proc", "options": ["hidepid=2"]`):                                                          `option "hidepid=2": it is not supported`,
+		mount(`"type": "bind", "source": ".", "options": ["sync"]`):                                                `option "sync"`,
+		mount(`"type": "tmpfs", "options": ["mode=9"]`):                                                            "not a valid mode",
+		mount(`"type": "tmpfs", "options": ["size=1kk"]`):                                                          "not a valid size",
+		mount(`"type": "tmpfs", "options": ["size=99999999999t"]`):                                                 "not a valid size",
 	} {
 		if _, err := load(t, fields); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", fields, err, want)
@@ -71,10 +79,12 @@ func TestSettingsThatAskForNothingAreAccepted(t *testing.T) {
 		`"hooks": {"prestart": []}`,
 		`"process": {"apparmorProfile": "unconfined"}`,
 		`"linux": {"resources": {"devices": [{"allow": false, "access": "rwm"}], "memory": {}, "cpu": {"shares": 0}}}`,
-		fmt.Sprintf(`"linux": {"uidMappings": [{"containerID": 0, "hostID": %d, "size": 1}]}`, os.Geteuid()),
+		`"process": {"apparmorProfile": "containers-default-0.50.1"}`,
+		`"linux": {"namespaces": [{"type": "time"}]}`,
+		`"mounts": [{"type": "bind", "source": "/dev/null", "destination": "/dev/zero"}]`,
 		`"mounts": [{"type": "none", "source": "/sys", "destination": "/sys", "options": ["rbind", "ro"]}]`,
 	} {
-		if b, err := load(t, fields); err != nil || len(b.Exports) != 1 {
+		if b, err := load(t, fields); err != nil || len(b.Files.Exports) != 1 {
 			t.Errorf("%s: %v, %+v", fields, err, b)
 		}
 	}
@@ -103,5 +113,36 @@ func TestOpenFileLimitIsOneThatHolds(t *testing.T) {
 	}
 	if got := b.Config.Process.Limits[unix.RLIMIT_NOFILE]; got != (unix.Rlimit{Cur: 1024, Max: 1 << 20}) {
 		t.Errorf("limit %v", got)
+	}
+}
+
+func TestLaterOptionsWin(t *testing.T) {
+	got := boot.Mount{Kind: boot.Tmpfs}
+	err := setOptions(&got, strings.Fields("rro noexec rw rnosuid noatime strictatime rslave size=2k nr_inodes=3k tmpcopyup"))
+	want := boot.Mount{Kind: boot.Tmpfs, NoExec: true, NoSUID: true, StrictAtime: true, Propagation: boot.Slave, Size: 2048, Inodes: 3072, CopyUp: true}
+	if err != nil || got != want {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+	if err := setOptions(&got, MountOptions()); err != nil {
+		t.Errorf("an option that is listed is refused: %v", err)
+	}
+}
+
+func TestZeroKeepsALimitAndMinusOneLiftsIt(t *testing.T) {
+	got, err := Limit(boot.Resources{Tasks: 5, Memory: 6, CPUs: "0"}, &specs.LinuxResources{
+		Pids:    &specs.LinuxPids{},
+		Memory:  &specs.LinuxMemory{Limit: new(int64(-1))},
+		Unified: map[string]string{"cpu.max": "5000"},
+	})
+	if want := (boot.Resources{Tasks: 5, CPUs: "0", CPUQuota: 5000, CPUPeriod: 100_000}); err != nil || got != want {
+		t.Errorf("got %+v, %v; want %+v", got, err, want)
+	}
+}
+
+func TestSysctlsHaveTwoSpellings(t *testing.T) {
+	for _, name := range []string{"net.ipv4.conf.eth0/1.forwarding", "net/ipv4/conf/eth0.1/forwarding"} {
+		if got := dotted(name); got != "net.ipv4.conf.eth0/1.forwarding" {
+			t.Errorf("%s became %s", name, got)
+		}
 	}
 }

@@ -3,36 +3,45 @@ package bundle
 import (
 	"errors"
 	"fmt"
-	"math"
-	"os"
 	"path"
 	"path/filepath"
 	"slices"
-	"strconv"
-	"strings"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/namespace"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // addFiles translates the root and the mounts.
 func (b *Bundle) addFiles(spec *specs.Spec) error {
-	root, isDir, err := b.hostPath(spec.Root.Path)
-	if err == nil && !isDir {
+	root, stat, err := b.hostPath(spec.Root.Path)
+	if err == nil && stat.Mode&unix.S_IFMT != unix.S_IFDIR {
 		err = fmt.Errorf("%s: %w", root, unix.ENOTDIR)
 	}
 	if err != nil {
 		return fmt.Errorf("root.path: %w", err)
 	}
 	// The overlay takes the mount points that a read-only root lacks.
-	readOnly := spec.Root.Readonly
-	b.Config.Root = boot.Mount{Kind: boot.Bind, Path: "/", ReadOnly: readOnly, ThrowAway: readOnly, Installed: true}
-	b.Exports = []gofer.Export{{HostPath: root, ReadOnly: readOnly}}
+	overlay := spec.Root.Readonly || b.options.OverlayRoot
+	b.Config.Root = boot.Mount{
+		Kind: boot.Bind, Path: "/", ReadOnly: spec.Root.Readonly, ThrowAway: overlay, Size: b.options.OverlaySize, Installed: !b.options.SharedRoot,
+	}
+	b.Files = gofer.Config{Exports: []gofer.Export{{HostPath: root, ReadOnly: overlay}}, HostSockets: b.options.HostSockets}
+	switch how := spec.Linux.RootfsPropagation; how {
+	case "":
+	case "private", "rprivate", "shared", "rshared", "slave", "rslave", "unbindable", "runbindable":
+		err = setOptions(&b.Config.Root, []string{how})
+	default:
+		err = fmt.Errorf("linux.rootfsPropagation is %q; use private, shared, slave or unbindable", how)
+	}
+	if err != nil {
+		return err
+	}
 
 	for i, m := range spec.Mounts {
 		if err := b.addMount(m); err != nil {
@@ -46,28 +55,25 @@ func (b *Bundle) addFiles(spec *specs.Spec) error {
 	if lacks("/dev") {
 		b.Config.Mounts = slices.Insert(b.Config.Mounts, 0, boot.Mount{Kind: boot.Tmpfs, Path: "/dev", Mode: 0o755, NoSUID: true})
 	}
-	if b.Terminal && lacks("/dev/pts") {
+	// Any container may be given a terminal by `exec`.
+	if lacks("/dev/pts") {
 		b.Config.Mounts = append(b.Config.Mounts, boot.Mount{Kind: boot.Devpts, Path: "/dev/pts", Mode: 0o620, UID: auth.NoUID, GID: auth.NoGID, PtmxMode: 0o666})
 	}
 	return nil
 }
 
 // hostPath resolves a path that may be relative to the bundle.
-func (b *Bundle) hostPath(name string) (resolved string, isDir bool, err error) {
+func (b *Bundle) hostPath(name string) (resolved string, stat unix.Stat_t, err error) {
 	if !filepath.IsAbs(name) {
 		name = filepath.Join(b.Dir, name)
 	}
-	info, err := os.Stat(name)
-	if err == nil {
+	if err = unix.Stat(name, &stat); err == nil {
 		resolved, err = filepath.EvalSymlinks(name)
 	}
-	switch {
-	case err != nil:
-		return "", false, fmt.Errorf("%s: %w", name, cause(err))
-	case !info.IsDir() && !info.Mode().IsRegular():
-		return "", false, fmt.Errorf("%s is neither a folder nor a regular file; the host's devices, sockets and FIFOs cannot be shared", name)
+	if err != nil {
+		return "", stat, fmt.Errorf("%s: %w", name, cause(err))
 	}
-	return resolved, info.IsDir(), nil
+	return resolved, stat, nil
 }
 
 func (b *Bundle) addMount(spec specs.Mount) error {
@@ -77,28 +83,26 @@ func (b *Bundle) addMount(spec specs.Mount) error {
 	} else if m.Path == "/" {
 		return errors.New("a mount cannot replace the root; use root.path")
 	}
-	if slices.Contains(spec.Options, "bind") || slices.Contains(spec.Options, "rbind") {
+	recursive := slices.Contains(spec.Options, "rbind")
+	if recursive || slices.Contains(spec.Options, "bind") {
 		m.Kind = boot.Bind
 	}
 	switch m.Kind {
-	case "cgroup", "cgroup2":
-		// Every default configuration has this mount. The guest is in no cgroup.
-		return nil
+	case "cgroup":
+		m.Kind = boot.Cgroup
 	case boot.Tmpfs, boot.Mqueue:
 		m.Mode = 0o1777
 	case boot.Devpts:
 		m.Mode, m.UID, m.GID = 0o600, auth.NoUID, auth.NoGID
-	case boot.Bind, boot.Proc, boot.Sysfs:
+	case boot.Bind, boot.Proc, boot.Sysfs, boot.Cgroup:
 	default:
-		return fmt.Errorf("type %q is not supported; use bind, tmpfs, proc, sysfs, devpts or mqueue", spec.Type)
+		return fmt.Errorf("type %q is not supported; use bind, tmpfs, proc, sysfs, devpts, mqueue or cgroup", spec.Type)
 	}
-	for _, option := range spec.Options {
-		if err := setOption(&m, option); err != nil {
-			return fmt.Errorf("option %q: %w", option, err)
-		}
+	if err := setOptions(&m, spec.Options); err != nil {
+		return err
 	}
 	if m.Kind == boot.Bind {
-		if err := b.export(&m, spec.Source); err != nil {
+		if err := b.bind(&m, spec.Source, recursive); err != nil {
 			return fmt.Errorf("source: %w", err)
 		}
 	}
@@ -106,95 +110,57 @@ func (b *Bundle) addMount(spec specs.Mount) error {
 	return nil
 }
 
-func (b *Bundle) export(m *boot.Mount, source string) error {
+// bind exports the source of a mount, or puts the Sentry's own in its place.
+func (b *Bundle) bind(m *boot.Mount, source string, recursive bool) error {
 	if source == "" {
 		return errors.New("it is missing")
 	}
-	source, _, err := b.hostPath(source)
+	source, stat, err := b.hostPath(source)
 	if err != nil {
 		return err
 	}
-	// Rootless configurations bind /sys only because Linux would not let them mount it.
-	if source == "/sys" && m.Path == "/sys" {
-		m.Kind = boot.Sysfs
-		return nil
-	}
+	fileType := stat.Mode & unix.S_IFMT
 	var host unix.Statfs_t
-	if unix.Statfs(source, &host) == nil && host.Type == unix.PROC_SUPER_MAGIC {
+	if err := unix.Statfs(source, &host); err != nil {
+		return fmt.Errorf("%s: %w", source, err)
+	}
+	// Rootless configurations bind these only because Linux would not let them be mounted.
+	switch same := source == m.Path; {
+	case same && source == "/sys":
+		m.Kind = boot.Sysfs
+	case same && source == "/sys/fs/cgroup":
+		m.Kind = boot.Cgroup
+	case same && source == "/dev/mqueue":
+		m.Kind, m.Mode = boot.Mqueue, 0o1777
+	case same && source == "/dev/pts":
+		m.Kind, m.Mode, m.UID, m.GID, m.PtmxMode = boot.Devpts, 0o620, auth.NoUID, auth.NoGID, 0o666
+	case host.Type == unix.PROC_SUPER_MAGIC:
 		return fmt.Errorf("%s is in the host's /proc, which cannot be shared; use a mount of type proc", source)
-	}
-	m.Export = len(b.Exports)
-	b.Exports = append(b.Exports, gofer.Export{HostPath: source, ReadOnly: m.ReadOnly})
-	return nil
-}
-
-func setOption(m *boot.Mount, option string) error {
-	switch option {
-	case "ro", "rro", "rw", "rrw":
-		m.ReadOnly = strings.HasSuffix(option, "ro")
-	case "noexec", "rnoexec", "exec", "rexec":
-		m.NoExec = strings.Contains(option, "no")
-	case "nosuid", "rnosuid", "suid", "rsuid":
-		m.NoSUID = strings.Contains(option, "no")
-	case "nodev", "rnodev", "dev", "rdev":
-		m.NoDev = strings.Contains(option, "no")
-	case "bind", "rbind", "defaults", "newinstance", "async",
-		"private", "rprivate", "slave", "rslave", "unbindable", "runbindable",
-		"atime", "noatime", "diratime", "nodiratime", "relatime", "norelatime", "strictatime", "nostrictatime":
-		// These ask for what is so already, or concern only access times.
+	case fileType == unix.S_IFIFO:
+		return fmt.Errorf("%s is a FIFO, which cannot be shared", source)
+	case fileType == unix.S_IFCHR, fileType == unix.S_IFBLK:
+		m.Kind, m.Mode, m.Major, m.Minor = boot.HostDevice, vfs.Mode(stat.Mode), unix.Major(stat.Rdev), unix.Minor(stat.Rdev)
+	case fileType == unix.S_IFSOCK && b.options.HostSockets&gofer.OpenSockets == 0:
+		return fmt.Errorf("%s is a socket, which leads out of the sandbox; allow that with --host-uds=open", source)
 	default:
-		return setValue(m, option)
+		m.Export, m.Installed = len(b.Files.Exports), b.options.ExclusiveMounts
+		if b.options.OverlayMounts && !m.ReadOnly && fileType != unix.S_IFSOCK {
+			m.ThrowAway, m.Size = true, b.options.OverlaySize
+		}
+		b.Files.Exports = append(b.Files.Exports, gofer.Export{HostPath: source, ReadOnly: m.ReadOnly || m.ThrowAway, Shallow: !recursive})
 	}
 	return nil
 }
 
-// setValue takes an option of the form name=value.
-func setValue(m *boot.Mount, option string) (err error) {
-	name, value, _ := strings.Cut(option, "=")
-	number := func(base, bits int) uint32 {
-		n, bad := strconv.ParseUint(value, base, bits)
-		if bad != nil {
-			err = fmt.Errorf("%q is not a valid %s", value, name)
+// HostView returns the container's files as far as the host has them, the root first.
+func (b *Bundle) HostView() (view []namespace.Mount) {
+	for _, m := range append([]boot.Mount{b.Config.Root}, b.Config.Mounts...) {
+		place := namespace.Mount{Path: m.Path}
+		if m.Kind == boot.Bind {
+			export := b.Files.Exports[m.Export]
+			place.Source, place.ReadOnly = export.HostPath, export.ReadOnly
 		}
-		return uint32(n)
+		view = append(view, place)
 	}
-	switch owned := m.Kind == boot.Tmpfs || m.Kind == boot.Devpts; {
-	case name == "mode" && owned:
-		m.Mode = vfs.Mode(number(8, 12))
-	case name == "uid" && owned:
-		m.UID = auth.UID(number(10, 32))
-	case name == "gid" && owned:
-		m.GID = auth.GID(number(10, 32))
-	case name == "ptmxmode" && m.Kind == boot.Devpts:
-		m.PtmxMode = vfs.Mode(number(8, 12))
-	case name == "size" && m.Kind == boot.Tmpfs:
-		m.Size, err = parseSize(value)
-	default:
-		err = fmt.Errorf("it is not supported on a %s mount", m.Kind)
-	}
-	return err
-}
-
-// parseSize reads a tmpfs's size: bytes with an optional k, m, g or t, or a
-// percentage of the host's memory.
-func parseSize(text string) (int64, error) {
-	digits := strings.TrimRight(text, "kmgtKMGT%")
-	unit := int64(1)
-	switch suffix := strings.ToLower(text[len(digits):]); {
-	case suffix == "%":
-		var host unix.Sysinfo_t
-		if err := unix.Sysinfo(&host); err != nil {
-			return 0, err
-		}
-		unit = int64(host.Totalram) * int64(host.Unit) / 100
-	case len(suffix) == 1:
-		unit = 1024 << (10 * strings.Index("kmgt", suffix))
-	case suffix != "":
-		digits = ""
-	}
-	n, err := strconv.ParseInt(digits, 10, 64)
-	if err != nil || n < 0 || n > math.MaxInt64/unit {
-		return 0, fmt.Errorf("%q is not a valid size", text)
-	}
-	return n * unit, nil
+	return view
 }

@@ -29,13 +29,25 @@ const (
 		RLIMIT_RTPRIO RLIMIT_RTTIME`
 )
 
-func process(spec *specs.Process) (boot.Process, error) {
-	p := boot.Process{Args: spec.Args, Dir: spec.Cwd, Umask: 0o022, Init: true}
+// CapabilityNames lists the capabilities that a process may be given.
+func CapabilityNames() []string { return strings.Fields(capabilityNames) }
+
+// Process checks and translates all of a process but its terminal.
+func Process(spec *specs.Process) (boot.Process, error) {
+	p := boot.Process{Args: spec.Args, Dir: spec.Cwd, Umask: 0o022}
+	if err := refusal(unsupportedProcess(spec)); err != nil {
+		return p, err
+	}
+	if spec.OOMScoreAdj != nil {
+		p.OOMScoreAdj = *spec.OOMScoreAdj
+	}
 	switch {
 	case len(spec.Args) == 0:
 		return p, errors.New("process.args is empty")
 	case slices.ContainsFunc(spec.Args, hasZero):
 		return p, errors.New("process.args holds a zero byte")
+	case p.OOMScoreAdj < -1000 || p.OOMScoreAdj > 1000:
+		return p, fmt.Errorf("process.oomScoreAdj is %d, and must be from -1000 to 1000", p.OOMScoreAdj)
 	case !path.IsAbs(spec.Cwd):
 		return p, fmt.Errorf("process.cwd is %q, and must be an absolute path", spec.Cwd)
 	}
@@ -107,7 +119,7 @@ func credentials(spec *specs.Process) (auth.Credentials, error) {
 	if spec.Capabilities == nil {
 		return creds, nil
 	}
-	known := strings.Fields(capabilityNames)
+	known := CapabilityNames()
 	for _, set := range []struct {
 		field string
 		names []string

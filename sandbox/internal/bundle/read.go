@@ -17,33 +17,68 @@ import (
 const maxSpec = 64 << 20
 
 func readSpec(path string) (*specs.Spec, error) {
-	file, err := os.Open(path)
+	spec, err := readFile[specs.Spec](path)
 	if errors.Is(err, unix.ENOTDIR) {
 		return nil, errors.New("the bundle is not a folder; name the folder that holds config.json")
-	} else if err != nil {
+	} else if err == nil && spec.Linux == nil {
+		spec.Linux = &specs.Linux{}
+	}
+	return spec, err
+}
+
+// ReadProcess reads the JSON of a process.
+func ReadProcess(path string) (*specs.Process, error) {
+	process, err := readFile[specs.Process](path)
+	if err != nil {
+		return nil, fmt.Errorf("process file %s: %w", path, err)
+	}
+	return process, nil
+}
+
+// ReadResources reads the JSON of linux.resources from a file, or for "-" from standard input.
+func ReadResources(path string) (resources *specs.LinuxResources, err error) {
+	if path == "-" {
+		path = "standard input"
+		resources, err = read[specs.LinuxResources](os.Stdin)
+	} else {
+		resources, err = readFile[specs.LinuxResources](path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("resources in %s: %w", path, err)
+	}
+	return resources, nil
+}
+
+func readFile[T any](path string) (*T, error) {
+	file, err := os.Open(path)
+	if err != nil {
 		return nil, cause(err)
 	}
 	defer file.Close()
+	return read[T](file)
+}
+
+func read[T any](file io.Reader) (*T, error) {
 	text, err := io.ReadAll(io.LimitReader(file, maxSpec+1))
 	if err != nil {
 		return nil, cause(err)
 	} else if len(text) > maxSpec {
 		return nil, fmt.Errorf("it is larger than %d MiB", maxSpec>>20)
 	}
-	return parseSpec(text)
+	return parse[T](text)
 }
 
-func parseSpec(text []byte) (*specs.Spec, error) {
+func parse[T any](text []byte) (*T, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff")) // Editors on Windows add this mark.
 	if err := checkEncoding(text); err != nil {
 		return nil, err
 	}
 	var (
-		spec   specs.Spec
+		value  T
 		syntax *json.SyntaxError
 		kind   *json.UnmarshalTypeError
 	)
-	switch err := json.Unmarshal(text, &spec); {
+	switch err := json.Unmarshal(text, &value); {
 	case len(bytes.TrimSpace(text)) == 0:
 		return nil, errors.New("it is empty")
 	case errors.As(err, &syntax):
@@ -53,10 +88,7 @@ func parseSpec(text []byte) (*specs.Spec, error) {
 	case err != nil:
 		return nil, errors.New("it is not a JSON object")
 	}
-	if spec.Linux == nil {
-		spec.Linux = &specs.Linux{}
-	}
-	return &spec, nil
+	return &value, nil
 }
 
 // checkEncoding refuses bytes that package json would silently replace, which

@@ -5,11 +5,13 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+
+	"github.com/opencontainers/runtime-spec/specs-go"
 )
 
 func TestFilesAsEditorsSaveThem(t *testing.T) {
 	for _, text := range []string{"\ufeff{\"hostname\": \"café\"}", "{\r\n\t\"hostname\": \"café\"\r\n}\r\n", `{"hostname": "caf\u00e9"}`} {
-		if spec, err := parseSpec([]byte(text)); err != nil || spec.Hostname != "café" {
+		if spec, err := parse[specs.Spec]([]byte(text)); err != nil || spec.Hostname != "café" {
 			t.Errorf("%q: got %+v, %v", text, spec, err)
 		}
 	}
@@ -22,7 +24,7 @@ func TestFilesAsEditorsSaveThem(t *testing.T) {
 		"{\n\n\"hostname\": [\"a\"]\n}": "line 3: hostname cannot be a JSON array",
 		"[]":                            "not a JSON object",
 	} {
-		if _, err := parseSpec([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := parse[specs.Spec]([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%q: got %v, want %q", text, err, want)
 		}
 	}
@@ -34,7 +36,7 @@ func TestWhatIsNoConfiguration(t *testing.T) {
 		t.Fatal(err)
 	}
 	for dir, want := range map[string]string{endless: "larger than", filepath.Join(endless, "config.json"): "name the folder that holds"} {
-		if _, err := Load(dir); err == nil || !strings.Contains(err.Error(), want) {
+		if _, err := Load(dir, FileOptions{}); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%s: got %v, want %q", dir, err, want)
 		}
 	}

@@ -34,6 +34,10 @@ type Config struct {
 	Path      string
 	Resources *specs.LinuxResources
 	Systemd   bool
+
+	// Announce, if not nil, is given the group before it is made, so that it can be
+	// destroyed even if this process is killed.
+	Announce func(*Group) error
 }
 
 // A Group is a control group, in a form that can be kept as JSON. A nil Group
@@ -92,6 +96,11 @@ func Create(c Config, pid int) (*Group, error) {
 		}
 	}
 	slices.Sort(g.Borrowed)
+	if c.Announce != nil {
+		if err := c.Announce(g); err != nil {
+			return nil, err
+		}
+	}
 	if pid == os.Getpid() {
 		g.origin = ownFolders(g.Folders)
 	}

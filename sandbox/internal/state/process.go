@@ -60,17 +60,21 @@ func endsWithin(pidfd int, wait time.Duration) bool {
 	}
 }
 
-func (p Process) running() bool {
+// Running is false for a zombie.
+func (p Process) Running() bool { return !p.EndsWithin(0) }
+
+// EndsWithin reports whether the process has ended, or does so in time.
+func (p Process) EndsWithin(wait time.Duration) bool {
 	fd, ok := p.open()
 	if !ok {
-		return false
+		return true
 	}
 	defer unix.Close(fd)
-	return !endsWithin(fd, 0)
+	return endsWithin(fd, wait)
 }
 
-// kill returns once the process has ended.
-func (p Process) kill() error {
+// Kill returns once the process has ended.
+func (p Process) Kill() error {
 	fd, ok := p.open()
 	if !ok {
 		return nil

@@ -1,13 +1,13 @@
-// Package state records running containers on disk, so that another process
-// can find them by ID. It is not an API.
+// Package state records containers on disk, so that another process can find
+// them by ID. It is not an API.
 //
-// A container is the file ID/state.json in the state folder. Every change holds
-// an flock on the state folder, and a file appears whole, by rename. Nothing is
-// synced: a record means nothing once the host has restarted.
+// A container is a folder in the state folder. Its record appears whole, by
+// rename, so readers take no lock. A container's folder is made and removed under
+// an flock on the state folder, and its record changes under one on its own.
+// Nothing is synced: a record means nothing once the host has restarted.
 package state
 
 import (
-	"encoding/json"
 	"errors"
 	"fmt"
 	"io/fs"
@@ -18,20 +18,7 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// version changes when an older program would misread a record.
-const version = 1
-
-const fileName = "state.json"
-
-// A Record describes one container.
-type Record struct {
-	Version int     `json:"version"`
-	ID      string  `json:"id"`
-	Bundle  string  `json:"bundle"`
-	Sentry  Process `json:"sentry"`
-}
-
-// A Folder holds records.
+// A Folder holds containers.
 type Folder struct {
 	path string
 }
@@ -48,7 +35,11 @@ func Open(path string) (Folder, error) {
 	default:
 		path, shared = fmt.Sprintf("/tmp/redoubt-%d", os.Geteuid()), true
 	}
-	if err := os.MkdirAll(path, 0o700); err != nil {
+	path, err := filepath.Abs(path)
+	if err == nil {
+		err = os.MkdirAll(path, 0o700)
+	}
+	if err != nil {
 		return Folder{}, fmt.Errorf("state folder: %w; name another with --root", err)
 	}
 	var stat unix.Stat_t
@@ -67,127 +58,106 @@ func CheckID(id string) error {
 	return nil
 }
 
-// locked runs change while no other process changes the folder.
-func (f Folder) locked(change func() error) error {
-	dir, err := os.Open(f.path)
+func flock(file *os.File, how int) (err error) {
+	for err = unix.EINTR; err == unix.EINTR; {
+		err = unix.Flock(int(file.Fd()), how)
+	}
+	return err
+}
+
+// locked runs change while it alone has a folder's lock.
+func locked(path string, change func() error) error {
+	dir, err := os.Open(path)
 	if err != nil {
-		return fmt.Errorf("state folder: %w", err)
+		return err
 	}
 	defer dir.Close()
-	fd := int(dir.Fd())
-	for err = unix.EINTR; err == unix.EINTR; {
-		err = unix.Flock(fd, unix.LOCK_EX)
-	}
-	if err != nil {
-		return fmt.Errorf("lock the state folder %s: %w", f.path, err)
+	if err := flock(dir, unix.LOCK_EX); err != nil {
+		return fmt.Errorf("lock %s: %w", path, err)
 	}
 	return change()
 }
 
 // Create records a container, unless its ID is taken.
-func (f Folder) Create(r Record) error {
+func (f Folder) Create(r Record) (*Container, error) {
 	r.Version = version
-	text, err := json.Marshal(r)
-	if err != nil {
-		return err
-	}
-	return f.locked(func() error {
-		dir := filepath.Join(f.path, r.ID)
-		if err := os.Mkdir(dir, 0o700); errors.Is(err, fs.ErrExist) {
+	c := &Container{Record: r, Path: filepath.Join(f.path, r.ID)}
+	return c, locked(f.path, func() error {
+		if err := os.Mkdir(c.Path, 0o700); errors.Is(err, fs.ErrExist) {
 			return fmt.Errorf("container %s already exists; choose another ID, or run `redoubt delete --force %[1]s`", r.ID)
 		} else if err != nil {
 			return fmt.Errorf("record container %s: %w", r.ID, err)
 		}
-		path := filepath.Join(dir, fileName)
-		if err = os.WriteFile(path+".new", append(text, '\n'), 0o600); err == nil {
-			err = os.Rename(path+".new", path)
-		}
-		if err != nil {
-			return errors.Join(fmt.Errorf("record container %s: %w", r.ID, err), f.remove(r.ID))
+		if err := c.write(); err != nil {
+			return errors.Join(err, remove(c.Path))
 		}
 		return nil
 	})
 }
 
-// errDamaged is a container whose record is missing or unreadable.
-var errDamaged = errors.New("its record is damaged")
-
-func (f Folder) read(id string) (Record, error) {
-	if _, err := os.Lstat(filepath.Join(f.path, id)); err != nil {
-		return Record{}, err
+// Load finds a container. Its error may be ErrMissing or ErrDamaged.
+func (f Folder) Load(id string) (c *Container, err error) {
+	if err := CheckID(id); err != nil {
+		return nil, err
 	}
-	text, err := os.ReadFile(filepath.Join(f.path, id, fileName))
-	if err != nil && !errors.Is(err, fs.ErrNotExist) {
-		return Record{}, err
+	path := filepath.Join(f.path, id)
+	if c, err = load(path); errors.Is(err, ErrDamaged) {
+		// Its folder may be half made, or half removed.
+		err = locked(f.path, func() error {
+			c, err = load(path)
+			return err
+		})
 	}
-	// A later version may have changed any other field.
-	var format struct{ Version int }
-	if json.Unmarshal(text, &format) == nil && format.Version > version {
-		return Record{}, fmt.Errorf("its record has format version %d, and this program reads version %d; use the newer redoubt that made it", format.Version, version)
-	}
-	var r Record
-	if json.Unmarshal(text, &r) != nil || r.Version != version || r.ID != id {
-		return Record{}, errDamaged
-	}
-	return r, nil
+	return c, err
 }
 
-// remove deletes only what Create makes, in case --root names the wrong folder.
-func (f Folder) remove(id string) error {
-	dir := filepath.Join(f.path, id)
+// List returns the containers in order of ID, and an error for each that cannot be read.
+func (f Folder) List() (containers []*Container, unreadable []error, err error) {
+	entries, err := os.ReadDir(f.path)
+	if err != nil {
+		return nil, nil, fmt.Errorf("state folder: %w", err)
+	}
+	for _, e := range entries {
+		if !e.IsDir() {
+			continue
+		}
+		if c, err := f.Load(e.Name()); err == nil {
+			containers = append(containers, c)
+		} else if !errors.Is(err, ErrMissing) {
+			unreadable = append(unreadable, fmt.Errorf("container %s: %w", e.Name(), err))
+		}
+	}
+	return containers, unreadable, nil
+}
+
+// RemoveDamaged removes a container for which Load gave ErrDamaged.
+func (f Folder) RemoveDamaged(id string) error {
+	path := filepath.Join(f.path, id)
+	return locked(f.path, func() error {
+		if _, err := load(path); !errors.Is(err, ErrDamaged) {
+			return nil
+		}
+		return remove(path)
+	})
+}
+
+// remove deletes only what this package makes, in case --root names the wrong folder.
+func remove(dir string) error {
 	entries, err := os.ReadDir(dir)
 	if err != nil {
 		return err
 	}
 	for _, e := range entries {
-		if e.Name() != fileName && e.Name() != fileName+".new" {
-			return fmt.Errorf("%s holds %s, which is no part of a container's state; check --root", dir, e.Name())
+		switch name := e.Name(); {
+		case name == recordFile, name == recordFile+".new", name == exitFile, name == socketFile, strings.HasPrefix(name, execPrefix):
+		default:
+			return fmt.Errorf("%s holds %s, which is no part of a container's state; check --root", dir, name)
 		}
 	}
 	for _, e := range entries {
-		if err := os.Remove(filepath.Join(dir, e.Name())); err != nil {
+		if err := os.Remove(filepath.Join(dir, e.Name())); err != nil && !errors.Is(err, fs.ErrNotExist) {
 			return err
 		}
 	}
 	return os.Remove(dir)
-}
-
-// Release removes a record that Create made, unless it has been deleted since.
-func (f Folder) Release(r Record) error {
-	return f.locked(func() error {
-		if now, err := f.read(r.ID); err != nil || now.Sentry != r.Sentry {
-			return nil
-		}
-		return f.remove(r.ID)
-	})
-}
-
-// Delete removes a container that has stopped. With force it first kills one
-// that runs, and accepts one that is damaged or does not exist.
-func (f Folder) Delete(id string, force bool) error {
-	err := f.locked(func() error {
-		r, err := f.read(id)
-		switch {
-		case errors.Is(err, fs.ErrNotExist) && force:
-			return nil
-		case errors.Is(err, fs.ErrNotExist):
-			return fmt.Errorf("it does not exist in %s", f.path)
-		case errors.Is(err, errDamaged) && force:
-		case errors.Is(err, errDamaged):
-			return fmt.Errorf("%w; use --force to remove it", err)
-		case err != nil:
-			return err
-		case force:
-			if err := r.Sentry.kill(); err != nil {
-				return err
-			}
-		case r.Sentry.running():
-			return errors.New("it is running; use --force to kill it")
-		}
-		return f.remove(id)
-	})
-	if err != nil {
-		return fmt.Errorf("delete container %s: %w", id, err)
-	}
-	return nil
 }

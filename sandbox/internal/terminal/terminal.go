@@ -105,6 +105,16 @@ func (r *Relay) TakeKeyboard() {
 	})
 }
 
+// Seize is TakeKeyboard for a terminal that no job shares. It returns once the
+// terminal is raw.
+func (r *Relay) Seize() error {
+	if _, err := r.seize(); err != nil {
+		return fmt.Errorf("make the terminal raw: %w", err)
+	}
+	r.TakeKeyboard()
+	return nil
+}
+
 // listen has a descriptor of its own, because Close cannot wait for it.
 func (r *Relay) listen(socket int) {
 	defer unix.Close(socket)
@@ -141,6 +151,8 @@ func (r *Relay) seize() ([]byte, error) {
 	defer r.mu.Unlock()
 	if r.closed {
 		return nil, unix.EBADF
+	} else if r.saved != nil {
+		return nil, nil
 	}
 	saved, err := unix.IoctlGetTermios(r.in, unix.TCGETS)
 	if err != nil {

@@ -1,4 +1,4 @@
-package sandbox
+package monitor
 
 import (
 	"os"
@@ -12,8 +12,14 @@ import (
 )
 
 // catchSignals queues the signals that are for the guest.
-func catchSignals() chan os.Signal {
-	signals := make(chan os.Signal, 32)
+func (m *Monitor) catchSignals() chan os.Signal {
+	signals := make(chan os.Signal, 64)
+	if m.detached {
+		signal.Notify(signals)
+		// These concern this process itself.
+		signal.Reset(unix.SIGCHLD, unix.SIGURG)
+		return signals
+	}
 	for _, sig := range []os.Signal{
 		unix.SIGHUP, unix.SIGINT, unix.SIGQUIT, unix.SIGTERM, unix.SIGUSR1, unix.SIGUSR2,
 		unix.SIGALRM, unix.SIGWINCH, unix.SIGTSTP, unix.SIGCONT,
@@ -31,46 +37,47 @@ func releaseSignals(signals chan os.Signal) {
 	close(signals)
 }
 
-func (s *supervisor) forwardSignals() {
-	for sig := range s.signals {
-		s.forward(sig.(unix.Signal))
+func (m *Monitor) forwardSignals() {
+	for sig := range m.signals {
+		switch sig := sig.(unix.Signal); {
+		case sig == unix.SIGWINCH && m.terminal != nil:
+			m.resize()
+		case !m.detached:
+			m.forwardAsJob(sig)
+		case sig != unix.SIGPIPE: // That one is from this process's own writes.
+			m.signal(boot.ToProcess, sig)
+		}
 	}
 }
 
-func (s *supervisor) forward(sig unix.Signal) {
-	// A send fails only once the Sentry has gone, which run reports.
-	send := func(target boot.Target, sig unix.Signal) {
-		_ = s.control.Signal("", target, 0, sig)
-	}
-	resize := func() { _ = s.control.Resize(s.terminal.Size()) }
+// signal and resize fail only once the guest has gone, which Wait reports.
+func (m *Monitor) signal(to boot.Target, sig unix.Signal) { _ = m.client.Signal(m.id, to, m.pid, sig) }
+func (m *Monitor) resize()                                { _ = m.client.Resize(m.terminal.Size()) }
+
+// forwardAsJob makes the guest behave as the job that a shell takes this process for.
+func (m *Monitor) forwardAsJob(sig unix.Signal) {
 	switch sig {
-	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP:
-		send(boot.ToJob, sig)
-	case unix.SIGWINCH:
-		if s.terminal != nil {
-			resize()
-		} else {
-			send(boot.ToJob, sig)
-		}
+	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGWINCH:
+		m.signal(boot.ToJob, sig)
 	case unix.SIGTSTP:
 		// The guest's job has no shell inside the sandbox. It is an orphan there, so
 		// SIGTSTP would not stop it.
-		send(boot.ToJob, unix.SIGSTOP)
-		if s.terminal != nil {
-			s.terminal.Suspend()
+		m.signal(boot.ToJob, unix.SIGSTOP)
+		if m.terminal != nil {
+			m.terminal.Suspend()
 		}
 		suspend()
 		// The host discards the signal if this job is an orphan too, and then no
 		// SIGCONT comes.
 		fallthrough
 	case unix.SIGCONT:
-		if s.terminal != nil {
-			s.terminal.Resume()
-			resize()
+		if m.terminal != nil {
+			m.terminal.Resume()
+			m.resize()
 		}
-		send(boot.ToJob, unix.SIGCONT)
+		m.signal(boot.ToJob, unix.SIGCONT)
 	default:
-		send(boot.ToProcess, sig)
+		m.signal(boot.ToProcess, sig)
 	}
 }
 

@@ -1,4 +1,4 @@
-package sandbox
+package monitor
 
 import (
 	"encoding/gob"
@@ -9,7 +9,6 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
 
 // A gofer reads its Config on descriptor 0, writes a crash report to 2, and
@@ -25,24 +24,31 @@ func goferMain() error {
 }
 
 // startGofer returns once the gofer has been sent its Config. If the caller is
-// not root, the caller's files belong to owner.
-func startGofer(exports []gofer.Export, owner *auth.Credentials, socket, report int) (*child.Process, error) {
-	var pipe [2]int
+// not root, the caller's files belong to the container's user.
+func (m *Monitor) startGofer(c *Container, socket int) error {
+	var report, pipe [2]int
+	if err := unix.Pipe2(report[:], unix.O_CLOEXEC|unix.O_NONBLOCK); err != nil {
+		return fmt.Errorf("make a pipe for the gofer: %w", err)
+	}
+	m.goferReport = report[0]
+	defer unix.Close(report[1])
 	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
-		return nil, err
+		return fmt.Errorf("make a pipe for the gofer: %w", err)
 	}
 	config := os.NewFile(uintptr(pipe[1]), "gofer's configuration")
 	defer config.Close()
 	process, err := child.Start(child.Spec{
 		Name:  goferName,
-		Files: []int{pipe[0], report, report, goferSocketFD: socket},
-		Attr:  *gofer.ProcessAttributes(uint32(owner.RealUID), uint32(owner.RealGID)),
+		Files: []int{pipe[0], report[1], report[1], goferSocketFD: socket},
+		Attr:  *gofer.ProcessAttributes(c.Guest.Owner()),
 	})
 	unix.Close(pipe[0])
 	if err != nil {
-		return nil, fmt.Errorf("start the gofer: %w", err)
+		return fmt.Errorf("start the gofer: %w", err)
 	}
+	m.gofer = process
 	// This fails only if the gofer has died, which the Sentry will report.
-	_ = gob.NewEncoder(config).Encode(gofer.Config{Exports: exports})
-	return process, nil
+	_ = gob.NewEncoder(config).Encode(c.Files)
+	m.log.Debug("started the gofer")
+	return nil
 }

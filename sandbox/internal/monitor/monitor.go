@@ -1,0 +1,236 @@
+// Package monitor is the host process that stands for a container, or for a process
+// that `exec` adds to one. It is not an API.
+//
+// A monitor forwards signals, relays a terminal, and ends with the guest's status.
+// If it dies, so does the guest. A container's monitor is the parent of its gofer.
+// That of a sandbox's first container is also the parent of the Sentry, and passes
+// it the connections of other commands.
+package monitor
+
+import (
+	"errors"
+	"fmt"
+	"os"
+	"strings"
+	"time"
+
+	"github.com/sirupsen/logrus"
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/logs"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/terminal"
+)
+
+// Options are what the global flags say of a sandbox.
+type Options struct {
+	Platform                  boot.Platform
+	NoPatching, Strace, Debug bool
+}
+
+// A Monitor has one guest. Its fields are set in order as that starts, and Close
+// releases those that are.
+type Monitor struct {
+	config  boot.Config
+	logFile *logs.Log
+	log     *logrus.Logger
+
+	// Streams are the guest's. They start as this process's.
+	Streams boot.Streams
+
+	// detached says that no shell waits for this process, and no user is at its terminal.
+	detached bool
+
+	terminal      *terminal.Relay
+	signals       chan os.Signal
+	client        *boot.Client
+	sentry, gofer *child.Process
+	goferReport   int // a pipe that holds what the gofer has printed
+	flushLog      func()
+	network       *network.Attachment
+	listener      *os.File
+	exit          *state.Exit
+
+	// The guest is process pid of container id, or for 0 the whole container.
+	id  string
+	pid boot.PID
+}
+
+// New returns a Monitor that has no guest yet.
+func New(options Options, log *logs.Log) (*Monitor, error) {
+	if !initCalled.Load() {
+		return nil, errors.New("this program cannot start a sandbox: its main must call sandbox.Init first")
+	}
+	if err := options.Platform.Check(); err != nil {
+		return nil, err
+	}
+	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
+	m.config.Platform, m.config.Strace, m.config.NoPatching = options.Platform, options.Strace, options.NoPatching
+	_, notTerminal := unix.IoctlGetTermios(int(log.File.Fd()), unix.TCGETS)
+	m.config.Log = boot.LogConfig{Debug: options.Debug, Start: time.Now(), Terminal: notTerminal == nil}
+	m.log = m.config.Log.NewLog(log, "cli")
+	return m, nil
+}
+
+// UseTerminal gives the guest a pty, if any standard stream is a terminal. With
+// all, the pty is then each of the guest's streams, as under runc.
+func (m *Monitor) UseTerminal(all bool) (found bool, err error) {
+	if m.terminal, err = terminal.Open(); m.terminal != nil && all {
+		m.terminal.Guest.Streams = [3]bool{true, true, true}
+	}
+	return m.terminal != nil, err
+}
+
+// Tell says one line to the user, wherever the log goes.
+func (m *Monitor) Tell(text string) {
+	if m.detached {
+		m.logFile.Print("warning", text)
+	} else {
+		fmt.Fprintln(os.Stderr, "redoubt:", text)
+	}
+}
+
+// connect makes a socket the guest's lifeline.
+func (m *Monitor) connect(socket int) {
+	events := boot.Events{Notice: m.Tell}
+	if m.terminal != nil && !m.detached {
+		events.InputWanted = m.terminal.TakeKeyboard
+		events.Stopped = func() { _ = unix.Kill(os.Getpid(), unix.SIGTSTP) }
+	}
+	m.client = boot.NewClient(socket, events)
+}
+
+// withStreams calls send with the streams of a process, whose Terminal it sets.
+func (m *Monitor) withStreams(p *boot.Process, send func(boot.Streams) error) error {
+	for stream, fd := range append(m.Streams.Standard[:], m.Streams.Extra...) {
+		var stat unix.Stat_t
+		if unix.Fstat(fd, &stat) != nil || stat.Mode&unix.S_IFMT != unix.S_IFDIR {
+			continue
+		}
+		if stream > 2 {
+			return fmt.Errorf("the program's descriptor %d is a folder, which a sandbox may not hold", stream)
+		}
+		return fmt.Errorf("standard %s is a folder, which a sandbox may not hold; redirect it to a file", [...]string{"input", "output", "error"}[stream])
+	}
+	streams := m.Streams
+	if m.terminal != nil {
+		p.Terminal, streams.Terminal = &m.terminal.Guest, m.terminal.Peer
+		defer m.terminal.ClosePeer()
+	}
+	return m.explain(send(streams))
+}
+
+// Start lets a container that Create made run.
+func (m *Monitor) Start() error { return m.explain(m.client.Start(m.id)) }
+
+// Exec makes the guest a new process of a container.
+func (m *Monitor) Exec(c *state.Container, p boot.Process) (boot.PID, error) {
+	socket, err := dial(c)
+	if err != nil {
+		return 0, err
+	}
+	m.id, m.signals = c.ID, m.catchSignals()
+	m.connect(socket)
+	err = m.withStreams(&p, func(streams boot.Streams) (err error) {
+		m.pid, err = m.client.Exec(m.id, &p, streams)
+		return err
+	})
+	return m.pid, err
+}
+
+// Wait returns how the guest ended. By then the processes that Create started have
+// been killed, the guest's output written and the terminal restored.
+func (m *Monitor) Wait() (boot.Exit, error) {
+	go m.forwardSignals()
+	exit, err := m.client.Wait(m.id, m.pid)
+	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
+		// `delete --force` or the host has killed the sandbox, and so the guest.
+		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
+	}
+	m.end()
+	if m.exit != nil && err == nil {
+		if err := m.exit.Record(int(exit.Status)); err != nil {
+			m.log.Warnf("record the exit status: %v", err)
+		}
+	}
+	m.log.Debugf("finished with status %d", exit.Status)
+	if report := m.readGoferReport(); report != "" {
+		m.log.Warnf("the gofer failed: %s", report)
+	}
+	return exit, err
+}
+
+// explain adds what only this side knows to an error of the client. ErrGone remains
+// for a Sentry that was killed, or is another monitor's.
+func (m *Monitor) explain(err error) error {
+	if errors.Is(err, boot.ErrUnconfined) {
+		return fmt.Errorf("%w; %s", err, child.Remedy())
+	} else if !errors.Is(err, boot.ErrGone) || m.sentry == nil {
+		return err
+	}
+	m.sentry.Kill()
+	status := m.sentry.Wait()
+	if status.Signaled() && status.Signal() == unix.SIGKILL {
+		return fmt.Errorf("%w: it was killed, perhaps for want of memory", err)
+	}
+	m.flushLog()
+	how := fmt.Sprintf("exited with status %d", status.ExitStatus())
+	if status.Signaled() {
+		how = "was killed by " + unix.SignalName(status.Signal())
+	}
+	where := "above"
+	if m.logFile.File != os.Stderr {
+		where = "in " + m.logFile.File.Name()
+	}
+	return fmt.Errorf("the Sentry %s, which is a bug in Redoubt; any report is %s", how, where)
+}
+
+func (m *Monitor) readGoferReport() string {
+	if m.goferReport == child.Closed {
+		return ""
+	}
+	report := make([]byte, 64<<10)
+	n, _ := unix.Read(m.goferReport, report)
+	return strings.TrimSpace(string(report[:max(n, 0)]))
+}
+
+// end kills the guest, without waiting for the host to take it apart, and restores
+// the terminal. It may be called again.
+func (m *Monitor) end() {
+	for _, process := range []*child.Process{m.sentry, m.gofer} {
+		if process != nil {
+			process.Kill()
+		}
+	}
+	if m.client != nil {
+		m.client.Close()
+	}
+	if m.terminal != nil {
+		m.terminal.Close()
+	}
+}
+
+// Close kills the guest, if it has not ended, and undoes all that it needed.
+func (m *Monitor) Close() {
+	m.end()
+	m.network.Close()
+	if m.signals != nil {
+		// This waits for another thread once for each signal. The exit status need not.
+		go releaseSignals(m.signals)
+	}
+	if m.flushLog != nil {
+		m.flushLog()
+	}
+	if m.listener != nil {
+		m.listener.Close()
+	}
+	if m.goferReport != child.Closed {
+		unix.Close(m.goferReport)
+	}
+	if m.exit != nil {
+		m.exit.Close()
+	}
+}

@@ -1,0 +1,153 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
+)
+
+// A Container is all that a monitor needs to make one.
+type Container struct {
+	Guest   boot.Container
+	Files   gofer.Config
+	Network Network
+
+	// Prepare, if not nil, is called with the host processes of the container,
+	// before they have done anything for it. The Sentry, if it is one, is first.
+	Prepare func(pids []int) error
+}
+
+// Network says which network a sandbox's first container has.
+type Network struct {
+	Mode network.Mode
+
+	// Namespace is the path of the container's network namespace, if it has one.
+	Namespace string
+	// These are as in network.Request.
+	Fresh, Shared, Rootless bool
+}
+
+// Create makes the guest a container, which waits for Start. The record is nil for
+// one that no other command can reach.
+func (m *Monitor) Create(c *Container, record *state.Container) error {
+	m.id = c.Guest.ID
+	files, err := gofer.Socketpair()
+	if err != nil {
+		return err
+	}
+	defer unix.Close(files[0])
+
+	// The gofer and the Sentry start side by side.
+	var (
+		others     sync.WaitGroup
+		goferError error
+		config     *os.File
+	)
+	others.Go(func() {
+		defer unix.Close(files[1])
+		goferError = m.startGofer(c, files[1])
+	})
+	others.Go(func() { m.signals = m.catchSignals() })
+	if record != nil && record.Sandbox != "" {
+		var socket int
+		if socket, err = dial(record); err == nil {
+			m.connect(socket)
+		}
+	} else if config, err = m.startSentry(); err == nil {
+		defer config.Close()
+	}
+	others.Wait()
+	if err = cmp.Or(err, goferError); err != nil {
+		return err
+	}
+	if c.Prepare != nil {
+		if err := c.Prepare(m.children()); err != nil {
+			return err
+		}
+	}
+	if config != nil {
+		// This fails only if the Sentry has died, which the client reports.
+		_ = m.config.Write(config)
+		m.log.Debug("sent the configuration")
+		if err := m.attachNetwork(c.Network); err != nil {
+			return err
+		}
+	}
+	if record != nil {
+		if err := m.answer(record); err != nil {
+			return err
+		}
+	}
+	err = m.withStreams(&c.Guest.Process, func(streams boot.Streams) error { return m.client.Create(&c.Guest, files[0], streams) })
+	if err != nil {
+		m.log.Debugf("the gofer said: %q", m.readGoferReport())
+	}
+	return err
+}
+
+func (m *Monitor) children() []int {
+	if m.sentry == nil {
+		return []int{m.gofer.PID}
+	}
+	return []int{m.sentry.PID, m.gofer.PID}
+}
+
+// startSentry returns the pipe on which the Sentry waits for its Config.
+func (m *Monitor) startSentry() (config *os.File, err error) {
+	attr, err := child.Unprivileged()
+	if err != nil {
+		return nil, fmt.Errorf("start the Sentry: %w", err)
+	}
+	near, far, err := boot.NewChannel()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(far)
+	m.connect(near)
+	log, lent, flush, err := m.logFile.Lend()
+	if err != nil {
+		return nil, fmt.Errorf("make a pipe for the Sentry: %w", err)
+	}
+	defer lent()
+	m.flushLog = flush
+	var pipe [2]int
+	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
+		return nil, fmt.Errorf("make a pipe for the Sentry: %w", err)
+	}
+	defer unix.Close(pipe[0])
+	// Descriptor 1 is filled, or Go's runtime would open the host's /dev/null.
+	files := []int{boot.ConfigFD: pipe[0], 1: pipe[0], boot.LogFD: int(log.Fd()), boot.ControlFD: far}
+	if m.sentry, err = child.Start(child.Spec{Name: sentryName, Files: files, Attr: attr}); err != nil {
+		unix.Close(pipe[1])
+		return nil, fmt.Errorf("start the Sentry: %w", err)
+	}
+	m.log.Debug("started the Sentry")
+	return os.NewFile(uintptr(pipe[1]), "Sentry's configuration"), nil
+}
+
+func (m *Monitor) attachNetwork(n Network) (err error) {
+	if n.Mode == network.None {
+		return nil
+	}
+	request := network.Request{Mode: n.Mode, Fresh: n.Fresh, Shared: n.Shared, Rootless: n.Rootless, Log: m.log}
+	if n.Namespace != "" {
+		if request.Namespace, err = os.Open(n.Namespace); err != nil {
+			return fmt.Errorf("network namespace: %w", err)
+		}
+		defer request.Namespace.Close()
+	}
+	if m.network, err = network.Attach(request); err != nil || m.network.Parcel == nil {
+		return err
+	}
+	defer m.network.Parcel.Close()
+	return m.explain(m.client.Connect(int(m.network.Parcel.Fd())))
+}

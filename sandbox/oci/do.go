@@ -1,0 +1,73 @@
+package oci
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"os/exec"
+	"path/filepath"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hostview"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
+)
+
+// Do runs an installed program, and returns its status. With an error that is 127
+// or 126 if the program was to blame, and otherwise 0.
+func (r *Runtime) Do(args []string) (status int, err error) {
+	if len(args) == 0 {
+		return 0, errors.New("no program to run")
+	} else if r.Network != "" && r.network() != network.None {
+		return 0, fmt.Errorf("--network=%s is not supported: `do` has only its own loopback; use --network=none", r.Network)
+	}
+	log, err := r.openLog("")
+	if err != nil {
+		return 0, err
+	}
+	defer log.Close()
+	m, err := monitor.New(r.options(), log)
+	if err != nil {
+		return 0, err
+	}
+	defer m.Close()
+	view, err := hostview.New(args)
+	if err != nil {
+		return 0, err
+	}
+	if view.Withheld != "" {
+		m.Tell(fmt.Sprintf("the sandbox does not see the files in %s: %s", view.Dir, view.Withheld))
+	}
+	if _, err := m.UseTerminal(false); err != nil {
+		return 0, err
+	}
+	err = m.Create(&monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}, Network: monitor.Network{Mode: network.None}}, nil)
+	if err == nil {
+		err = m.Start()
+	}
+	if err != nil {
+		if status = programStatus(err); status == boot.StatusNotFound {
+			err = explainAbsence(err, view, args[0])
+		}
+		return status, err
+	}
+	exit, err := m.Wait()
+	if exit.Wrote {
+		m.Tell(fmt.Sprintf("the program's changes to %s were thrown away", view.Dir))
+	}
+	return int(exit.Status), err
+}
+
+// explainAbsence says so if the host has a program that the guest does not.
+func explainAbsence(err error, view *hostview.View, program string) error {
+	path, missing := exec.LookPath(program)
+	if missing != nil {
+		return err
+	}
+	path, _ = filepath.Abs(path)
+	if target, _ := filepath.EvalSymlinks(path); !view.Shows(path) || !view.Shows(target) {
+		return fmt.Errorf("%w; the host has it at %s, but the sandbox sees only the system's folders and the current one", err, cmp.Or(target, path))
+	}
+	return err
+}

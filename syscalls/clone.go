@@ -104,7 +104,7 @@ func cloneTask(t *kernel.Task, pidfd guest.Ptr[vfs.FD], o kernel.CloneOptions) (
 	switch f := o.Flags; {
 	case !f.Any(unix.CLONE_PIDFD):
 		return t.Clone(o)
-	case f.Any(unix.CLONE_THREAD | unix.CLONE_DETACHED),
+	case f.Any(unix.CLONE_DETACHED),
 		f.Any(unix.CLONE_PARENT_SETTID) && guest.Addr(pidfd) == guest.Addr(o.ParentTID):
 		return 0, unix.EINVAL
 	}
@@ -116,6 +116,8 @@ func cloneTask(t *kernel.Task, pidfd guest.Ptr[vfs.FD], o kernel.CloneOptions) (
 	if err := pidfd.Store(t, slots.FDs()[0]); err != nil {
 		return 0, err
 	}
-	o.Created = func(child *kernel.Process) { slots.Install(unix.O_CLOEXEC, newPIDFD(t, child, 0)) }
+	o.Created = func(child *kernel.Task) {
+		slots.Install(unix.O_CLOEXEC, newPIDFD(t, pidfdOf(child, o.Flags.Any(unix.CLONE_THREAD)), 0))
+	}
 	return t.Clone(o)
 }

@@ -21,11 +21,11 @@ func kill(t *kernel.Task, pid kernel.PID, number signalArg) (int, error) {
 	sig := unix.Signal(number)
 	switch {
 	case pid == 0:
-		return 0, t.SignalGroup(t.Process().Group(), sig)
+		return 0, t.SignalGroup(t.Process().Group(), t.UserSignal(sig, kernel.SIUser))
 	case pid == -1:
 		return 0, t.SignalAll(sig)
 	case pid < 0:
-		return 0, t.SignalGroup(t.PIDNamespace().ProcessGroup(-pid), sig)
+		return 0, t.SignalGroup(t.PIDNamespace().ProcessGroup(-pid), t.UserSignal(sig, kernel.SIUser))
 	}
 	return 0, signalProcess(t, pid, t.UserSignal(sig, kernel.SIUser))
 }

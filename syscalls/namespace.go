@@ -23,19 +23,16 @@ func setns(t *kernel.Task, fd vfs.FD, kinds cloneWord) (int, error) {
 		}
 	case kernel.PIDFD:
 		if flags != 0 && flags&^kernel.NamespaceFlags == 0 {
-			return 0, joinNamespacesOf(t, f.Process, flags)
+			return 0, joinNamespacesOf(t, f.ID().Task(), flags)
 		}
 	}
 	return 0, unix.EINVAL
 }
 
-func joinNamespacesOf(t *kernel.Task, p *kernel.Process, flags kernel.CloneFlags) error {
-	target := p.Leader()
-	all := target.HoldNamespaces()
-	if all == nil {
+func joinNamespacesOf(t, target *kernel.Task, flags kernel.CloneFlags) error {
+	if target == nil || target.CurrentFS() == nil {
 		return unix.ESRCH
 	}
-	defer all.Release()
 	var chosen []kernel.Namespace
 	for kind := range kernel.NamespaceKinds {
 		if flags.Any(kind.Flag()) {

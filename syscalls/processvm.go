@@ -103,10 +103,11 @@ func processMadvise(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uin
 	if err != nil {
 		return 0, err
 	}
-	p, _, err := processOfPIDFD(t, fd)
+	named, _, err := getPIDFD(t, fd)
 	if err != nil {
 		return 0, err
 	}
+	p := named.Process
 	memory := p.Leader().HoldMemory()
 	if memory == nil {
 		return 0, unix.ESRCH

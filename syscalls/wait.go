@@ -69,12 +69,9 @@ func waitid(t *kernel.Task, kind int32, id kernel.PID, out guest.Addr, flags ker
 	case kind == unix.P_PGID && id == 0:
 		o.Group = t.Process().Group().ID()
 	case kind == unix.P_PIDFD && id >= 0:
-		p, fileFlags, err := processOfPIDFD(t, vfs.FD(id))
+		p, fileFlags, err := getPIDFD(t, vfs.FD(id))
 		if err != nil {
 			return 0, err
-		}
-		if p.Reaped() {
-			return 0, unix.ECHILD
 		}
 		if o.Process = p.ID(); fileFlags.Has(unix.O_NONBLOCK) {
 			o.Flags |= unix.WNOHANG

@@ -31,7 +31,7 @@ type CloneOptions struct {
 	SetTID []PID
 
 	// Created, if set, is called once the child is sure to exist, before it runs.
-	Created func(child *Process)
+	Created func(child *Task)
 }
 
 // A vforkWait holds a parent until its child execs or exits.
@@ -73,7 +73,7 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 		_ = o.ChildTID.Store(child, id.own())
 	}
 	if o.Created != nil {
-		o.Created(child.process)
+		o.Created(child)
 	}
 	if child.process != t.process {
 		child.process.EnforceCPULimit()

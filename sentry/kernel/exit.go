@@ -296,7 +296,5 @@ func (p *Process) reap() {
 		p.parent, p.creator = nil, nil
 	}
 	p.leaveGroup()
-	p.reaped.Store(true)
-	p.stateEvents.Notify(waiter.EventHUp)
 	p.id.releaseTask()
 }

@@ -46,7 +46,7 @@ func (t *Task) checkSignal(target *Task, info *SignalInfo) error {
 
 // SignalGroup is kill for a process group, which may be nil. It succeeds if any
 // member got the signal.
-func (t *Task) SignalGroup(g *ProcessGroup, sig unix.Signal) error {
+func (t *Task) SignalGroup(g *ProcessGroup, info SignalInfo) error {
 	t.kernel.mu.RLock()
 	defer t.kernel.mu.RUnlock()
 	if g == nil {
@@ -54,7 +54,7 @@ func (t *Task) SignalGroup(g *ProcessGroup, sig unix.Signal) error {
 	}
 	var result error = unix.ESRCH
 	for p := range g.members {
-		if err := t.signalOneOfMany(p, sig); result != nil {
+		if err := t.signalOneOfMany(p, info); result != nil {
 			result = err
 		}
 	}
@@ -68,7 +68,7 @@ func (t *Task) SignalAll(sig unix.Signal) error {
 	var result error = unix.ESRCH
 	for p := range t.PIDNamespace().processes {
 		if t.PIDOf(p.id) != initPID && p != t.process {
-			if result = t.signalOneOfMany(p, sig); result == unix.EPERM {
+			if result = t.signalOneOfMany(p, t.UserSignal(sig, SIUser)); result == unix.EPERM {
 				result = nil
 			}
 		}
@@ -76,10 +76,10 @@ func (t *Task) SignalAll(sig unix.Signal) error {
 	return result
 }
 
-func (t *Task) signalOneOfMany(p *Process, sig unix.Signal) error {
-	err := t.maySignal(p.leader, sig)
-	if err == nil && sig != 0 {
-		p.sendAsOneOfMany(t.UserSignal(sig, SIUser).passedTo(p.leader, t))
+func (t *Task) signalOneOfMany(p *Process, info SignalInfo) error {
+	err := t.maySignal(p.leader, info.Signal())
+	if err == nil && info.Signo != 0 {
+		p.sendAsOneOfMany(info.passedTo(p.leader, t))
 	}
 	return err
 }

@@ -4,8 +4,10 @@ import (
 	"cmp"
 	"iter"
 	"slices"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -40,6 +42,9 @@ type ID struct {
 	// numbers has one for each level of namespace, outermost first.
 	numbers []PID
 	few     [2]PID // the usual backing of numbers
+
+	gone       atomic.Bool     // its task has exited and been reaped
+	exitStatus unix.WaitStatus // set before gone
 
 	// Guarded by Kernel.mu. The numbers are free again once all are unset.
 	counted bool // as a task, which may be still in the making
@@ -282,6 +287,13 @@ func (ns *PIDNamespace) nextNumber() PID {
 // releaseTask undoes reserveID. The caller holds Kernel.mu. If the task was the
 // last of its process it holds no Process.mu, since an init may be waiting for it.
 func (id *ID) releaseTask() {
+	if t := id.task; t != nil {
+		if id.exitStatus = t.exitStatus; id == t.process.id {
+			id.exitStatus = t.process.status // which a zombie's no longer changes
+		}
+		id.gone.Store(true)
+		t.process.stateEvents.Notify(waiter.ReadableEvents | waiter.EventHUp)
+	}
 	id.task, id.counted = nil, false
 	id.freeIfUnused()
 	for ns := id.ns; ns != nil; ns = ns.parent {

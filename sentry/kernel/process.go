@@ -36,9 +36,8 @@ type Process struct {
 	undumpable  atomic.Bool
 	memoryOwner atomic.Pointer[auth.UserNamespace]
 	zombie      atomic.Bool // set under both locks
-	reaped      atomic.Bool
-	signalled   vfs.Events // a signal became pending in some thread
-	stateEvents vfs.Events // the process exited or was reaped
+	signalled   vfs.Events  // a signal became pending in some thread
+	stateEvents vfs.Events  // the process or a thread exited, or was reaped
 
 	timers processTimers
 	parked parkedAlarms

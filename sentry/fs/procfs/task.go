@@ -162,8 +162,7 @@ func (s subject) entries() []textfs.Node {
 		textfs.Constant("cgroup", "0::/"),
 
 		s.namespaceLinks(),
-		textfs.Constant("uid_map", "         0          0 4294967295"),
-		textfs.Constant("gid_map", "         0          0 4294967295"),
+		s.idMap("uid_map", auth.UserMap), s.idMap("gid_map", auth.GroupMap), s.setgroups(),
 	}
 	entries = append(entries, s.debuggerFiles()...)
 	if !s.whole {

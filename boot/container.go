@@ -46,7 +46,6 @@ type container struct {
 	namespaces       kernel.Namespaces
 	held             []interface{ Release() }
 	mounts           *vfs.MountNamespace
-	gofer            *gofer.Client
 	host             *goferfs.Host
 	changes          *tmpfs.Filesystem // mounted nowhere; it holds what overlays have changed
 	workspace        *overlay.Filesystem
@@ -111,18 +110,23 @@ func (c *container) create(s *session, config *Container, request *message) (err
 	return err
 }
 
-func (c *container) connectGofer(socket int) (err error) {
-	if c.gofer, err = gofer.NewClient(socket); err != nil {
+func (c *container) connectGofer(socket int) error {
+	client, err := gofer.NewClient(socket)
+	if err != nil {
 		unix.Close(socket)
 		return err
 	}
+	c.log.Debug("the gofer is ready")
 	if c.first {
-		c.firstGofer.Store(c.gofer)
-	} else if c.firstGofer.Load() == nil {
+		c.host = goferfs.NewHost(c.vfs, client, c.descriptors/2)
+		c.firstGofer.Store(client)
+		c.firstHost.Store(c.host)
+	} else if first := c.firstHost.Load(); first != nil {
+		c.host = first.Sibling(client)
+	} else {
+		client.Close()
 		return errors.New("the sandbox has no first container")
 	}
-	c.log.Debug("the gofer is ready")
-	c.host = goferfs.NewHost(c.vfs, c.gofer, c.descriptors/2)
 	return nil
 }
 
@@ -229,10 +233,10 @@ func (c *container) dismantle() {
 	for _, held := range c.held {
 		held.Release()
 	}
-	if c.gofer != nil {
-		c.gofer.Close()
+	if c.host != nil {
+		c.host.Close()
 	}
-	c.namespaces, c.held, c.mounts, c.gofer, c.host, c.changes, c.workspace = kernel.Namespaces{}, nil, nil, nil, nil, nil, nil
+	c.namespaces, c.held, c.mounts, c.host, c.changes, c.workspace = kernel.Namespaces{}, nil, nil, nil, nil, nil
 	c.life.Unlock()
 	// Only the collector knows that nothing is left in the container's mounts.
 	go debug.FreeOSMemory()

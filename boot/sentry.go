@@ -14,6 +14,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/devices"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/goferfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
@@ -38,7 +39,8 @@ type sentry struct {
 	network *netstack.Network
 	memory  *tmpfs.Store
 
-	// firstGofer lasts as long as the sandbox.
+	// The first container's gofer lasts as long as the sandbox.
+	firstHost  atomic.Pointer[goferfs.Host]
 	firstGofer atomic.Pointer[gofer.Client]
 
 	mu         sync.Mutex

@@ -1,6 +1,8 @@
 package gofer
 
 import (
+	"slices"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
@@ -8,10 +10,10 @@ import (
 
 // installFilter confines the process to its rules. It returns the doorbell's
 // listener, or NoFD if none is wanted or the host cannot give a useful one.
-func installFilter(wantDoorbell bool) (FD, error) {
+func installFilter(wantDoorbell bool, sockets HostSockets) (FD, error) {
 	program := func(ring filter.Action) filter.Program {
 		doorbell := filter.Rule{Syscall: ringCall, Action: ring, Why: "wait at the doorbell"}
-		return filter.Compile(append(append([]filter.Rule{doorbell}, fileRules()...), filter.Runtime()...), filter.Kill)
+		return filter.Compile(slices.Concat([]filter.Rule{doorbell}, fileRules(), sockets.rules(), filter.Runtime()), filter.Kill)
 	}
 	if wantDoorbell {
 		// This fails under a container manager that has a listener of its own.
@@ -59,6 +61,7 @@ func fileRules() []filter.Rule {
 		{Syscall: unix.SYS_SETXATTR, Why: "write an extended attribute"},
 		{Syscall: unix.SYS_LISTXATTR, Why: "list extended attributes"},
 		{Syscall: unix.SYS_REMOVEXATTR, Why: "remove an extended attribute"},
+		{Syscall: unix.SYS_INOTIFY_INIT1, Why: "serve the guest's first watch"},
 		{Syscall: unix.SYS_INOTIFY_ADD_WATCH, Why: "report a directory's changes to the Sentry"},
 		{Syscall: unix.SYS_INOTIFY_RM_WATCH, Why: "keep within the budget of watches"},
 		{Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_GETFL)), Why: "see what a descriptor from the Sentry allows"},

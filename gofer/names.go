@@ -49,8 +49,10 @@ func (c *call) create() (err error) {
 		err = unix.Mkdirat(dir, c.Name, permissions)
 	case unix.S_IFLNK:
 		err = unix.Symlinkat(c.Data, dir, c.Name)
-	case unix.S_IFIFO, unix.S_IFSOCK:
+	case unix.S_IFIFO:
 		err = unix.Mknodat(dir, c.Name, fileType|permissions, 0)
+	case unix.S_IFSOCK:
+		err = c.createSocket(permissions)
 	default:
 		err = unix.EPERM
 	}
@@ -65,7 +67,10 @@ func (c *call) create() (err error) {
 	if !created.is(uint16(fileType)) {
 		return unix.EEXIST
 	}
-	return c.adopt(&created)
+	if err := c.adopt(&created); err != nil {
+		return err
+	}
+	return c.listen()
 }
 
 func (c *call) createTemp() error {

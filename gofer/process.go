@@ -26,17 +26,6 @@ type Config struct {
 	NoDoorbell bool
 }
 
-// HostSockets is a set of rights to Unix sockets.
-type HostSockets uint8
-
-// The rights.
-const (
-	// OpenSockets lets the guest connect to a socket on which the host listens.
-	OpenSockets HostSockets = 1 << iota
-	// CreateSockets lets the host connect to a socket on which the guest listens.
-	CreateSockets
-)
-
 // An Export is a host directory, with the mounts beneath it, or a single file,
 // which may be a socket.
 type Export struct {
@@ -122,6 +111,7 @@ func Socketpair() ([2]int, error) {
 func Serve(socket int, config Config) error {
 	s, err := isolate(config.Exports)
 	if err == nil {
+		s.sockets = config.HostSockets
 		err = confine.KeepCapabilities(config.capabilities()...)
 	}
 	var o *opening
@@ -181,7 +171,7 @@ func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, 
 	}
 	// Setting this stops the runtime from rereading the cgroup's limits.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	listener, err := installFilter(wantDoorbell)
+	listener, err := installFilter(wantDoorbell, s.sockets)
 	if listener != NoFD {
 		o.lanes[laneCount-1] = bell
 		o.hello.HasDoorbell, o.fds = true, append(o.fds, int(mailbox), int(listener))

@@ -3,9 +3,10 @@
 //
 // The gofer distrusts the Sentry. It resolves only beneath its exports, follows
 // no symlink, opens nothing but regular files and directories, and hands back
-// descriptors of regular files only. It creates no device.
+// descriptors of regular files only, and of Unix sockets if HostSockets allows. It
+// creates no device.
 //
-// It keeps no state for the Sentry: a request names its file by path or by a
+// It keeps no state for the Sentry but watches: a request names its file by path or by a
 // descriptor that the gofer once handed out. So there is no handle to leak or
 // exhaust, and closing a file needs no message. It keeps a few directories open
 // for itself, and checks at each use that they are still where the request says.
@@ -131,6 +132,9 @@ type Access uint32
 type NewNode struct {
 	Mode, UID, GID uint32
 	Target         string // of a symlink
+
+	// Listen, unless it is 0, asks for a socket's name to have a listener on the host.
+	Listen SocketType
 }
 
 // ChangeMask says which fields of a Change count.
@@ -177,6 +181,10 @@ const (
 	opListXattrs
 	opRemoveXattr
 	opReopenReadOnly
+	opObserve
+	opUnobserve
+	opConnect
+	opAccept
 )
 
 // header is the fixed part of a request.

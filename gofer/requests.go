@@ -74,11 +74,12 @@ func (c *Client) OpenAt(dir Ref, name string) (Node, FD, error) {
 }
 
 func (n *NewNode) request(op op, name string) request {
-	return request{header: header{Op: op, Change: Change{Mode: n.Mode, UID: n.UID, GID: n.GID}}, Name: name, Data: n.Target}
+	return request{header: header{Op: op, Flags: uint64(n.Listen), Change: Change{Mode: n.Mode, UID: n.UID, GID: n.GID}}, Name: name, Data: n.Target}
 }
 
 // Create makes a file of any type but a device, under a name that must be free.
-// A regular file comes back open for reading and writing.
+// A regular file comes back open for reading and writing. A socket comes back with
+// its non-blocking listener, if it has one.
 func (c *Client) Create(dir Ref, name string, node NewNode) (Node, FD, error) {
 	return c.callForNode(dir, node.request(opCreate, name))
 }

@@ -13,6 +13,9 @@ import (
 type server struct {
 	exports []*export
 	watches watches
+	sockets HostSockets
+
+	observations observations
 
 	// mounts holds the exports' mounts that requests have reached, by ID. They
 	// are private to this gofer, so a descriptor on one of them came from it.
@@ -27,7 +30,8 @@ type call struct {
 
 	file    file // what the request is about
 	reply   []byte
-	replyFD FD
+	replyFD FD // closed once it is sent
+	lentFD  FD // sent in its place, and kept
 	scratch []byte
 	recent  recentDirectories
 }
@@ -39,7 +43,7 @@ func (s *server) serve(lane transport) error {
 		if breath.Due() {
 			breath.Breathe()
 		}
-		c.reply, c.replyFD = appendFixed(c.reply[:0], new(status)), NoFD
+		c.reply, c.replyFD, c.lentFD = appendFixed(c.reply[:0], new(status)), NoFD, NoFD
 		message, fd, err := lane.receive(c.scratch)
 		switch err {
 		case nil:
@@ -57,7 +61,7 @@ func (s *server) serve(lane transport) error {
 func (c *call) send(lane transport, failure error) error {
 	defer c.replyFD.Close()
 	if failure == nil {
-		return lane.send(c.reply, c.replyFD)
+		return lane.send(c.reply, max(c.replyFD, c.lentFD))
 	}
 	errno, ok := errors.AsType[unix.Errno](failure)
 	if !ok {
@@ -72,8 +76,13 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 	if err := c.parse(message); err != nil {
 		return err
 	}
-	if c.Op == opReopenReadOnly {
+	switch c.Op {
+	case opReopenReadOnly:
 		return c.reopenReadOnly(fd)
+	case opUnobserve:
+		return c.unobserve()
+	case opAccept:
+		return c.accept(fd)
 	}
 	if int(c.Export) >= len(c.exports) {
 		return unix.EINVAL
@@ -138,6 +147,10 @@ func (c *call) dispatch() error {
 		return c.xattr()
 	case opListXattrs:
 		return c.listXattrs()
+	case opObserve:
+		return c.observe()
+	case opConnect:
+		return c.connect()
 	}
 	return unix.EOPNOTSUPP
 }

@@ -10,7 +10,7 @@ import (
 // Credentials say who sent a message or made a connection. They become numbers
 // only for a reader, whose namespaces decide which.
 type Credentials struct {
-	Process *kernel.Process // nil for the kernel
+	Process *kernel.Process // nil for the kernel, and for one on the host
 	UID     auth.UID
 	GID     auth.GID
 }

@@ -72,6 +72,9 @@ type NewNode struct {
 	Rdev   Device // of a device
 	Target string // of a symlink
 
+	// SocketType is the unix.SOCK_* of the socket that bind names, if that can listen.
+	SocketType int32
+
 	// Opening says that Open follows at once with Flags, so that a remote
 	// filesystem can do both in one request. That Open must succeed even if
 	// Mode would forbid it.

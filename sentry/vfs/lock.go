@@ -177,14 +177,14 @@ func (f *File) SetLock(c Caller, table *FDTable, lock Lock, wait bool) error {
 	if flags := f.Flags(); lock.Type == unix.F_RDLCK && !flags.Readable() || lock.Type == unix.F_WRLCK && !flags.Writable() {
 		return unix.EBADF
 	}
-	s := f.Inode().State().lockSet()
+	s := locksOf(f.Inode())
 	return s.acquire(c, &f.at.mount.vfs.locks, &s.records, heldLock{lock, ownerOf(f, table)}, wait)
 }
 
 // TestLock returns a lock that would make SetLock wait. If lock's type is
 // F_UNLCK, it returns one of the owner's own in that range instead.
 func (f *File) TestLock(table *FDTable, lock Lock) (Lock, bool) {
-	s, owner := f.Inode().State().lockSet(), ownerOf(f, table)
+	s, owner := locksOf(f.Inode()), ownerOf(f, table)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	if lock.Type != unix.F_UNLCK {
@@ -201,7 +201,7 @@ func (f *File) TestLock(table *FDTable, lock Lock) (Lock, bool) {
 
 // Flock is flock(2). As on Linux, changing a lock's type drops it first.
 func (f *File) Flock(c Caller, kind LockType, wait bool) error {
-	s, all := f.Inode().State().lockSet(), &f.at.mount.vfs.locks
+	s, all := locksOf(f.Inode()), &f.at.mount.vfs.locks
 	want := heldLock{Lock{Type: kind, Last: EndOfFile}, lockOwner{file: f}}
 	s.drop(all, &s.flocks, func(l heldLock) bool { return l.owner == want.owner && l.Type != kind })
 	return s.acquire(c, all, &s.flocks, want, wait)

@@ -35,7 +35,7 @@ func (s *InodeState) State() *InodeState { return s }
 // bound socket. If there is none, it keeps what create returns. The attachment
 // lasts as long as the Inode, so its user holds the Inode or a Location.
 func Attach[T any](inode Inode, create func() T) T {
-	s := inode.State()
+	s := Common(inode)
 	s.mu.Lock()
 	defer s.mu.Unlock()
 	value, ok := s.attached.(T)

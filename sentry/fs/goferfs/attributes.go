@@ -221,6 +221,7 @@ func (n *inode) alreadyHas(change vfs.Change) bool {
 // setStat has the gofer make a change. The caller has inode.setID.
 func (n *inode) setStat(change vfs.Change) error {
 	h := n.fs.host
+	defer h.outside.end(h.outside.begin(unix.IN_MODIFY|unix.IN_ATTRIB, n, nil))
 	err := n.ask(func(ref gofer.Ref, start tick) error {
 		node, err := h.client.SetStat(ref, wireChange(change))
 		if err != nil {

@@ -98,7 +98,7 @@ func TestDescriptorsStayWithinTheirBudget(t *testing.T) {
 
 	f.Must(os.RemoveAll(f.dir))
 	f.holds("0", absent)
-	fstest.Equal(f.Tree, "descriptors of removed files", f.host.descriptors.open, 0)
+	fstest.Equal(f.Tree, "descriptors of removed files", int(f.host.family.open.Load()), 0)
 }
 
 func TestNamesStayWithinTheirBound(t *testing.T) {

@@ -40,22 +40,21 @@ type descriptor struct {
 	reserved bool          // it stays for the next Open, even if the file has gone
 }
 
-// A descriptorPool is the budget of one Host, under Host.mu.
+// A descriptorPool is the idle descriptors of one Host, under Host.mu.
 type descriptorPool struct {
-	open, limit int
-	idle        list.List // the longest idle first
-	grown       bool
+	idle  list.List // the longest idle first
+	grown bool
 }
 
 // roomForDescriptor reports whether the budget allows one more.
 func (h *Host) roomForDescriptor() bool {
 	h.mu.Lock()
 	defer h.mu.Unlock()
-	p := &h.descriptors
-	for p.open >= p.limit && p.idle.Len() > 0 {
+	p, all := &h.descriptors, h.family
+	for all.open.Load() >= all.limit && p.idle.Len() > 0 {
 		p.closeOldest()
 	}
-	return p.open < p.limit
+	return all.open.Load() < all.limit
 }
 
 func (p *descriptorPool) closeOldest() { p.idle.Front().Value.(*descriptor).close() }
@@ -76,10 +75,10 @@ func (n *inode) adopt(fd gofer.FD, access gofer.Access, lower bool) *descriptor 
 	}
 	d := &descriptor{inode: n, fd: fd, access: access, lower: lower, users: 1}
 	n.descriptors[access] = d
-	pool := &n.fs.host.descriptors
-	if pool.open++; pool.open >= crowded && !pool.grown {
+	pool, all := &n.fs.host.descriptors, n.fs.host.family
+	if all.open.Add(1) >= crowded && !pool.grown {
 		pool.grown = true
-		go growTable(min(2*maxIdle-1, pool.limit))
+		go growTable(min(2*maxIdle-1, int(all.limit)))
 	}
 	return d
 }
@@ -136,6 +135,9 @@ func (d *descriptor) release() {
 	retired := d.unhold()
 	h.mu.Unlock()
 	if retired {
+		if d.access != unix.O_RDONLY {
+			defer h.outside.end(h.outside.begin(unix.IN_CLOSE_WRITE, d.inode, nil))
+		}
 		// This may write the file back, or free its blocks.
 		d.fd.Close()
 	}
@@ -161,9 +163,8 @@ func (d *descriptor) unhold() (retired bool) {
 // retire takes a descriptor that has no users off the books.
 func (d *descriptor) retire() {
 	n := d.inode
-	pool := &n.fs.host.descriptors
-	if pool.open--; d.idle != nil {
-		pool.idle.Remove(d.idle)
+	if n.fs.host.family.open.Add(-1); d.idle != nil {
+		n.fs.host.descriptors.idle.Remove(d.idle)
 	}
 	if n.descriptors[d.access] == d {
 		n.descriptors[d.access] = nil
@@ -200,6 +201,10 @@ func (n *inode) request(access gofer.Access) (d *descriptor, err error) {
 	h := n.fs.host
 	if !h.roomForDescriptor() {
 		return nil, unix.ENFILE
+	}
+	if access != unix.O_RDONLY {
+		// The gofer closes its copy, and so does adopt if it loses a race.
+		defer h.outside.end(h.outside.begin(unix.IN_CLOSE_WRITE, n, nil))
 	}
 	err = n.ask(func(ref gofer.Ref, start tick) error {
 		h.mu.RLock()

@@ -2,6 +2,7 @@ package goferfs
 
 import (
 	"encoding/binary"
+	"iter"
 	"slices"
 	"unsafe"
 
@@ -63,6 +64,9 @@ func (h *Host) drain() {
 	}
 	h.draining.Lock()
 	defer h.draining.Unlock()
+	if h.closed {
+		return
+	}
 	number := h.drains.Add(1)
 	for empty := false; !empty; {
 		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&h.events)), uintptr(len(h.events)))
@@ -75,21 +79,39 @@ func (h *Host) drain() {
 			return
 		}
 		h.mu.Lock()
-		// Each record is a struct inotify_event.
-		for records := h.events[:n]; len(records) != 0; {
-			field := func(i int) uint32 { return binary.LittleEndian.Uint32(records[4*i:]) }
-			end := unix.SizeofInotifyEvent + field(3)
-			h.apply(gofer.Watch(field(0)), field(1), field(2), unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end]))
-			records = records[end:]
+		for e := range parseEvents(h.events[:n]) {
+			h.apply(e.watch, e.mask, e.cookie, e.name)
 		}
-		// If the longest event would have fitted, the queue was empty.
-		if empty = len(h.events)-int(n) >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX; empty {
+		if empty = emptiedQueue(int(n), len(h.events)); empty {
 			h.expire(number)
 		}
 		h.trim()
 		h.mu.Unlock()
 	}
 }
+
+// A hostEvent is a struct inotify_event.
+type hostEvent struct {
+	watch        gofer.Watch
+	mask, cookie uint32
+	name         string
+}
+
+func parseEvents(records []byte) iter.Seq[hostEvent] {
+	return func(yield func(hostEvent) bool) {
+		for len(records) != 0 {
+			field := func(i int) uint32 { return binary.LittleEndian.Uint32(records[4*i:]) }
+			end := unix.SizeofInotifyEvent + field(3)
+			if !yield(hostEvent{gofer.Watch(field(0)), field(1), field(2), unix.ByteSliceToString(records[unix.SizeofInotifyEvent:end])}) {
+				return
+			}
+			records = records[end:]
+		}
+	}
+}
+
+// emptiedQueue reports whether a read left room for the longest event.
+func emptiedQueue(read, room int) bool { return room-read >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX }
 
 // expire stops expecting the events that a finished drain should have brought.
 func (h *Host) expire(drain uint64) {

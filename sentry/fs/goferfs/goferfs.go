@@ -9,8 +9,8 @@
 // other directory every answer comes from the gofer. A reply is cached only if no
 // change to its subject was seen while the request was under way.
 //
-// Locks are taken in the order inode.setID, Host.renames, Host.draining, Host.mu.
-// Only the first two are held across a request.
+// Locks are taken in the order outside.changing, inode.setID, Host.renames,
+// outside.mu, Host.draining, Host.mu. The last two are never held across a request.
 package goferfs
 
 import (
@@ -33,7 +33,9 @@ type Host struct {
 	vfs    *vfs.VFS
 	client *gofer.Client
 	clock  atomic.Uint64
-	setID  setIDLocks
+	family *family
+
+	outside outside
 
 	// renames is shared from when a request's path is spelled until its reply
 	// has been recorded, and held by a rename.
@@ -41,6 +43,7 @@ type Host struct {
 
 	// draining is held from reading events until they have been applied.
 	draining sync.Mutex
+	closed   bool
 	events   [4096]byte
 	drains   atomic.Uint64 // how many have begun
 
@@ -54,7 +57,6 @@ type Host struct {
 	expected    []*nameEvent
 	moving      move
 	names       int // entries in all directories
-	devices     map[uint64]vfs.Device
 	descriptors descriptorPool
 }
 
@@ -62,12 +64,15 @@ type Host struct {
 // host descriptors: one or two for each file that the guest has open, and some
 // for files that it may open again.
 func NewHost(v *vfs.VFS, client *gofer.Client, descriptors int) *Host {
-	return &Host{
-		vfs: v, client: client,
-		watched:     map[gofer.Watch][]*directory{},
-		devices:     map[uint64]vfs.Device{},
-		descriptors: descriptorPool{limit: descriptors},
-	}
+	return newHost(v, client, &family{
+		limit: int64(descriptors), devices: map[uint64]vfs.Device{}, states: map[hostFile]weak.Pointer[vfs.InodeState]{},
+	})
+}
+
+func newHost(v *vfs.VFS, client *gofer.Client, f *family) *Host {
+	h := &Host{vfs: v, client: client, family: f, watched: map[gofer.Watch][]*directory{}}
+	h.outside.host = h
+	return h
 }
 
 func (h *Host) now() tick { return tick(h.clock.Add(1)) }

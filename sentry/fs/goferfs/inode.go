@@ -22,7 +22,7 @@ type inode struct {
 	dir *directory // the inode itself, if it is one
 
 	access atomic.Pointer[vfs.Access]
-	setID  *sync.RWMutex // one of Host.setID
+	setID  *sync.RWMutex // one of family.setID
 
 	// recheck says that the host changed a directory's attributes. No walk looks
 	// up the root or the working directory, so Access itself has to ask.
@@ -45,6 +45,9 @@ type inode struct {
 
 	descriptors [3]*descriptor // by gofer.Access
 	created     *descriptor    // held from Create until the Open that follows
+
+	common   *vfs.InodeState // once the VFS has asked
+	listener *gofer.FD       // of a new socket, until it is taken
 
 	// copiedUp says that the file, if it is on the host's overlayfs, is known to
 	// be in the upper layer.
@@ -94,11 +97,8 @@ func (fs *Filesystem) newInode(key inodeKey, node *gofer.Node) *inode {
 	} else {
 		n = &inode{}
 	}
-	n.fs, n.node, n.setID = fs, *node, fs.host.setID.of(node.Ino)
-	if n.dev = fs.host.devices[node.Dev]; n.dev == 0 {
-		n.dev = fs.host.vfs.NewDevice()
-		fs.host.devices[node.Dev] = n.dev
-	}
+	n.fs, n.node, n.setID = fs, *node, fs.host.family.setID.of(node.Ino)
+	n.dev = fs.host.family.device(fs.host.vfs, node.Dev)
 	if len(fs.inodes) >= fs.sweepAt {
 		maps.DeleteFunc(fs.inodes, func(_ inodeKey, p weak.Pointer[inode]) bool { return p.Value() == nil })
 		fs.sweepAt = 2*len(fs.inodes) + 1024

@@ -55,16 +55,19 @@ func (h *Host) changeNames(start tick, request func() (drain bool, err error), r
 }
 
 func wireNode(spec vfs.NewNode) gofer.NewNode {
-	return gofer.NewNode{Mode: uint32(spec.Mode), UID: uint32(spec.UID), GID: uint32(spec.GID), Target: spec.Target}
+	return gofer.NewNode{
+		Mode: uint32(spec.Mode), UID: uint32(spec.UID), GID: uint32(spec.GID), Target: spec.Target, Listen: gofer.SocketType(spec.SocketType),
+	}
 }
 
-// Create implements vfs.Directory. A FIFO or a socket is only a name on the host:
-// the gofer opens neither, and the VFS keeps the pipe or the endpoint.
+// Create implements vfs.Directory. A FIFO is only a name on the host: the VFS keeps
+// the pipe. So is a socket, unless the gofer may listen on it.
 func (d *directory) Create(_ vfs.Caller, name string, spec vfs.NewNode) (vfs.Inode, error) {
 	h, event := d.fs.host, &nameEvent{link: link{d, name}, mask: unix.IN_CREATE}
 	if spec.Mode.IsRegular() && !h.roomForDescriptor() {
 		return nil, unix.ENFILE
 	}
+	defer h.outside.end(h.outside.begin(unix.IN_CREATE|unix.IN_ATTRIB|unix.IN_CLOSE_WRITE, nil, nil, event.link))
 	err := d.ask(func(ref gofer.Ref, start tick) error {
 		var node gofer.Node
 		var fd gofer.FD
@@ -91,9 +94,16 @@ func (fs *Filesystem) created(node *gofer.Node, fd gofer.FD, opening bool, start
 	n := fs.newInode(inodeKey{id: node.Identity}, node)
 	n.updateOwn(node, start)
 	n.copiedUp = true
-	if opening && fd != gofer.NoFD {
+	if isEndpoint(n.kind()) {
+		fs.host.family.renew(node.Identity)
+	}
+	switch {
+	case fd == gofer.NoFD:
+	case n.kind() == unix.S_IFSOCK:
+		n.listener = new(fd)
+	case opening:
 		n.created = n.adopt(fd, unix.O_RDWR, false)
-	} else {
+	default:
 		fd.Close()
 	}
 	if n.dir != nil {
@@ -136,6 +146,7 @@ func (d *directory) CreateTemp(_ vfs.Caller, spec vfs.NewNode) (vfs.Inode, error
 func (d *directory) Link(_ vfs.Caller, name string, target vfs.Inode) error {
 	h, n := d.fs.host, fromVFS(target)
 	event := &nameEvent{link: link{d, name}, mask: unix.IN_CREATE, result: n}
+	defer h.outside.end(h.outside.begin(unix.IN_CREATE|unix.IN_ATTRIB, n, nil, event.link))
 	return orAbsent(n.ask(func(ref gofer.Ref, start tick) error {
 		dir, err := d.ref()
 		if err != nil {
@@ -163,6 +174,7 @@ func (d *directory) ref() (gofer.Ref, error) {
 func (d *directory) Remove(_ vfs.Caller, name string, child vfs.Inode) error {
 	h, n := d.fs.host, fromVFS(child)
 	event := &nameEvent{link: link{d, name}, mask: unix.IN_DELETE}
+	defer h.outside.end(h.outside.begin(unix.IN_DELETE|unix.IN_ATTRIB|unix.IN_DELETE_SELF, n, nil, event.link))
 	return orAbsent(d.ask(func(ref gofer.Ref, start tick) error {
 		// A queued change under this name matters to the file's other names.
 		h.mu.RLock()
@@ -189,6 +201,7 @@ func (d *directory) Rename(_ vfs.Caller, r vfs.Rename) error {
 	case r.NoReplace:
 		flags = unix.RENAME_NOREPLACE
 	}
+	defer h.outside.end(h.outside.begin(unix.IN_MOVE|unix.IN_MOVE_SELF|unix.IN_ATTRIB|unix.IN_DELETE_SELF, moved, other, from, to))
 	h.renames.Lock()
 	defer h.renames.Unlock()
 	return orAbsent(d.askLocked(func(ref gofer.Ref, start tick) error {

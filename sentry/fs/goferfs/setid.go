@@ -25,6 +25,8 @@ func (l *setIDLocks) of(ino uint64) *sync.RWMutex { return &l[ino%uint64(len(l))
 
 // modify makes a call that changes the file's contents for c.
 func (n *inode) modify(c vfs.Caller, call func() error) error {
+	outside := &n.fs.host.outside
+	defer outside.end(outside.begin(unix.IN_MODIFY|unix.IN_ATTRIB, n, nil))
 	n.setID.RLock()
 	if n.access.Load().Mode&setIDBits == 0 {
 		defer n.setID.RUnlock()

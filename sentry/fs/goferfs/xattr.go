@@ -27,11 +27,15 @@ func (n *inode) GetXattr(_ vfs.Caller, name string) (value []byte, err error) {
 
 // SetXattr implements vfs.Xattrs.
 func (n *inode) SetXattr(_ vfs.Caller, name string, value []byte, flags int) error {
+	outside := &n.fs.host.outside
+	defer outside.end(outside.begin(unix.IN_ATTRIB, n, nil))
 	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.SetXattr(ref, name, value, flags) })
 }
 
 // RemoveXattr implements vfs.Xattrs.
 func (n *inode) RemoveXattr(_ vfs.Caller, name string) error {
+	outside := &n.fs.host.outside
+	defer outside.end(outside.begin(unix.IN_ATTRIB, n, nil))
 	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.RemoveXattr(ref, name) })
 }
 

@@ -21,6 +21,7 @@ func (s *Socket) Listen(c vfs.Caller, backlog int) error {
 	s.mu.Lock()
 	s.listening, s.maxBacklog, s.peerIdentity = true, backlog, identityOf(c)
 	s.unlockWithRoom()
+	s.listenOnHost()
 	return nil
 }
 
@@ -34,13 +35,16 @@ func (s *Socket) Connect(c vfs.Caller, peer socket.Address) error {
 		return err
 	}
 	target, err := s.find(c, peer)
+	if err == unix.ECONNREFUSED && !s.isDatagram() {
+		return s.connectHost(c, peer)
+	}
 	if err != nil {
 		return err
 	}
 	if s.isDatagram() {
 		return s.associate(target)
 	}
-	if err := s.join(c, target); err != nil {
+	if err := s.join(identityOf(c), target); err != nil {
 		return err
 	}
 	target.Notify(waiter.ReadableEvents)
@@ -49,7 +53,7 @@ func (s *Socket) Connect(c vfs.Caller, peer socket.Address) error {
 }
 
 // join puts a new peer of s in a listener's backlog.
-func (s *Socket) join(c vfs.Caller, listener *Socket) error {
+func (s *Socket) join(who *identity, listener *Socket) error {
 	s.ns.mu.Lock()
 	defer s.ns.mu.Unlock()
 	listener.mu.Lock()
@@ -77,7 +81,7 @@ func (s *Socket) join(c vfs.Caller, listener *Socket) error {
 	server.name.Store(listener.name.Load())
 	server.listener.Store(listener)
 	server.peer.Store(s)
-	server.peerIdentity, s.peerIdentity = identityOf(c), listener.peerIdentity
+	server.peerIdentity, s.peerIdentity = who, listener.peerIdentity
 	s.peer.Store(server)
 	listener.backlog = append(listener.backlog, server)
 	return nil

@@ -28,6 +28,8 @@ type Namespace struct {
 	flight  flight
 	stalled stalled
 
+	hostSockets atomic.Int32
+
 	mu    sync.Mutex
 	bound map[key]*Socket
 }
@@ -38,7 +40,7 @@ func NewNamespace() *Namespace { return &Namespace{bound: map[key]*Socket{}} }
 // A key finds a bound socket, by its file or else by its abstract name. Each
 // network, and each type of socket in it, has abstract names of its own.
 type key struct {
-	inode    vfs.Inode
+	file     *vfs.InodeState // which may be shown by several inodes
 	abstract string
 	network  *socket.Core
 	kind     socket.Type
@@ -47,6 +49,7 @@ type key struct {
 // A name is what a socket is bound to. Accepted sockets share their listener's.
 type name struct {
 	key     key
+	inode   vfs.Inode // kept, so that the name leads to the same file
 	address socket.Address
 }
 
@@ -86,11 +89,14 @@ func (s *Socket) Bind(c vfs.Caller, local socket.Address) error {
 	if path == "" {
 		return s.claimAbstract(abstract)
 	}
-	inode, err := createFile(c.(*kernel.Task), path)
+	inode, err := s.createFile(c.(*kernel.Task), path)
+	if err == nil {
+		err = s.adoptHostListener(inode)
+	}
 	if err != nil {
 		return err
 	}
-	return s.claim(&name{key{inode: inode}, formatAddress(path + "\x00")})
+	return s.claim(&name{key{file: vfs.Common(inode)}, inode, formatAddress(path + "\x00")})
 }
 
 // autobind gives a socket that has no name an abstract one of five hex digits.
@@ -120,7 +126,7 @@ func (s *Socket) autobindForCredentials() error {
 }
 
 func (s *Socket) claimAbstract(abstract string) error {
-	return s.claim(&name{key{abstract: abstract, network: s.Core(), kind: s.Kind().Type}, formatAddress(abstract)})
+	return s.claim(&name{key{abstract: abstract, network: s.Core(), kind: s.Kind().Type}, nil, formatAddress(abstract)})
 }
 
 func (s *Socket) claim(n *name) error {
@@ -153,7 +159,7 @@ func (s *Socket) find(c vfs.Caller, a socket.Address) (*Socket, error) {
 		if err != nil {
 			return nil, err
 		}
-		k = key{inode: inode}
+		k = key{file: vfs.Common(inode)}
 	}
 	s.ns.mu.Lock()
 	defer s.ns.mu.Unlock()
@@ -168,8 +174,12 @@ func (s *Socket) find(c vfs.Caller, a socket.Address) (*Socket, error) {
 }
 
 // createFile makes the socket file of bind.
-func createFile(t *kernel.Task, path string) (vfs.Inode, error) {
-	at, err := t.FS().Create(t, vfs.Path{Name: path}, vfs.NewNode{Mode: unix.S_IFSOCK | 0o777})
+func (s *Socket) createFile(t *kernel.Task, path string) (vfs.Inode, error) {
+	node := vfs.NewNode{Mode: unix.S_IFSOCK | 0o777}
+	if !s.isDatagram() {
+		node.SocketType = int32(s.Kind().Type)
+	}
+	at, err := t.FS().Create(t, vfs.Path{Name: path}, node)
 	switch err {
 	case nil:
 		return at.Inode(), nil

@@ -21,7 +21,8 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
-// A Socket is a Unix socket. Its callers are all *kernel.Task.
+// A Socket is a Unix socket. Its callers are all *kernel.Task, but for a relay to the
+// host, which sends with credentials and no files.
 type Socket struct {
 	socket.Base
 	ns      *Namespace
@@ -36,6 +37,8 @@ type Socket struct {
 	peer atomic.Pointer[Socket]
 	// listener holds the socket until it is accepted.
 	listener atomic.Pointer[Socket]
+	// onHost is set while the host can connect to the socket's name.
+	onHost atomic.Pointer[hostListener]
 
 	mu         sync.Mutex
 	closed     bool
@@ -111,6 +114,7 @@ func (s *Socket) close() {
 		}
 		peer.shutdown(socket.Both)
 	}
+	s.closeOnHost()
 	s.purge()
 	s.ns.stalled.remove(s)
 }

@@ -79,7 +79,7 @@ func (s *Socket) Send(c vfs.Caller, data []byte, out socket.Outgoing) (int, erro
 		}
 	}
 
-	t := c.(*kernel.Task)
+	t, _ := c.(*kernel.Task)
 	m := &message{data: slices.Clone(data[:kept]), cost: int64(kept + socket.MessageOverhead), sender: s}
 	if out.Credentials != nil {
 		m.credentials = *out.Credentials

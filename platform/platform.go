@@ -86,6 +86,9 @@ type AddressSpace interface {
 	// Discard drops private pages, so that they read as zeros or as the file.
 	Discard(on Thread, r Range) error
 
+	// Populate faults pages in, as reading or writing them would.
+	Populate(on Thread, r Range, write bool) error
+
 	// CompareAndSwap returns the value that it found. The word must be aligned
 	// and writable: a fault may kill the address space.
 	CompareAndSwap(on Thread, addr Addr, old, next uint32) (uint32, error)

@@ -6,7 +6,7 @@ func families(s Services) [][]entry {
 		// Processes and signals.
 		cloneCalls(), processCalls(), waitCalls(), prctlCalls(), signalCalls(), killCalls(), pidfdCalls(),
 
-		ptraceCalls(), seccompCalls(),
+		ptraceCalls(), seccompCalls(), syslogCalls(),
 
 		// Memory, programs and futexes.
 		memoryCalls(), execCalls(), futexCalls(),

@@ -17,7 +17,7 @@ func memoryCalls() []entry {
 	const notPinned = "pages are faulted in and counted, but a host with swap may still page them out"
 	const noKeys = "there is no key to allocate, as on a processor that has none"
 	return []entry{
-		call6(unix.SYS_MMAP, mmap).partial("MAP_HUGETLB returns ENOMEM; MAP_POPULATE and MAP_LOCKED fault nothing in"),
+		call6(unix.SYS_MMAP, mmap).partial("MAP_HUGETLB returns ENOMEM"),
 		call2(unix.SYS_MUNMAP, munmap),
 		call3(unix.SYS_MPROTECT, mprotect),
 		call5(unix.SYS_MREMAP, mremap).partial("MREMAP_DONTUNMAP returns EINVAL unless the memory is private and anonymous"),
@@ -143,7 +143,11 @@ func mmap(t *kernel.Task, addr guest.Addr, length uint64, prot protFlags, flags 
 			return 0, err
 		}
 	}
-	return t.Memory().Map(caller, req)
+	start, err := t.Memory().Map(caller, req)
+	if err == nil && req.Prot != 0 && (req.Flags.Has(mm.Locked) || flags&(unix.MAP_POPULATE|unix.MAP_NONBLOCK) == unix.MAP_POPULATE) {
+		_ = t.Memory().Populate(caller, mm.Range{Start: start, End: start + guest.Addr(length).RoundUp()}) // Linux reports no failure either
+	}
+	return start, err
 }
 
 // backWithFile checks that file may be mapped as req asks, and completes req.

@@ -17,7 +17,7 @@ func systemCalls() []entry {
 		call2(unix.SYS_SETDOMAINNAME, setdomainname),
 		call1(unix.SYS_SYSINFO, sysinfo).partial("memory and uptime are the host's"),
 		call3(unix.SYS_GETRANDOM, getrandom),
-		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only ADDR_NO_RANDOMIZE has an effect"),
+		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only ADDR_NO_RANDOMIZE and STICKY_TIMEOUTS have an effect"),
 	}
 }
 

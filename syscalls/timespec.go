@@ -75,12 +75,14 @@ func loadWaitLimit(m guest.Memory, p guest.Ptr[unix.Timespec]) (waitLimit, error
 
 // reportRest stores what is left of a wait's timeout, from which a restarted
 // syscall goes on. It returns the wait's error, which is EINTR rather than a
-// restart if the timeout cannot be written.
+// restart if the timeout cannot be written, or the task's personality forbids that.
 func reportRest[T any](t *kernel.Task, l waitLimit, out guest.Ptr[T], convert func(time.Duration) T, err error) error {
 	if l.deadline.IsZero() {
 		return err
 	}
-	if out.Store(t, convert(max(time.Until(l.deadline), 0))) != nil && err == errWaitInterrupted {
+	const stickyTimeouts = 0x4000000
+	kept := t.Attributes().Personality&stickyTimeouts != 0 || out.Store(t, convert(max(time.Until(l.deadline), 0))) != nil
+	if kept && err == errWaitInterrupted {
 		return unix.EINTR
 	}
 	return err

@@ -123,51 +123,6 @@ func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
 	return m.File.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
 }
 
-// populateFor faults r in, as an access that needs right would.
-func (as *AddressSpace) populateFor(c Caller, r Range, right platform.Prot) error {
-	allowed := Range{Start: r.Start, End: r.Start + Addr(as.Accessible(r.Start, r.Len(), right))}
-	err := as.populate(c, allowed)
-	if err == nil && right == platform.ProtWrite {
-		err = as.dirty(c, allowed)
-	}
-	switch {
-	case err != nil || allowed == r:
-		return err
-	case as.Accessible(allowed.End, 1, 0) == 0:
-		return unix.ENOMEM
-	}
-	return unix.EINVAL
-}
-
-// dirty gives each page of r, which has just been read, a write that changes
-// nothing. Even a swap that fails is one.
-func (as *AddressSpace) dirty(c Caller, r Range) error {
-	for page := r.Start; page < r.End; page += platform.PageSize {
-		if c.Killed.Load() {
-			return unix.EINTR
-		}
-		if _, err := as.CompareAndSwap(c.Thread, page, 0, 0); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
-// populate faults in the pages of r by reading them. It may take long, so the
-// caller holds no lock.
-func (as *AddressSpace) populate(c Caller, r Range) error {
-	scratch := make([]byte, min(r.Len(), 256<<10))
-	for ; r.Start < r.End; r.Start += Addr(len(scratch)) {
-		if c.Killed.Load() {
-			return unix.EINTR
-		}
-		if _, err := as.CopyIn(r.Start, scratch[:min(r.Len(), uint64(len(scratch)))]); err != nil {
-			return err
-		}
-	}
-	return nil
-}
-
 // Sync is msync. The host keeps mappings and files coherent, so there is work
 // only if the caller asks to wait for storage.
 func (as *AddressSpace) Sync(c vfs.Caller, addr Addr, length uint64, wait, invalidate bool) error {

@@ -33,7 +33,7 @@ func (as *AddressSpace) Lock(c Caller, addr Addr, length uint64, how Locking) er
 		err = as.lock(c, parts, how)
 	}
 	as.mu.Unlock()
-	if err == nil && how == LockNow && as.populate(c, r) != nil {
+	if err == nil && how == LockNow && as.Populate(c, r) != nil {
 		return unix.ENOMEM
 	}
 	return err
@@ -57,7 +57,7 @@ func (as *AddressSpace) LockAll(c Caller, how Locking, current, future bool) err
 	as.mu.Unlock()
 	if err == nil && how == LockNow {
 		for _, m := range parts {
-			_ = as.populate(c, m.Range) // Linux too passes over what cannot be read
+			_ = as.Populate(c, m.Range) // Linux too passes over what cannot be read
 		}
 	}
 	return err

@@ -20,6 +20,9 @@ type Residence struct {
 // Resident is the sum of all kinds.
 func (r Residence) Resident() uint64 { return r.Anonymous + r.File + r.Shared }
 
+// PageStates asks about each page of r, whose size the caller has bounded.
+func (as *AddressSpace) PageStates(r Range) ([]platform.PageState, error) { return as.pageStates(r, 1) }
+
 // pageStates asks about every stride'th page of r.
 func (as *AddressSpace) pageStates(r Range, stride uint64) ([]platform.PageState, error) {
 	inspector, ok := as.host.(platform.Inspector)

@@ -83,6 +83,15 @@ func (m *Memory) Discard(on platform.Thread, r platform.Range) error {
 	return m.order(on, r, unix.SYS_MADVISE, uint64(r.Start), r.Len(), unix.MADV_DONTNEED)
 }
 
+// Populate implements platform.AddressSpace.
+func (m *Memory) Populate(on platform.Thread, r platform.Range, write bool) error {
+	var advice uint64 = unix.MADV_POPULATE_READ
+	if write {
+		advice = unix.MADV_POPULATE_WRITE
+	}
+	return m.order(on, r, unix.SYS_MADVISE, uint64(r.Start), r.Len(), advice)
+}
+
 // Remap implements platform.AddressSpace. An empty from duplicates a shared mapping.
 func (m *Memory) Remap(on platform.Thread, from, to platform.Range) error {
 	if from.Start > from.End || from.End > m.layout.Max || from.Start == m.layout.Max {

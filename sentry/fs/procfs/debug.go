@@ -19,26 +19,30 @@ import (
 func (s subject) debuggerFiles() []textfs.Node {
 	return []textfs.Node{
 		{Name: "mem", Mode: unix.S_IFREG | 0o600, Open: s.openMemory},
+		{Name: "pagemap", Mode: unix.S_IFREG | 0o400, Open: s.openPageMap},
 		s.file("syscall", showSyscall).WithPermissions(0o400),
 		s.file("wchan", showWaitChannel),
 	}
 }
 
-func (s subject) openMemory(c vfs.Caller) (vfs.FileOps, error) {
-	caller, ok := c.(*kernel.Task)
+// memoryFor returns the subject's address space, which is not held, if c may look into it.
+func (s subject) memoryFor(c vfs.Caller) (memory *mm.AddressSpace, _ error) {
 	t := s.task()
-	if t == nil {
-		return nil, unix.ESRCH
+	if t != nil {
+		withMemory(t, func(as *mm.AddressSpace) { memory = as })
 	}
-	f := &memoryFile{}
-	withMemory(t, func(as *mm.AddressSpace) { f.memory = as })
-	switch {
-	case f.memory == nil:
+	switch caller, ok := c.(*kernel.Task); {
+	case memory == nil:
 		return nil, unix.ESRCH
-	case !ok || f.memory != caller.Memory() && !caller.MayInspect(t):
+	case !ok || memory != caller.Memory() && !caller.MayInspect(t):
 		return nil, unix.EACCES
 	}
-	return f, nil
+	return memory, nil
+}
+
+func (s subject) openMemory(c vfs.Caller) (vfs.FileOps, error) {
+	memory, err := s.memoryFor(c)
+	return &memoryFile{memory: memory}, err
 }
 
 // A memoryFile shows the address space that it was opened on, without keeping

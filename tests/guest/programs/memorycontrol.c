@@ -6,6 +6,7 @@
 #include <pthread.h>
 #include <sched.h>
 #include <sys/mman.h>
+#include <sys/personality.h>
 #include <sys/resource.h>
 #include <sys/timex.h>
 #include <sys/uio.h>
@@ -18,10 +19,8 @@ static char *pages(int count, int prot) { return OK(mmap(0, count * PAGE, prot, 
 // needs passes a test on a Linux that is too old for a syscall, or built without it.
 static void needs(long number) {
   if (syscall(number, -1L, -1L, -1L, -1L, -1L, -1L) == -1 && (errno == ENOSYS || errno == EPERM)) {
-    struct stat s;
     char release[64] = "";
-    int fd = open("/proc/sys/kernel/osrelease", O_RDONLY);
-    CHECK(fstat(fd, &s) == 0 && read(fd, release, 63) > 0 && !strstr(release, "redoubt"));
+    CHECK(read(OK(open("/proc/sys/kernel/osrelease", O_RDONLY)), release, 63) > 0 && !strstr(release, "redoubt"));
     _exit(0);
   }
 }
@@ -49,6 +48,21 @@ TEST(file_pages_are_rearranged) {
   OK(remap_file_pages(p, PAGE, 0, 1, 0));
   CHECK(p[0] == 'b' && p[PAGE] == 'b');
   FAILS(remap_file_pages(pages(1, PROT_READ), PAGE, 0, 0, 0), EINVAL);
+}
+
+// pagemap_word returns the entry for the page at p.
+static uint64_t pagemap_word(void *p) {
+  uint64_t word;
+  EQ(pread(OK(open("/proc/self/pagemap", O_RDONLY)), &word, 8, (uintptr_t)p / PAGE * 8), 8);
+  return word;
+}
+
+TEST(pages_are_populated) {
+  char *p = OK(mmap(0, 2 * PAGE, PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS | MAP_POPULATE, -1, 0)), *q = pages(2, PROT_WRITE);
+  OK(mlock(q, 1));
+  CHECK(pagemap_word(p + PAGE) >> 61 == 4 && pagemap_word(q) >> 61 == 4 && pagemap_word(q + PAGE) >> 61 == 0);
+  FAILS(madvise(pages(1, PROT_READ), PAGE, MADV_POPULATE_WRITE), EINVAL);
+  FAILS(madvise(OK(mmap(0, PAGE, PROT_READ, MAP_SHARED, OK(memfd_create("empty", 0)), 0)), PAGE, MADV_POPULATE_READ), EFAULT);
 }
 
 TEST(policies_are_kept_and_pages_are_found) {
@@ -156,6 +170,13 @@ TEST(scheduling_attributes) {
   attr.size = 8;
   FAILS(syscall(SYS_sched_setattr, 0, &attr, 0), E2BIG);
   EQ(attr.size, 56);
+}
+
+TEST(a_sticky_timeout_is_left_alone) {
+  OK(personality(STICKY_TIMEOUTS));
+  struct timeval timeout = {0, 10};
+  EQ(syscall(SYS_select, 0, 0, 0, 0, &timeout), 0);
+  EQ(timeout.tv_usec, 10);
 }
 
 TEST(the_clock_describes_itself) {

@@ -73,7 +73,7 @@ func (s *session) newContainer(config *Container, request *message) (*container,
 func (c *container) create(s *session, config *Container, request *message) (err error) {
 	if config.Seccomp != nil {
 		if c.filter, err = seccomp.FromProfile(config.Seccomp, syscalls.Numbers()); err != nil {
-			return fmt.Errorf("linux.seccomp: %w", err)
+			return err
 		}
 	}
 	if err := c.limit(config.Resources); err != nil {

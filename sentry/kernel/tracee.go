@@ -32,10 +32,15 @@ func (t *Task) Tracee(target *Task) (Tracee, error) {
 	}
 	target.process.mu.Lock()
 	defer target.process.mu.Unlock()
-	if s := tr.stop; s != nil && !s.over && !s.listening && (!target.killed.Load() || s.event() == unix.PTRACE_EVENT_EXIT) {
-		return Tracee{tr, s}, nil
+	s := tr.stop
+	switch {
+	case s == nil, s.over, s.listening, target.killed.Load() && s.event() != unix.PTRACE_EVENT_EXIT:
+		return Tracee{}, unix.ESRCH
+	case s.event() == unix.PTRACE_EVENT_EXEC && !s.reported && PID(s.message) != t.PIDOf(target.ID()):
+		// The tracer has yet to hear that this id is another thread's, and means the old leader.
+		return Tracee{}, unix.ESRCH
 	}
-	return Tracee{}, unix.ESRCH
+	return Tracee{tr, s}, nil
 }
 
 // KillTracee is PTRACE_KILL.

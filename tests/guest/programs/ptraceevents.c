@@ -69,6 +69,7 @@ TEST(exec_traps_or_is_an_event) {
   pid_t thread = adopt(child);
   OK(ptrace(PTRACE_CONT, thread, 0, 0));
   await_state(child, 't');
+  FAILS(ptrace(PTRACE_CONT, child, 0, 0), ESRCH);
   EQ(next(child), EVENT(EXEC));
   EQ(message(child), thread);
   FAILS(waitpid(thread, 0, __WALL), ECHILD);

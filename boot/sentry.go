@@ -93,6 +93,7 @@ func (s *sentry) assemble(p platform.Platform) (err error) {
 	s.vfs = vfs.New()
 	devices.Register(s.vfs)
 	tty.Register(s.vfs)
+	s.vfs.SetFilesystemTypes(s.filesystemTypes())
 	pipes := new(pipe.Pool)
 	s.vfs.SetFIFODriver(pipes.OpenFIFO)
 

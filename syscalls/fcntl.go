@@ -6,13 +6,14 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/inotify"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 func fcntlCalls() []entry {
 	return []entry{
-		call3(unix.SYS_FCNTL, fcntl).partial("F_SETLEASE, F_NOTIFY for any event, and write hints return EINVAL; the host does not see locks"),
+		call3(unix.SYS_FCNTL, fcntl).partial("write hints return EINVAL; the host does not see locks or leases"),
 	}
 }
 
@@ -61,6 +62,12 @@ func (c fcntlCommand) String() string {
 		return "F_GETPIPE_SZ"
 	case unix.F_SETPIPE_SZ:
 		return "F_SETPIPE_SZ"
+	case unix.F_GETLEASE:
+		return "F_GETLEASE"
+	case unix.F_SETLEASE:
+		return "F_SETLEASE"
+	case unix.F_NOTIFY:
+		return "F_NOTIFY"
 	case unix.F_GET_SEALS:
 		return "F_GET_SEALS"
 	case unix.F_ADD_SEALS:
@@ -141,13 +148,11 @@ func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand,
 	case unix.F_GET_SEALS, unix.F_ADD_SEALS:
 		return fcntlSeals(f, command, uint32(arg))
 	case unix.F_GETLEASE:
-		return unix.F_UNLCK, nil // nobody can take one
+		return int(f.Lease()), nil
+	case unix.F_SETLEASE:
+		return 0, setLease(t, fd, f, int32(arg))
 	case unix.F_NOTIFY:
-		// Asking for no events cancels notification, of which there is none.
-		const multishot = 1 << 31
-		if uint32(arg)&^multishot == 0 {
-			return 0, nil
-		}
+		return 0, watchDirectory(t, fd, f, inotify.DirectoryRequest(arg))
 	}
 	return 0, unix.EINVAL
 }

@@ -109,10 +109,11 @@ func (s *SignalledIO) SetSignal(sig unix.Signal) error {
 }
 
 // Enable sets or clears O_ASYNC. It reports whether the file is of a kind that
-// can have it: a pipe, a socket or a device that makes callers wait.
+// can have it: a pipe, a socket, inotify, or a device that makes callers wait.
 func (s *SignalledIO) Enable(fd vfs.FD, on bool) bool {
 	f := s.file
-	if kind := f.Location().Type(); kind == 0 || !vfs.CanWait(f.Ops()) {
+	_, signals := f.Ops().(interface{ SignalsReadiness() })
+	if f.Location().Type() == 0 && !signals || !vfs.CanWait(f.Ops()) {
 		return false
 	}
 	s.mu.Lock()
@@ -143,7 +144,35 @@ func (s *SignalledIO) FileReleased(*vfs.File) { s.Enable(0, false) }
 
 // NotifyEvent implements waiter.EventListener.
 func (s *SignalledIO) NotifyEvent(events waiter.EventMask) {
-	r, info := s.recipient.Load(), s.describe(events)
+	s.send(s.describe(events))
+}
+
+// Adopt makes t's process the owner, if there is none, as a lease and F_NOTIFY do.
+func (s *SignalledIO) Adopt(t *Task) {
+	if s.recipient.Load().id == nil {
+		_ = s.SetOwner(t, FileOwner{OwnerProcess, t.process.PID()}) // which exists
+	}
+}
+
+// Disown forgets the owner and the signal, as the end of a lease does.
+func (s *SignalledIO) Disown() {
+	s.recipient.Store(&recipient{})
+	s.signal.Store(0)
+}
+
+// Announce tells the owner that a lease or F_NOTIFY has news for fd. It does not block.
+func (s *SignalledIO) Announce(fd vfs.FD) {
+	const pollMessage SignalCode = 3
+	const band = unix.POLLIN | unix.EPOLLRDNORM | unix.EPOLLMSG
+	if s.Signal() == 0 {
+		s.send(KernelSignal(unix.SIGIO))
+	} else {
+		s.send(SignalInfo{Signo: s.signal.Load(), Code: pollMessage, Fields: [4]uint64{band, uint64(fd)}})
+	}
+}
+
+func (s *SignalledIO) send(info SignalInfo) {
+	r := s.recipient.Load()
 	deliver := func(to *Task, send func(SignalInfo) error) {
 		if r.maySignal(to.Credentials()) && send(info) != nil {
 			_ = send(KernelSignal(unix.SIGIO)) // the queue is full; a standard signal cannot fail

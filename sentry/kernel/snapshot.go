@@ -117,3 +117,14 @@ func (t *Task) mayLookInto(other *Task, c *auth.Credentials, uid auth.UID, gid a
 	return (same || c.CanIn(o.UserNamespace, unix.CAP_SYS_PTRACE)) &&
 		(other.process.Dumpable() || c.CanIn(other.process.MemoryOwner(), unix.CAP_SYS_PTRACE))
 }
+
+// Contexts yields the root and working directory of every task.
+func (k *Kernel) Contexts(yield func(*vfs.Context) bool) {
+	for _, p := range k.Processes() {
+		for _, t := range p.Tasks() {
+			if ctx := t.CurrentFS(); ctx != nil && !yield(ctx) {
+				return
+			}
+		}
+	}
+}

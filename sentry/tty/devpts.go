@@ -5,6 +5,7 @@ import (
 	"slices"
 	"strconv"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
@@ -57,6 +58,9 @@ type Options struct {
 	GID  auth.GID
 
 	PtmxMode vfs.Mode
+
+	// Max lowers the limit on terminals, unless it is zero.
+	Max uint32
 }
 
 // A Devpts is a filesystem of terminals, numbered from 0.
@@ -65,6 +69,7 @@ type Devpts struct {
 	device  vfs.Device
 	root    rootNode
 	ptmx    ptmxNode
+	count   *atomic.Int32 // of terminals, against maxTerminals
 
 	mu       sync.Mutex
 	replicas map[int]*replicaNode
@@ -72,7 +77,7 @@ type Devpts struct {
 
 // NewDevpts returns a Devpts that has no terminals yet.
 func NewDevpts(v *vfs.VFS, options Options) *Devpts {
-	fs := &Devpts{options: options, device: v.NewDevice(), replicas: map[int]*replicaNode{}}
+	fs := &Devpts{options: options, device: v.NewDevice(), replicas: map[int]*replicaNode{}, count: new(atomic.Int32)}
 	fs.root.init(fs, vfs.Stat{Ino: 1, Mode: unix.S_IFDIR | 0o755, Nlink: 2})
 	fs.ptmx.init(fs, vfs.Stat{Ino: 2, Mode: unix.S_IFCHR | options.PtmxMode.Permissions(), Nlink: 1, Rdev: ptmxDevice})
 	return fs
@@ -116,7 +121,8 @@ func (fs *Devpts) add(owner *auth.Credentials, ptmx vfs.Location) (*Master, erro
 	for fs.replicas[index] != nil {
 		index++
 	}
-	if index == maxTerminals {
+	if fs.count.Add(1) > maxTerminals || fs.options.Max != 0 && index >= int(fs.options.Max) {
+		fs.count.Add(-1)
 		return nil, unix.ENOSPC
 	}
 	stat := vfs.Stat{
@@ -142,6 +148,7 @@ func (fs *Devpts) remove(index int) {
 	defer fs.mu.Unlock()
 	fs.replicas[index].stat.Nlink = 0
 	delete(fs.replicas, index)
+	fs.count.Add(-1)
 }
 
 // A node is the attributes of a file in a Devpts, whose lock guards them.

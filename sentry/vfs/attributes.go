@@ -22,7 +22,7 @@ func (l Location) Chmod(c Caller, mode Mode) error {
 	case !keepsSetGID(creds, file):
 		mode &^= unix.S_ISGID
 	}
-	return l.Inode().SetStat(c, Change{Mask: ChangeMode, Mode: mode.Permissions()})
+	return l.setStat(c, Change{Mask: ChangeMode, Mode: mode.Permissions()})
 }
 
 // Chown sets the owner and the group, but for auth.NoUID and auth.NoGID.
@@ -54,7 +54,7 @@ func (l Location) Chown(c Caller, uid auth.UID, gid auth.GID) error {
 	if err := l.dropCapabilities(c); err != nil {
 		return err
 	}
-	return l.Inode().SetStat(c, change)
+	return l.setStat(c, change)
 }
 
 // SetTimes sets the access and modification times. Nsec may be unix.UTIME_NOW or
@@ -82,7 +82,7 @@ func (l Location) SetTimes(c Caller, atime, mtime Time) error {
 			return err
 		}
 	}
-	return l.Inode().SetStat(c, change)
+	return l.setStat(c, change)
 }
 
 // Truncate sets the size of the file at l. The size is not negative.
@@ -101,6 +101,9 @@ func (l Location) Truncate(c Caller, size int64) error {
 		return err
 	}
 	defer state.unclaim(claimWrite)
+	if err := l.breakLeases(c, unix.O_WRONLY); err != nil {
+		return err
+	}
 	return l.resize(c, size)
 }
 
@@ -119,7 +122,7 @@ func (l Location) resize(c Caller, size int64) error {
 	if err := l.dropPrivileges(c); err != nil {
 		return err
 	}
-	return l.Inode().SetStat(c, Change{Mask: ChangeSize, Size: size})
+	return l.setStat(c, Change{Mask: ChangeSize, Size: size})
 }
 
 // checkGrowth applies RLIMIT_FSIZE, which lets a file that is too big shrink.
@@ -153,7 +156,7 @@ func (l Location) dropPrivileges(c Caller) error {
 	if mode == file.Mode.Permissions() {
 		return nil
 	}
-	return l.Inode().SetStat(c, Change{Mask: ChangeMode, Mode: mode})
+	return l.setStat(c, Change{Mask: ChangeMode, Mode: mode})
 }
 
 // Allocate is fallocate. mode is unix.FALLOC_FL_*.
@@ -190,5 +193,5 @@ func (f *File) Allocate(c Caller, mode uint32, offset, length int64) error {
 	if err := f.at.dropPrivileges(c); err != nil {
 		return err
 	}
-	return allocator.Allocate(c, mode, offset, length)
+	return f.at.notifyUnless(allocator.Allocate(c, mode, offset, length), unix.IN_MODIFY)
 }

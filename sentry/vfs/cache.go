@@ -24,6 +24,8 @@ type node struct {
 	place  atomic.Pointer[place]
 	fate   atomic.Int32
 	mounts atomic.Int32 // how many mounts are on it
+	files  atomic.Int32 // that are open under this name
+	doomed atomic.Bool  // IN_DELETE_SELF waits for those to be closed
 	used   atomic.Bool  // since the cache last considered evicting it
 
 	// changing is held to change the directory's names, and shared to ask the

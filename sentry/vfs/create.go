@@ -60,7 +60,9 @@ func (l leaf) add(c Caller, isDir bool, create func(name string) (Inode, error))
 	if err != nil {
 		return Location{}, err
 	}
-	return Location{l.dir.mount, names.record(dir, name, inode)}, nil
+	added := names.record(dir, name, inode)
+	l.dir.mount.vfs.notifyName(added, unix.IN_CREATE)
+	return Location{l.dir.mount, added}, nil
 }
 
 // inherit gives a new file its owner, and applies the umask and the directory's
@@ -115,6 +117,7 @@ func (ctx *Context) Link(c Caller, target Location, path Path) error {
 			return nil, err
 		}
 		inode.State().linkable.Store(false)
+		target.mount.vfs.notifyLinks(target.node)
 		return inode, nil
 	})
 	return err

@@ -66,6 +66,8 @@ func (f *File) ReadDir(c Caller, take func(entries []DirEntry, offset int64) (in
 	}
 	n, err := take(d.entries[min(f.offset, int64(len(d.entries))):], f.offset)
 	f.offset += int64(n)
+	f.accessed()
+	f.notify(unix.IN_ACCESS)
 	return err
 }
 

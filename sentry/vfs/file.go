@@ -36,11 +36,17 @@ func newFile(at Location, flags OpenFlags, ops FileOps) *File {
 	f.random, _ = ops.(RandomAccess)
 	f.refs.Store(1)
 	f.flags.Store(uint32(flags &^ openOnlyFlags))
+	if f.mayHoldLease() {
+		at.Inode().State().opens.Add(1)
+	}
 	if !at.pathless() {
+		at.node.files.Add(1)
 		at.mount.opened(f.changesFilesystem())
 	}
 	return f
 }
+
+func (f *File) mayHoldLease() bool { return f.at.Type().IsRegular() && !f.Flags().Has(unix.O_PATH) }
 
 func (f *File) changesFilesystem() bool { return f.at.Type().IsRegular() && f.Flags().Writable() }
 
@@ -79,8 +85,19 @@ func (f *File) Release() {
 	}
 	f.unlockAll(lockOwner{file: f})
 	f.dropClaim()
+	if f.mayHoldLease() {
+		f.Inode().State().opens.Add(-1)
+		f.dropLease()
+	}
 	f.ops.Close()
+	if f.Flags().Writable() {
+		f.notify(unix.IN_CLOSE_WRITE)
+	} else if !f.Flags().Has(unix.O_PATH) {
+		f.notify(unix.IN_CLOSE_NOWRITE)
+	}
 	if !f.at.pathless() {
+		f.at.node.files.Add(-1)
+		f.at.node.notifyIfGone()
 		f.at.mount.closed(f.changesFilesystem())
 	}
 }
@@ -179,6 +196,7 @@ func (f *File) Unsubscribe(e *waiter.Entry) { f.ops.Unsubscribe(e) }
 // caller checks the access mode and the mount's flags.
 func (f *File) Backing(c Caller, shared bool) (platform.HostFD, error) {
 	if m, ok := f.ops.(Mappable); ok {
+		f.accessed()
 		return m.Backing(c, shared)
 	}
 	return 0, unix.ENODEV

@@ -60,6 +60,11 @@ type Ioctler interface {
 	Ioctl(c Caller, request IoctlRequest, arg guest.Addr) (int, error)
 }
 
+// A Describer is a FileOps that has lines of its own in /proc/PID/fdinfo.
+type Describer interface {
+	Describe(printf func(format string, args ...any))
+}
+
 // A PipeSizer is a pipe, for F_GETPIPE_SZ and F_SETPIPE_SZ.
 type PipeSizer interface {
 	PipeSize() int

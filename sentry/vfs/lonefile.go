@@ -18,3 +18,13 @@ func (v *VFS) NewLoneFile(fs Filesystem, name string, inode Inode) Location {
 	t := &tree{fs: fs, root: newNode(nil, name, inode), mounted: map[*mount]struct{}{}}
 	return (&mount{vfs: v, tree: t, root: t.root, source: fs.Type(), lone: true}).top()
 }
+
+// keeps returns the mount namespace that m keeps alive, or nil. So that none keeps
+// itself, such a mount is never copied with its parent, and goes only into an older
+// namespace.
+func (m *mount) keeps() *MountNamespace {
+	if keeper, ok := m.tree.fs.(MountKeeper); ok {
+		return keeper.Keeps()
+	}
+	return nil
+}

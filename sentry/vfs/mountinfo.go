@@ -14,6 +14,7 @@ type MountInfo struct {
 	Root         string   // the path of Top within its filesystem
 	Path         string   // where it is mounted
 	MountOptions
+	Options Options // the filesystem's own
 
 	// Group is the mount's peer group and Master the one that it is a slave of.
 	// PropagatesFrom, if it is not Master, is the nearest above that with a mount in the
@@ -46,11 +47,14 @@ func (ctx *Context) Mounts() []MountInfo {
 
 func (m *mount) describe(root Location, visible map[*peerGroup]bool) MountInfo {
 	top := m.top()
-	info := MountInfo{ID: m.id, ParentID: m.id, Top: top, Unbindable: m.unbindable}
+	info := MountInfo{ID: m.id, ParentID: m.id, Top: top, Unbindable: m.unbindable, Options: m.tree.options()}
 	info.MountOptions = MountOptions{Flags: top.ownFlags(), Source: m.source, Owner: m.tree.owner, Super: top.SuperFlags()}
 	info.Path, _ = top.pathFrom(root)
 	if info.Root, _ = (Location{&mount{root: m.tree.root}, m.root}).pathFrom(Location{}); m.root.fate.Load() == removed {
 		info.Root += "//deleted"
+	}
+	if !m.tree.root.kind.IsDir() {
+		info.Root = m.root.place.Load().name // a lone file
 	}
 	if parent := m.parent(); parent != nil {
 		info.ParentID = parent.id

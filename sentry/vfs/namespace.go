@@ -26,6 +26,7 @@ type MountNamespace struct {
 	owner    *auth.UserNamespace
 	detached bool // it is from open_tree or fsmount, and no task can enter it
 	refs     atomic.Int64
+	serial   uint64 // greater for a younger one
 
 	changes atomic.Uint64
 	events  Events
@@ -60,7 +61,7 @@ func (v *VFS) newNamespace(owner *auth.UserNamespace, root *mount) (*MountNamesp
 	if v.mountCount+len(family) > maxSandboxMounts {
 		return nil, unix.ENOSPC
 	}
-	ns := &MountNamespace{vfs: v, owner: owner, root: root}
+	ns := &MountNamespace{vfs: v, owner: owner, root: root, serial: v.lastIno.Add(1)}
 	ns.refs.Store(1)
 	ns.admit(family)
 	return ns, nil
@@ -188,7 +189,7 @@ func (c copier) copy(from Location) (*mount, error) {
 	for _, child := range original.childList() {
 		point := child.over.Load().node
 		switch {
-		case !point.within(from.node):
+		case !point.within(from.node), child.keeps() != nil:
 			continue
 		case child.unbindable && !c.everything && child.pinned:
 			return nil, unix.EPERM // leaving it out would show what it hides

@@ -1,166 +1,119 @@
 package vfs
 
-import (
-	"slices"
-	"sync"
-	"sync/atomic"
+import "golang.org/x/sys/unix"
 
-	"golang.org/x/sys/unix"
-)
+// Renamed joins IN_MOVED_FROM when a name stays in its directory. It is for
+// dnotify, and has the value of the kernel's FS_RENAME.
+const Renamed EventMask = 0x10000000
 
-// EventMask is a set of unix.IN_*.
-type EventMask uint32
-
-// An Event is something that happened to a file, or to a name in a directory.
-type Event struct {
-	Mask   EventMask
-	Name   string // in the watched directory; empty for the watched file itself
-	Cookie uint32 // the same for both halves of a rename: see NewCookie
-
-	// Unlinked says that it happened through an open file whose name has gone.
-	Unlinked bool
-}
-
-// An Observer is told of all events on the inodes that it observes.
-type Observer interface {
-	// Observe may run under any lock of the VFS or of a filesystem, so it only
-	// records and wakes. It may cancel. After IN_DELETE_SELF and IN_UNMOUNT the
-	// observation is over.
-	Observe(e Event)
-}
-
-// A Watchable is an Inode that can change outside the sandbox. While it is
-// watched, its filesystem passes such changes to ReportOutside as they happen.
-type Watchable interface {
-	// Watch is called for each new observer, with no lock held. An error refuses
-	// the observer.
-	Watch(c Caller) error
-
-	// Unwatch follows each Watch that succeeded, on a goroutine of its own.
-	Unwatch()
-}
-
-// An Observation ties an Observer to an inode, which it keeps in memory.
-type Observation struct {
-	observer Observer
-	at       Location // with no mount, which it would keep from being collected
-	tree     *tree
-	all      *observations
-}
-
-// observations is a sandbox's. While there are none, an event costs one load.
-type observations struct {
-	count      atomic.Int32
-	lastCookie atomic.Uint32
-
-	mu     sync.Mutex // also for writing InodeState.observed
-	byTree map[*tree]map[*Observation]struct{}
-}
-
-// Observe starts telling observer of the events on l's inode.
-func (l Location) Observe(c Caller, observer Observer) (*Observation, error) {
-	if w, ok := l.Inode().(Watchable); ok {
-		if err := w.Watch(c); err != nil {
-			return nil, err
-		}
+// notify reports a change of l's attributes, or a use of it, to its directory and
+// then to itself.
+func (l Location) notify(mask EventMask) {
+	if l.mount.vfs.observed() {
+		l.node.notify(Event{Mask: mask})
 	}
-	all := &l.mount.vfs.observations
-	o := &Observation{observer, Location{node: l.node}, l.mount.tree, all}
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if all.byTree == nil {
-		all.byTree = map[*tree]map[*Observation]struct{}{}
-	}
-	if all.byTree[o.tree] == nil {
-		all.byTree[o.tree] = map[*Observation]struct{}{}
-	}
-	all.byTree[o.tree][o] = struct{}{}
-	all.count.Add(1)
-	state := l.Inode().State()
-	list := append(slices.Clone(state.observations()), o)
-	state.observed.Store(&list)
-	return o, nil
 }
 
-// Cancel ends the observation, if it has not ended. An event that is on its way
-// may still arrive.
-func (o *Observation) Cancel() {
-	all := o.all
-	all.mu.Lock()
-	defer all.mu.Unlock()
-	if _, ok := all.byTree[o.tree][o]; !ok {
+// notify is Location.notify for what happens through an open file.
+func (f *File) notify(mask EventMask) {
+	if f.at.mount.vfs.observed() {
+		f.at.node.notify(Event{Mask: mask, Unlinked: f.at.node.fate.Load() == removed})
+	}
+}
+
+func (n *node) notify(e Event) {
+	// Who can watch /dev does not learn from that when a terminal is typed at.
+	private := n.kind.isSpecial() && e.Mask&(unix.IN_ACCESS|unix.IN_MODIFY) != 0
+	e.Mask |= n.dirBit()
+	if at := n.place.Load(); at.parent != nil && !private {
+		named := e
+		named.Name = at.name
+		tell(at.parent.inode, named)
+	}
+	tell(n.inode, e)
+}
+
+// notifyName reports to its directory that n's name has come or gone.
+func (v *VFS) notifyName(n *node, mask EventMask) {
+	if v.observed() {
+		at := n.place.Load()
+		tell(at.parent.inode, Event{Mask: mask | n.dirBit(), Name: at.name})
+	}
+}
+
+// notifyLinks reports that the count of n's links has changed.
+func (v *VFS) notifyLinks(n *node) {
+	if v.observed() {
+		tell(n.inode, Event{Mask: unix.IN_ATTRIB | n.dirBit()})
+	}
+}
+
+// notifyUnlinked reports the end of a file whose name n has been removed, if that
+// was its last. While it is open under that name, the report waits.
+func (v *VFS) notifyUnlinked(c Caller, n *node) {
+	if !v.observed() || !n.inode.State().Observed() {
 		return
 	}
-	if delete(all.byTree[o.tree], o); len(all.byTree[o.tree]) == 0 {
-		delete(all.byTree, o.tree)
-	}
-	all.count.Add(-1)
-	state := o.at.Inode().State()
-	list := slices.DeleteFunc(slices.Clone(state.observations()), func(each *Observation) bool { return each == o })
-	state.observed.Store(&list)
-	if w, ok := o.at.Inode().(Watchable); ok {
-		go w.Unwatch()
-	}
-}
-
-func (s *InodeState) observations() []*Observation {
-	if list := s.observed.Load(); list != nil {
-		return *list
-	}
-	return nil
-}
-
-// Observed reports whether anybody wants the inode's events.
-func (s *InodeState) Observed() bool { return len(s.observations()) > 0 }
-
-// NewCookie returns a number for the two events of a rename.
-func (v *VFS) NewCookie() uint32 {
-	for {
-		if cookie := v.observations.lastCookie.Add(1); cookie != 0 {
-			return cookie
+	if !n.kind.IsDir() {
+		if stat, err := n.inode.Stat(c); err == nil && stat.Nlink > 0 {
+			return
 		}
 	}
+	n.doomed.Store(true)
+	n.notifyIfGone()
 }
 
-// ReportOutside tells an inode's observers, and no others, of a change that did
-// not go through the VFS. So a write to a file is two reports, as it is two events
-// on the host: to its directory with its name, and to itself with none. The caller
-// may hold its filesystem's locks.
-func ReportOutside(inode Inode, e Event) { tell(inode, e) }
-
-func tell(inode Inode, e Event) {
-	for _, o := range inode.State().observations() {
-		o.tell(e)
+func (n *node) notifyIfGone() {
+	if n.doomed.Load() && n.files.Load() == 0 && n.doomed.Swap(false) {
+		tell(n.inode, Event{Mask: unix.IN_DELETE_SELF})
 	}
 }
 
-func (o *Observation) tell(e Event) {
-	o.observer.Observe(e)
-	if e.Mask&(unix.IN_DELETE_SELF|unix.IN_UNMOUNT) != 0 {
-		o.Cancel()
-	}
-}
-
-func (v *VFS) observed() bool { return v.observations.count.Load() != 0 }
-
-func (v *VFS) notifyUnmounted(t *tree) {
+// notifyMove reports that n has come from a place, in place of replaced unless
+// that is nil.
+func (v *VFS) notifyMove(n *node, from *place, replaced *node) {
 	if !v.observed() {
 		return
 	}
-	var list []*Observation
-	v.observations.mu.Lock()
-	for o := range v.observations.byTree[t] {
-		list = append(list, o)
+	to, cookie, left := n.place.Load(), v.NewCookie(), EventMask(unix.IN_MOVED_FROM)
+	if from.parent == to.parent {
+		left |= Renamed
 	}
-	v.observations.mu.Unlock()
-	for _, o := range list {
-		o.tell(Event{Mask: unix.IN_UNMOUNT | o.at.node.dirBit()})
+	tell(from.parent.inode, Event{Mask: left | n.dirBit(), Name: from.name, Cookie: cookie})
+	tell(to.parent.inode, Event{Mask: unix.IN_MOVED_TO | n.dirBit(), Name: to.name, Cookie: cookie})
+	if replaced != nil {
+		v.notifyLinks(replaced)
 	}
+	tell(n.inode, Event{Mask: unix.IN_MOVE_SELF})
 }
 
-func (n *node) dirBit() EventMask {
-	if n.kind.IsDir() {
-		return unix.IN_ISDIR
+// events returns what observers hear of a change.
+func (change Change) events() (mask EventMask) {
+	if change.Mask&(ChangeMode|ChangeUID|ChangeGID) != 0 {
+		mask |= unix.IN_ATTRIB
 	}
-	return 0
+	if change.Mask&ChangeSize != 0 {
+		mask |= unix.IN_MODIFY
+	}
+	switch change.Mask & (ChangeAtime | ChangeMtime) {
+	case ChangeAtime:
+		mask |= unix.IN_ACCESS
+	case ChangeMtime:
+		mask |= unix.IN_MODIFY
+	case ChangeAtime | ChangeMtime:
+		mask |= unix.IN_ATTRIB
+	}
+	return mask
+}
+
+// setStat changes the file at l, and reports that.
+func (l Location) setStat(c Caller, change Change) error {
+	return l.notifyUnless(l.Inode().SetStat(c, change), change.events())
+}
+
+func (l Location) notifyUnless(err error, mask EventMask) error {
+	if err == nil && mask != 0 {
+		l.notify(mask)
+	}
+	return err
 }

@@ -174,7 +174,9 @@ func (l Location) open(c Caller, flags OpenFlags) (*File, error) {
 	if err != nil {
 		return nil, err
 	}
-	return newFile(l, flags, ops), nil
+	f := newFile(l, flags, ops)
+	f.notify(unix.IN_OPEN)
+	return f, nil
 }
 
 func (l Location) openRegular(c Caller, flags OpenFlags) (*File, error) {
@@ -185,13 +187,18 @@ func (l Location) openRegular(c Caller, flags OpenFlags) (*File, error) {
 			return nil, err
 		}
 	}
-	ops, err := l.Inode().Open(c, flags)
+	var ops FileOps
+	err := l.breakLeases(c, flags)
+	if err == nil {
+		ops, err = l.Inode().Open(c, flags)
+	}
 	if err != nil {
 		l.Inode().State().unclaim(held)
 		return nil, l.settle(err)
 	}
 	f := newFile(l, flags, ops)
 	f.claim.Store(held)
+	f.notify(unix.IN_OPEN)
 	if flags.Has(unix.O_TRUNC) {
 		if err := l.resize(c, 0); err != nil {
 			f.Release()

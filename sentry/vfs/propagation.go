@@ -144,6 +144,9 @@ func (v *VFS) graft(top *mount, at Location) error {
 		return unix.ENOTDIR
 	}
 	family, followers := top.family(), at.mount.followers()
+	if kept := top.keeps(); kept != nil && (kept.serial <= ns.serial || len(followers) > 0) {
+		return unix.EINVAL
+	}
 	growth := map[*MountNamespace]int{}
 	if top.ns.Load() != ns {
 		growth[ns] = len(family)

@@ -16,7 +16,11 @@ func (f *File) Read(c Caller, dst []byte) (int, error) {
 	case !f.Flags().Readable():
 		return 0, unix.EBADF
 	case f.stream != nil:
-		return f.stream.Read(c, dst)
+		n, err := f.stream.Read(c, dst)
+		if n > 0 {
+			f.notify(unix.IN_ACCESS)
+		}
+		return n, err
 	}
 	f.position.Lock()
 	defer f.position.Unlock()
@@ -45,7 +49,14 @@ func (f *File) readAt(c Caller, dst []byte, offset int64) (int, error) {
 	case f.random == nil || offset+int64(len(dst)) < 0:
 		return 0, unix.EINVAL
 	}
-	return f.random.ReadAt(c, dst, offset)
+	n, err := f.random.ReadAt(c, dst, offset)
+	if len(dst) > 0 && f.at.Type().IsRegular() {
+		f.accessed()
+	}
+	if n > 0 {
+		f.notify(unix.IN_ACCESS)
+	}
+	return n, err
 }
 
 // Write writes at the file's offset, if it has one, and moves that on. It applies
@@ -58,7 +69,11 @@ func (f *File) WriteAs(c Caller, src []byte, flags OpenFlags) (int, error) {
 	case !f.Flags().Writable():
 		return 0, unix.EBADF
 	case f.stream != nil:
-		return f.stream.Write(c, src)
+		n, err := f.stream.Write(c, src)
+		if n > 0 {
+			f.notify(unix.IN_MODIFY)
+		}
+		return n, err
 	}
 	f.position.Lock()
 	defer f.position.Unlock()
@@ -114,7 +129,10 @@ func (f *File) writeAt(c Caller, src []byte, offset int64, flags OpenFlags) (n i
 		n, err = f.random.WriteAt(c, src, offset)
 		end = offset + int64(n)
 	}
-	if regular && err == nil && flags.Has(unix.O_DSYNC) {
+	if n > 0 {
+		f.notify(unix.IN_MODIFY)
+	}
+	if regular && err == nil && (flags.Has(unix.O_DSYNC) || f.at.SuperFlags()&unix.MS_SYNCHRONOUS != 0) {
 		if err := f.Sync(c, !flags.Has(unix.O_SYNC)); err != nil {
 			return 0, 0, err
 		}

@@ -34,10 +34,10 @@ func (l leaf) remove(c Caller, wantDir bool) error {
 	if err := l.dir.checkWritable(); err != nil {
 		return err
 	}
-	names, dir := l.dir.mount.vfs.names, l.dir.node
+	v, dir := l.dir.mount.vfs, l.dir.node
 	dir.changing.Lock()
 	defer dir.changing.Unlock()
-	victim, err := names.lookup(c, dir, l.name)
+	victim, err := v.names.lookup(c, dir, l.name)
 	switch {
 	case err != nil:
 		return err
@@ -51,7 +51,7 @@ func (l leaf) remove(c Caller, wantDir bool) error {
 	if err := checkRemove(c.Credentials(), dir, victim, wantDir); err != nil {
 		return err
 	}
-	if victim.mounts.Load() > 0 {
+	if v.isMountPoint(c, victim) {
 		return unix.EBUSY
 	}
 	victim.changing.Lock()
@@ -59,6 +59,12 @@ func (l leaf) remove(c Caller, wantDir bool) error {
 	if err := dir.dir.Remove(c, victim.place.Load().name, victim.inode); err != nil {
 		return err
 	}
-	names.remove(victim)
+	v.names.remove(victim)
+	v.unmountFrom(victim)
+	if !wantDir {
+		v.notifyLinks(victim)
+	}
+	v.notifyUnlinked(c, victim)
+	v.notifyName(victim, unix.IN_DELETE)
 	return nil
 }

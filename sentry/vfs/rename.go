@@ -69,14 +69,14 @@ type renaming struct {
 func (r *renaming) exchange() bool { return r.flags == unix.RENAME_EXCHANGE }
 
 func (r *renaming) run(c Caller) (err error) {
-	names := r.from.dir.mount.vfs.names
-	if r.moved, err = names.lookup(c, r.from.dir.node, r.from.name); err != nil {
+	v := r.from.dir.mount.vfs
+	if r.moved, err = v.names.lookup(c, r.from.dir.node, r.from.name); err != nil {
 		return err
 	}
 	if r.moved.inode == nil {
 		return unix.ENOENT
 	}
-	if r.other, err = names.lookup(c, r.to.dir.node, r.to.name); err != nil {
+	if r.other, err = v.names.lookup(c, r.to.dir.node, r.to.name); err != nil {
 		return err
 	}
 	if err := r.checkShape(); err != nil || r.moved.inode == r.other.inode {
@@ -85,7 +85,7 @@ func (r *renaming) run(c Caller) (err error) {
 	if err := r.checkPermission(c.Credentials()); err != nil {
 		return err
 	}
-	if r.moved.mounts.Load() > 0 || r.other.mounts.Load() > 0 {
+	if v.isMountPoint(c, r.moved) || v.isMountPoint(c, r.other) {
 		return unix.EBUSY
 	}
 	r.other.changing.Lock()
@@ -96,9 +96,26 @@ func (r *renaming) run(c Caller) (err error) {
 		Exchange: r.exchange(), NoReplace: r.flags == unix.RENAME_NOREPLACE,
 	})
 	if err == nil {
-		names.move(r.moved, r.other, r.exchange())
+		r.record(c, v)
 	}
 	return err
+}
+
+// record tells the name cache and the observers what the filesystem has done.
+func (r *renaming) record(c Caller, v *VFS) {
+	from, to := r.moved.place.Load(), r.other.place.Load()
+	v.names.move(r.moved, r.other, r.exchange())
+	switch {
+	case r.other.inode == nil:
+		v.notifyMove(r.moved, from, nil)
+	case r.exchange():
+		v.notifyMove(r.moved, from, nil)
+		v.notifyMove(r.other, to, nil)
+	default:
+		v.unmountFrom(r.other)
+		v.notifyMove(r.moved, from, r.other)
+		v.notifyUnlinked(c, r.other)
+	}
 }
 
 // checkShape refuses what makes no sense, whoever asks.

@@ -19,7 +19,11 @@ type InodeState struct {
 	// after O_TMPFILE.
 	linkable atomic.Bool
 
-	locks atomic.Pointer[lockSet]
+	// opens counts a regular file's open files, but not those with O_PATH.
+	opens atomic.Int32
+
+	locks  atomic.Pointer[lockSet]
+	leases atomic.Pointer[leaseSet]
 
 	// observed is replaced, never changed.
 	observed atomic.Pointer[[]*Observation]

@@ -13,6 +13,8 @@ type VFS struct {
 	locks lockRegistry
 
 	observations observations
+	settings     Settings
+	types        []FilesystemType
 
 	// pathless holds the files that are in no directory.
 	pathless struct{ anonymous, pipes, sockets, unlinked *mount }
@@ -38,6 +40,7 @@ type VFS struct {
 // New returns a VFS with no mounts and no drivers.
 func New() *VFS {
 	v := &VFS{names: newNameCache(defaultCacheSize), charDrivers: map[Device]Driver{}}
+	v.settings.setDefaults()
 	v.trees, v.points = map[Filesystem]*tree{}, map[*node]map[*mount]struct{}{}
 	v.pathless.anonymous = v.newPathlessMount("anon_inodefs", unix.ANON_INODE_FS_MAGIC)
 	v.pathless.pipes = v.newPathlessMount("pipefs", unix.PIPEFS_MAGIC)

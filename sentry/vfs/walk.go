@@ -280,5 +280,6 @@ func (l Location) Readlink(c Caller) (string, error) {
 	if !ok || !l.Type().isSymlink() {
 		return "", unix.EINVAL
 	}
+	l.accessed()
 	return link.Readlink(c)
 }

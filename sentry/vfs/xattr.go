@@ -84,7 +84,7 @@ func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error
 			defer l.Inode().State().capable.Store(true)
 		}
 	}
-	return x.SetXattr(c, name, value, flags)
+	return l.notifyUnless(x.SetXattr(c, name, value, flags), unix.IN_ATTRIB)
 }
 
 // RemoveXattr removes an extended attribute.
@@ -93,7 +93,7 @@ func (l Location) RemoveXattr(c Caller, name string) error {
 	if err != nil {
 		return err
 	}
-	return x.RemoveXattr(c, name)
+	return l.notifyUnless(x.RemoveXattr(c, name), unix.IN_ATTRIB)
 }
 
 // ListXattrs returns the names of the extended attributes that c may see.

@@ -14,7 +14,7 @@ import (
 
 // filePrograms are those in programs/ that work on files in the current folder.
 var filePrograms = []string{
-	"attributes", "descriptor", "directory", "exec", "lock", "memory", "path", "permission", "readwrite", "rename", "splice", "unixsocket",
+	"attributes", "descriptor", "directory", "exec", "inotify", "lease", "lock", "memory", "path", "permission", "readwrite", "rename", "splice", "unixsocket",
 }
 
 // rootCapabilities are Docker's defaults, which root also has under `do`.

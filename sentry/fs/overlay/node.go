@@ -100,6 +100,13 @@ func (fs *Filesystem) changedUnless(err error) error {
 	return err
 }
 
+// Accessed implements vfs.AccessTimer. A read copies nothing up.
+func (n *node) Accessed(strict bool) {
+	if upper := n.upper.Load(); upper != nil {
+		upper.Accessed(strict)
+	}
+}
+
 // Pin implements vfs.Pinner.
 func (n *node) Pin() error {
 	n.mu.Lock()

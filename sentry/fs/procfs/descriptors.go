@@ -13,6 +13,7 @@ type descriptor struct {
 	at     vfs.Location
 	flags  vfs.OpenFlags // with O_CLOEXEC
 	offset int64
+	own    vfs.Describer // may be nil
 }
 
 // describe looks at a descriptor. Finding the offset may wait for a transfer.
@@ -33,6 +34,7 @@ func describe(t *kernel.Task, fd vfs.FD, withOffset bool) (d descriptor, ok bool
 	}
 	if withOffset {
 		d.offset = file.Offset()
+		d.own, _ = file.Ops().(vfs.Describer)
 	}
 	return d, true
 }
@@ -113,6 +115,9 @@ func (s subject) descriptorReports() textfs.Node {
 			}
 			stat, err := d.at.Inode().Stat(r.caller)
 			r.Printf("pos:\t%d\nflags:\t0%o\nmnt_id:\t%d\nino:\t%d\n", d.offset, uint32(d.flags), d.at.MountID(), stat.Ino)
+			if d.own != nil {
+				d.own.Describe(r.Printf)
+			}
 			return err
 		})
 	}}

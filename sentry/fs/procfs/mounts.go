@@ -5,8 +5,23 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
+
+// mountTable describes a file that can be polled for a change of mounts.
+func (s subject) mountTable(name string, show func(r reading) error) textfs.Node {
+	n := s.file(name, show)
+	n.Watch = func() vfs.Pollable {
+		if t := s.task(); t != nil {
+			if ctx := t.CurrentFS(); ctx != nil {
+				return ctx.WatchMounts()
+			}
+		}
+		return vfs.AlwaysReady{}
+	}
+	return n
+}
 
 // eachMount shows the subject's mounts, with their paths escaped.
 func eachMount(r reading, show func(m vfs.MountInfo)) error {
@@ -24,7 +39,9 @@ func eachMount(r reading, show func(m vfs.MountInfo)) error {
 
 func showMounts(r reading) error {
 	return eachMount(r, func(m vfs.MountInfo) {
-		r.Printf("%s %s %s %v 0 0\n", m.Source, m.Path, m.Top.Filesystem().Type(), m.Flags)
+		access, rest, _ := strings.Cut(m.Top.MountFlags().String()+",", ",")
+		own := strings.TrimSuffix(","+rest, ",")
+		r.Printf("%s %s %s %s%v%s%v 0 0\n", m.Source, m.Path, m.Top.Filesystem().Type(), access, m.Super, own, m.Options)
 	})
 }
 
@@ -32,7 +49,19 @@ func showMountInfo(r reading) error {
 	return eachMount(r, func(m vfs.MountInfo) {
 		// A mount whose top the host has taken away is still listed.
 		stat, _ := m.Top.Inode().Stat(r.caller)
-		r.Printf("%d %d %d:%d %s %s %v - %s %s %v\n", m.ID, m.ParentID, unix.Major(uint64(stat.Dev)), unix.Minor(uint64(stat.Dev)),
-			m.Root, m.Path, m.Flags, m.Top.Filesystem().Type(), m.Source, m.Flags&vfs.ReadOnly)
+		r.Printf("%d %d %d:%d %s %s %v", m.ID, m.ParentID, unix.Major(uint64(stat.Dev)), unix.Minor(uint64(stat.Dev)), m.Root, m.Path, m.Flags)
+		for i, group := range [...]vfs.PeerGroupID{m.Group, m.Master, m.PropagatesFrom} {
+			if group != 0 {
+				r.Printf(" %s:%d", [...]string{"shared", "master", "propagate_from"}[i], group)
+			}
+		}
+		if m.Unbindable {
+			r.Printf(" unbindable")
+		}
+		access := "rw"
+		if m.Super&unix.MS_RDONLY != 0 {
+			access = "ro"
+		}
+		r.Printf(" - %s %s %s%v%v\n", m.Top.Filesystem().Type(), m.Source, access, m.Super, m.Options)
 	})
 }

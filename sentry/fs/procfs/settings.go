@@ -12,7 +12,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
-	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -25,11 +24,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 	return textfs.Dir("sys", func() []textfs.Node {
 		bootID := sync.OnceValue(newUUID)
 		return []textfs.Node{
-			textfs.DirOf("fs",
-				textfs.Constant("nr_open", vfs.MaxFDs),
-				textfs.Constant("file-max", vfs.MaxSlots),
-				textfs.Constant("pipe-max-size", pipe.MaxSize),
-			),
+			textfs.DirOf("fs", fileSettings(k.VFS().Settings())...),
 			textfs.DirOf("kernel",
 				nameSetting(k, "hostname", (*kernel.UTSNamespace).Hostname, (*kernel.UTSNamespace).SetHostname),
 				nameSetting(k, "domainname", (*kernel.UTSNamespace).Domainname, (*kernel.UTSNamespace).SetDomainname),

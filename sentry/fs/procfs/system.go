@@ -29,7 +29,7 @@ func (s *system) files() []textfs.Node {
 	return []textfs.Node{
 		textfs.Report("cgroups", cgroupfs.ShowControllers),
 		textfs.Report("cpuinfo", func(out *textfs.Text) { processor().show(out, k.Processors()) }),
-		textfs.Report("filesystems", showFilesystems),
+		textfs.Report("filesystems", s.showFilesystems),
 		textfs.Report("loadavg", s.showLoad),
 		textfs.File("meminfo", showMemory),
 		textfs.Report("stat", s.showStat),
@@ -128,8 +128,8 @@ func showPages(c vfs.Caller, out *textfs.Text) error {
 	return nil
 }
 
-func showFilesystems(out *textfs.Text) {
-	for _, name := range []string{"sysfs", "tmpfs", fsType, "cgroup2", "devpts", "overlay"} {
-		out.Printf("nodev\t%s\n", name)
+func (s *system) showFilesystems(out *textfs.Text) {
+	for _, kind := range s.k.VFS().FilesystemTypes() {
+		out.Printf("nodev\t%s\n", kind.Name)
 	}
 }

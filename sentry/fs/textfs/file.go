@@ -40,8 +40,21 @@ func (f file) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	if err := f.guard(c); err != nil {
 		return nil, err
 	}
+	if f.node.Watch != nil {
+		open := &openFile{inode: f.inode}
+		return watchedFile{f.node.Watch(), open, open}, nil
+	}
 	return &openFile{inode: f.inode}, nil
 }
+
+// A watchedFile is an openFile that can make a poll wait.
+type watchedFile struct {
+	vfs.Pollable
+	vfs.RandomAccess
+	open *openFile
+}
+
+func (f watchedFile) Close() { f.open.Close() }
 
 // SetStat accepts the truncation with which a shell starts to write.
 func (f file) SetStat(_ vfs.Caller, change vfs.Change) error {

@@ -32,6 +32,9 @@ type Node struct {
 	// A file that is not text has Open instead.
 	Open func(c vfs.Caller) (vfs.FileOps, error)
 
+	// Watch, if set, gives each open file something to poll.
+	Watch func() vfs.Pollable
+
 	// A link has Target. A magic link also has Jump.
 	Target func(c vfs.Caller) (string, error)
 	Jump   func(c vfs.Caller) (vfs.Location, error)

@@ -302,7 +302,9 @@ func (c *contents) idle() {
 		return
 	}
 	c.closeHost()
-	c.heap.write(data, 0, &quota{limit: c.charged})
+	var paid quota
+	paid.limit.Store(c.charged)
+	c.heap.write(data, 0, &paid)
 }
 
 func (c *contents) closeHost() {

@@ -58,7 +58,6 @@ func (d *directory) List(vfs.Caller) ([]vfs.DirEntry, error) {
 	}
 	d.entriesMu.RUnlock()
 	slices.SortFunc(list, func(a, b vfs.DirEntry) int { return cmp.Or(cmp.Compare(b.Ino, a.Ino), cmp.Compare(a.Name, b.Name)) })
-	d.accessed()
 	return list, nil
 }
 

@@ -33,12 +33,8 @@ func (f *File) Close() { f.node.Unpin() }
 // ReadAt implements vfs.RandomAccess.
 func (f *File) ReadAt(_ vfs.Caller, dst []byte, offset int64) (int, error) {
 	f.node.mu.RLock()
-	n, err := f.node.data.read(dst, offset)
-	f.node.mu.RUnlock()
-	if !f.flags.Has(unix.O_NOATIME) {
-		f.node.accessed()
-	}
-	return n, err
+	defer f.node.mu.RUnlock()
+	return f.node.data.read(dst, offset)
 }
 
 // WriteAt implements vfs.RandomAccess.

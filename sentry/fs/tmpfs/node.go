@@ -93,13 +93,13 @@ func (n *Node) noticeMappedWrites() {
 	}
 }
 
-// accessed records a read, by the rule of Linux's relatime.
-func (n *Node) accessed() {
+// Accessed implements vfs.AccessTimer.
+func (n *Node) Accessed(strict bool) {
 	const day = 24 * 60 * 60
 	now := vfs.Now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s := &n.stat; !after(s.Atime, s.Mtime) || !after(s.Atime, s.Ctime) || s.Atime.Sec <= now.Sec-day {
+	if s := &n.stat; strict || !after(s.Atime, s.Mtime) || !after(s.Atime, s.Ctime) || s.Atime.Sec <= now.Sec-day {
 		s.Atime = now
 	}
 }

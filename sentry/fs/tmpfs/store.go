@@ -25,12 +25,12 @@ func NewStore(descriptors int, reopenReadOnly func(platform.HostFD) (platform.Ho
 		return nil, err
 	}
 	s := &Store{hostPages: int64(info.Totalram * uint64(info.Unit) / pageSize), reopen: reopenReadOnly}
-	s.descriptors.limit = int64(descriptors)
+	s.descriptors.limit.Store(int64(descriptors))
 	return s, nil
 }
 
 // scarce reports whether descriptors should go only to files that need them.
-func (s *Store) scarce() bool { return s.descriptors.used.Load() >= s.descriptors.limit/2 }
+func (s *Store) scarce() bool { return s.descriptors.used.Load() >= s.descriptors.limit.Load()/2 }
 
 func (s *Store) create() (int, error) {
 	if !s.descriptors.take(1) {

@@ -48,6 +48,7 @@ type Filesystem struct {
 	device  vfs.Device
 	store   *Store
 	root    *directory
+	top     vfs.Access // what the options made of root
 	lastIno atomic.Uint64
 	pages   quota
 	inodes  quota
@@ -56,17 +57,23 @@ type Filesystem struct {
 // New returns an empty filesystem.
 func New(v *vfs.VFS, options Options) *Filesystem {
 	fs := &Filesystem{device: v.NewDevice(), store: options.Store}
-	fs.pages.limit, fs.inodes.limit = fs.store.hostPages/2, fs.store.hostPages/2*inodeCost
-	if options.Size > 0 {
-		fs.pages.limit = pagesIn(options.Size)
-	}
-	if options.Inodes > 0 {
-		fs.inodes.limit = min(options.Inodes, 1<<40) * inodeCost
-	}
+	fs.top = vfs.Access{Mode: options.Mode.Permissions(), UID: options.UID, GID: options.GID}
+	fs.pages.limit.Store(fs.store.hostPages / 2)
+	fs.inodes.limit.Store(fs.store.hostPages / 2 * inodeCost)
+	fs.setLimits(options)
 	fs.root = &directory{}
 	fs.inodes.force(inodeCost)
 	fs.root.init(fs, fs.newStat(vfs.NewNode{Mode: unix.S_IFDIR | options.Mode.Permissions(), UID: options.UID, GID: options.GID}))
 	return fs
+}
+
+func (fs *Filesystem) setLimits(options Options) {
+	if options.Size > 0 {
+		fs.pages.limit.Store(pagesIn(options.Size))
+	}
+	if options.Inodes > 0 {
+		fs.inodes.limit.Store(min(options.Inodes, unlimited) * inodeCost)
+	}
 }
 
 // Type implements vfs.Filesystem.
@@ -80,8 +87,8 @@ func (fs *Filesystem) StatFS(vfs.Caller) (unix.Statfs_t, error) {
 	free := uint64(fs.pages.free())
 	return unix.Statfs_t{
 		Type: unix.TMPFS_MAGIC, Bsize: pageSize, Frsize: pageSize, Namelen: unix.NAME_MAX,
-		Blocks: uint64(fs.pages.limit), Bfree: free, Bavail: free,
-		Files: uint64(fs.inodes.limit / inodeCost), Ffree: uint64(fs.inodes.free() / inodeCost),
+		Blocks: uint64(fs.pages.limit.Load()), Bfree: free, Bavail: free,
+		Files: uint64(fs.inodes.limit.Load() / inodeCost), Ffree: uint64(fs.inodes.free() / inodeCost),
 	}, nil
 }
 
@@ -144,15 +151,22 @@ func (fs *Filesystem) Adopt(stat vfs.Stat) *Node {
 
 // A quota is a limited amount of something.
 type quota struct {
-	limit int64
-	used  atomic.Int64
+	limit  atomic.Int64
+	used   atomic.Int64
+	shared *quota // with other filesystems, if not nil
 }
 
 // take claims n units if they are free.
 func (q *quota) take(n int64) bool {
+	if q.shared != nil && !q.shared.take(n) {
+		return false
+	}
 	for n > 0 {
 		used := q.used.Load()
-		if n > q.limit-used {
+		if n > q.limit.Load()-used {
+			if q.shared != nil {
+				q.shared.give(n)
+			}
 			return false
 		}
 		if q.used.CompareAndSwap(used, used+n) {
@@ -163,11 +177,15 @@ func (q *quota) take(n int64) bool {
 }
 
 // force records the use of n units, which may be negative or beyond the limit.
-func (q *quota) force(n int64) { q.used.Add(n) }
+func (q *quota) force(n int64) {
+	for ; q != nil; q = q.shared {
+		q.used.Add(n)
+	}
+}
 
-func (q *quota) give(n int64) { q.used.Add(-n) }
+func (q *quota) give(n int64) { q.force(-n) }
 
-func (q *quota) free() int64 { return max(q.limit-q.used.Load(), 0) }
+func (q *quota) free() int64 { return max(q.limit.Load()-q.used.Load(), 0) }
 
 // pagesIn returns how many pages hold size bytes.
 func pagesIn(size int64) int64 { return int64((uint64(size) + pageSize - 1) / pageSize) }

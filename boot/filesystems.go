@@ -1,0 +1,37 @@
+package boot
+
+import (
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/tty"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// filesystemTypes is what a guest can mount.
+func (s *sentry) filesystemTypes() []vfs.FilesystemType {
+	return []vfs.FilesystemType{
+		viewOfNamespace("sysfs", func(t *kernel.Task) vfs.Instance {
+			return vfs.Instance{Filesystem: sysfs.New(s.kernel, s.network), Owner: t.Namespaces().Network.Owner(), Revealing: true}
+		}),
+		tmpfs.Type(s.vfs, s.memory),
+		viewOfNamespace("proc", func(t *kernel.Task) vfs.Instance {
+			return vfs.Instance{Filesystem: procfs.New(t.PIDNamespace(), s.network), Owner: t.PIDNamespace().Owner(), Revealing: true}
+		}),
+		tty.Type(s.vfs),
+	}
+}
+
+// viewOfNamespace describes a filesystem that has no options, and shows one of the
+// namespaces of the task that mounts it.
+func viewOfNamespace(name string, view func(t *kernel.Task) vfs.Instance) vfs.FilesystemType {
+	return vfs.FilesystemType{Name: name, New: func(c vfs.Caller, _ vfs.Options) (vfs.Instance, error) {
+		if t, ok := c.(*kernel.Task); ok {
+			return view(t), nil
+		}
+		return vfs.Instance{}, unix.EPERM
+	}}
+}

@@ -15,7 +15,7 @@ func families(s Services) [][]entry {
 		// Paths and descriptors.
 		openCalls(), descriptorCalls(), fcntlCalls(), fileLockCalls(), ioctlCalls(), storageCalls(),
 		cwdCalls(), directoryCalls(), getdentsCalls(), statCalls(), setattrCalls(), xattrCalls(),
-		inotifyCalls(), mountCalls(), mountTreeCalls(),
+		inotifyCalls(), mountCalls(), mountTreeCalls(), handleCalls(),
 
 		// Reading, writing and waiting.
 		readWriteCalls(),

@@ -13,9 +13,12 @@ import (
 
 func fcntlCalls() []entry {
 	return []entry{
-		call3(unix.SYS_FCNTL, fcntl).partial("write hints return EINVAL; the host does not see locks or leases"),
+		call3(unix.SYS_FCNTL, fcntl).partial("the host does not see locks, leases or write hints"),
 	}
 }
+
+// longestWriteLife is RWH_WRITE_LIFE_EXTREME, the last of the hints.
+const longestWriteLife = 5
 
 // fcntlCommand is one of unix.F_*.
 type fcntlCommand uint32
@@ -147,6 +150,17 @@ func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand,
 		return p.SetPipeSize(t, uint32(arg))
 	case unix.F_GET_SEALS, unix.F_ADD_SEALS:
 		return fcntlSeals(f, command, uint32(arg))
+	case unix.F_GET_RW_HINT:
+		return 0, guest.Ptr[uint64](arg).Store(t, uint64(f.Inode().State().WriteHint.Load()))
+	case unix.F_SET_RW_HINT:
+		hint, err := guest.Ptr[uint64](arg).Load(t)
+		if err != nil {
+			return 0, err
+		}
+		if hint <= longestWriteLife {
+			f.Inode().State().WriteHint.Store(uint32(hint))
+			return 0, nil
+		}
 	case unix.F_GETLEASE:
 		return int(f.Lease()), nil
 	case unix.F_SETLEASE:

@@ -17,9 +17,10 @@ func statCalls() []entry {
 		call2(unix.SYS_LSTAT, lstat),
 		call2(unix.SYS_FSTAT, fstat),
 		call4(unix.SYS_NEWFSTATAT, fstatat),
-		call5(unix.SYS_STATX, statx).partial("reports the basic fields and the mount ID, and no birth time"),
+		call5(unix.SYS_STATX, statx).partial("no birth time for a host file, and no alignment for direct I/O"),
 		call2(unix.SYS_STATFS, statfs),
 		call2(unix.SYS_FSTATFS, fstatfs),
+		call2(unix.SYS_USTAT, ustat),
 		call2(unix.SYS_ACCESS, access),
 		call3(unix.SYS_FACCESSAT, faccessat),
 		call4(unix.SYS_FACCESSAT2, faccessat2),
@@ -108,6 +109,13 @@ func statx(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, mask uint
 	if at.IsMountRoot() {
 		x.Attributes = unix.STATX_ATTR_MOUNT_ROOT
 	}
+	if flags, err := at.InodeFlags(); err == nil {
+		const shown = vfs.Immutable | vfs.AppendOnly | vfs.NoDump
+		x.Attributes_mask, x.Attributes = x.Attributes_mask|uint64(shown), x.Attributes|uint64(flags&shown)
+	}
+	if mask&unix.STATX_BTIME != 0 && s.Btime != (vfs.Time{}) {
+		x.Mask, x.Btime = x.Mask|unix.STATX_BTIME, stamp(s.Btime)
+	}
 	return 0, out.Store(t, x)
 }
 
@@ -129,6 +137,18 @@ func storeStatFS(t *kernel.Task, at vfs.Location, out guest.Ptr[unix.Statfs_t]) 
 		return err
 	}
 	return out.Store(t, s)
+}
+
+func ustat(t *kernel.Task, dev uint32, out guest.Ptr[unix.Ustat_t]) (int, error) {
+	at, ok := t.FS().OnDevice(t, vfs.Device(dev))
+	if !ok {
+		return 0, unix.EINVAL
+	}
+	s, err := at.StatFS(t)
+	if err != nil {
+		return 0, err
+	}
+	return 0, out.Store(t, unix.Ustat_t{Tfree: int32(s.Bfree), Tinode: s.Ffree})
 }
 
 // accessFlags is atFlags in which 0x200 has another name.

@@ -1,6 +1,7 @@
 package syscalls
 
 import (
+	"math"
 	"strconv"
 
 	"golang.org/x/sys/unix"
@@ -19,6 +20,7 @@ func storageCalls() []entry {
 		call4(unix.SYS_FALLOCATE, fallocate),
 		call4(unix.SYS_FADVISE64, fadvise).partial(advisory),
 		call3(unix.SYS_READAHEAD, readahead).partial(advisory),
+		call4(unix.SYS_CACHESTAT, cachestat).partial("only for tmpfs and memfds; others return EOPNOTSUPP"),
 		call1(unix.SYS_FSYNC, fsync),
 		call1(unix.SYS_FDATASYNC, fdatasync),
 		call4(unix.SYS_SYNC_FILE_RANGE, syncFileRange).partial("flushes the whole file, and always waits"),
@@ -85,6 +87,27 @@ func readahead(t *kernel.Task, fd vfs.FD, _, length int64) (int, error) {
 			return unix.EINVAL
 		}
 		return nil
+	})
+}
+
+func cachestat(t *kernel.Task, fd vfs.FD, in guest.Ptr[unix.CachestatRange], out guest.Ptr[unix.Cachestat_t], flags uint32) (int, error) {
+	return onFile(t, fd, func(f *vfs.File) error {
+		span, err := in.Load(t)
+		data, ok := f.Ops().(vfs.Resident)
+		switch {
+		case err != nil:
+			return err
+		case flags != 0:
+			return unix.EINVAL
+		case !ok:
+			return unix.EOPNOTSUPP
+		}
+		last := span.Off + span.Len - 1
+		if span.Len == 0 {
+			last = math.MaxInt64
+		}
+		pages := data.ResidentPages(int64(min(span.Off, math.MaxInt64)), int64(min(last, math.MaxInt64)))
+		return out.Store(t, unix.Cachestat_t{Cache: uint64(pages)})
 	})
 }
 

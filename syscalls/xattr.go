@@ -10,7 +10,7 @@ import (
 
 // Each call comes in three forms, which differ only in their first argument.
 func xattrCalls() []entry {
-	const limits = "access control lists return EOPNOTSUPP"
+	const limits = "access control lists on a host file return EOPNOTSUPP"
 	const setLimits = limits + "; execve ignores security.capability"
 	return []entry{
 		call4(unix.SYS_GETXATTR, getxattr[followedPath]).partial(limits),

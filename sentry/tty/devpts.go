@@ -37,10 +37,10 @@ func openControlling(c vfs.Caller, _ vfs.Location, flags vfs.OpenFlags) (vfs.Fil
 	return nil, unix.ENXIO
 }
 
-// openMountedPtmx makes a terminal in the caller's /dev/pts.
-func openMountedPtmx(c vfs.Caller, _ vfs.Location, flags vfs.OpenFlags) (vfs.FileOps, error) {
+// openMountedPtmx makes a terminal in the folder pts beside the device.
+func openMountedPtmx(c vfs.Caller, device vfs.Location, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	if task, ok := c.(*kernel.Task); ok {
-		if at, err := task.FS().Resolve(c, vfs.Path{Name: "/dev/pts/ptmx"}); err == nil {
+		if at, err := task.FS().Resolve(c, vfs.Path{From: device.Parent(), Name: "pts/ptmx"}); err == nil {
 			if ptmx, ok := at.Inode().(*ptmxNode); ok {
 				return ptmx.OpenDevice(c, at, flags)
 			}

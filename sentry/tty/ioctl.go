@@ -37,11 +37,8 @@ func (r *replica) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) 
 
 func (r *replica) ioctl(task *kernel.Task, request vfs.IoctlRequest, arg guest.Addr) error {
 	t := r.terminal
-	if load(t, &t.hungUp) {
-		if request == unix.TIOCSPGRP {
-			return unix.ENOTTY
-		}
-		return unix.EIO
+	if err := r.refuseIfHungUp(request == unix.TIOCSPGRP); err != nil {
+		return err
 	}
 	switch request {
 	case unix.TCFLSH, unix.TCXONC, unix.TCSBRK, unix.TCSBRKP, unix.TIOCSBRK, unix.TIOCCBRK, unix.TIOCSETD:
@@ -69,6 +66,12 @@ func (r *replica) ioctl(task *kernel.Task, request vfs.IoctlRequest, arg guest.A
 		return t.detach(task)
 	case unix.TIOCEXCL, unix.TIOCNXCL:
 		t.change(func() { t.exclusive = request == unix.TIOCEXCL })
+		return nil
+	case unix.TIOCVHANGUP:
+		if !task.Credentials().Can(unix.CAP_SYS_ADMIN) {
+			return unix.EPERM
+		}
+		t.Revoke()
 		return nil
 	case unix.TIOCGEXCL:
 		return storeBool(task, arg, load(t, &t.exclusive))

@@ -130,17 +130,3 @@ func (t *Terminal) setForeground(p *kernel.Process, id kernel.PID) error {
 	t.foreground = group
 	return nil
 }
-
-// hangUp follows the master's close.
-func (t *Terminal) hangUp() {
-	t.mu.Lock()
-	t.hungUp = true
-	if t.session != nil {
-		t.session.HangUp(t.foreground)
-	}
-	t.session, t.foreground = nil, nil
-	t.flushInput()
-	t.output = nil
-	t.mu.Unlock()
-	t.replicaEvents.Notify(allEvents)
-}

@@ -12,8 +12,9 @@ import (
 
 // A replica is an open file at the end of a pty that programs take for a terminal.
 type replica struct {
-	terminal *Terminal
-	readable bool
+	terminal    *Terminal
+	readable    bool
+	revocations uint64 // the terminal's, when it was opened
 }
 
 func (t *Terminal) openReplica(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
@@ -30,7 +31,7 @@ func (t *Terminal) openReplica(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, 
 	if task, ok := c.(*kernel.Task); ok && flags.Readable() && !flags.Has(unix.O_NOCTTY) {
 		t.acquire(task.Process())
 	}
-	return &replica{terminal: t, readable: flags.Readable()}, nil
+	return &replica{terminal: t, readable: flags.Readable(), revocations: t.revocations}, nil
 }
 
 // Close implements vfs.FileOps.
@@ -60,7 +61,7 @@ func (r *replica) take(dst []byte, hangUp error) (n int, err error) {
 	t.change(func() {
 		s := &t.settings
 		switch {
-		case t.hungUp:
+		case r.hungUp():
 			err = hangUp
 		case len(dst) == 0:
 		case t.readable() > 0:
@@ -84,7 +85,7 @@ func (r *replica) ReadBlocking(c vfs.Caller, dst []byte) (int, error) {
 		return 0, err
 	}
 	t.mu.Lock()
-	s, hungUp := t.settings, t.hungUp
+	s, hungUp := t.settings, r.hungUp()
 	t.mu.Unlock()
 	task, ok := c.(*kernel.Task)
 	if hungUp || !ok {
@@ -123,7 +124,7 @@ func (r *replica) Write(c vfs.Caller, src []byte) (n int, err error) {
 		}
 	}
 	t.change(func() {
-		if t.hungUp {
+		if r.hungUp() {
 			err = unix.EIO
 		} else if n = t.write(src); n == 0 && len(src) > 0 {
 			err = unix.EAGAIN
@@ -137,7 +138,7 @@ func (r *replica) Ready(interest waiter.EventMask) (events waiter.EventMask) {
 	t := r.terminal
 	t.mu.Lock()
 	defer t.mu.Unlock()
-	if t.hungUp {
+	if r.hungUp() {
 		return allEvents &^ waiter.EventPri
 	}
 	enough := 1

@@ -33,11 +33,12 @@ type Terminal struct {
 	foreground *kernel.ProcessGroup
 	demand     func() // see Master.OnDemand
 
-	locked    bool // no replica may be opened
-	exclusive bool // only an administrator may open one
-	replicas  int
-	abandoned bool // the last replica was closed
-	hungUp    bool // the master was closed
+	locked      bool // no replica may be opened
+	exclusive   bool // only an administrator may open one
+	replicas    int
+	abandoned   bool   // the last replica was closed
+	hungUp      bool   // the master was closed
+	revocations uint64 // by vhangup
 }
 
 func newTerminal(index int) *Terminal {

@@ -10,7 +10,7 @@ import (
 
 // Chmod sets the permissions of the file at l.
 func (l Location) Chmod(c Caller, mode Mode) error {
-	if err := l.checkWritable(); err != nil {
+	if err := l.checkAlterable(); err != nil {
 		return err
 	}
 	creds, file := c.Credentials(), l.Inode().Access()
@@ -27,7 +27,7 @@ func (l Location) Chmod(c Caller, mode Mode) error {
 
 // Chown sets the owner and the group, but for auth.NoUID and auth.NoGID.
 func (l Location) Chown(c Caller, uid auth.UID, gid auth.GID) error {
-	if err := l.checkWritable(); err != nil {
+	if err := l.checkAlterable(); err != nil {
 		return err
 	}
 	creds, file := c.Credentials(), l.Inode().Access()
@@ -73,7 +73,8 @@ func (l Location) SetTimes(c Caller, atime, mtime Time) error {
 	if err := l.checkWritable(); err != nil {
 		return err
 	}
-	if creds, file := c.Credentials(), l.Inode().Access(); !actsAsOwner(creds, file) {
+	creds, file := c.Credentials(), l.Inode().Access()
+	if !actsAsOwner(creds, file) || file.Flags&protecting != 0 {
 		// Whoever can write to a file can also touch it.
 		if atime.Nsec != unix.UTIME_NOW || mtime.Nsec != unix.UTIME_NOW {
 			return unix.EPERM
@@ -116,6 +117,9 @@ func (f *File) Truncate(c Caller, size int64) error {
 }
 
 func (l Location) resize(c Caller, size int64) error {
+	if l.Inode().Access().Flags&protecting != 0 {
+		return unix.EPERM
+	}
 	if err := l.checkGrowth(c, size); err != nil {
 		return err
 	}
@@ -176,6 +180,8 @@ func (f *File) Allocate(c Caller, mode uint32, offset, length int64) error {
 	switch {
 	case !f.Flags().Writable():
 		return unix.EBADF
+	case f.Inode().Access().Flags&Immutable != 0, f.Inode().Access().Flags&AppendOnly != 0 && mode&^unix.FALLOC_FL_KEEP_SIZE != 0:
+		return unix.EPERM
 	case f.at.Type() == unix.S_IFIFO:
 		return unix.ESPIPE
 	case !f.at.Type().IsRegular():

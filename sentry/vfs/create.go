@@ -72,7 +72,8 @@ func (ctx *Context) inherit(creds *auth.Credentials, dir *node, file NewNode) Ne
 	if file.Mode.IsDir() {
 		file.Mode &^= unix.S_ISUID | unix.S_ISGID
 	}
-	if folder := dir.inode.Access(); folder.Mode&unix.S_ISGID != 0 {
+	folder := dir.inode.Access()
+	if folder.Mode&unix.S_ISGID != 0 {
 		file.GID = folder.GID
 		if file.Mode.IsDir() {
 			file.Mode |= unix.S_ISGID
@@ -80,11 +81,15 @@ func (ctx *Context) inherit(creds *auth.Credentials, dir *node, file NewNode) Ne
 			file.Mode &^= unix.S_ISGID
 		}
 	}
-	if file.Mode.isSymlink() {
+	switch _, defaults := folder.ACLs.lists(); {
+	case file.Mode.isSymlink():
 		file.Mode |= 0o777
-	} else {
+	case defaults != nil:
+		defaults.inherit(&file)
+	default:
 		file.Mode &^= ctx.Umask()
 	}
+	file.InodeFlags = folder.Flags & inherited
 	return file
 }
 

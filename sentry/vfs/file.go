@@ -160,6 +160,9 @@ func (f *File) SetFlags(c Caller, flags OpenFlags) error {
 	if flags&^f.Flags()&unix.O_NOATIME != 0 && !actsAsOwner(c.Credentials(), f.Inode().Access()) {
 		return unix.EPERM
 	}
+	if (flags^f.Flags())&unix.O_APPEND != 0 && f.Inode().Access().Flags&AppendOnly != 0 {
+		return unix.EPERM
+	}
 	f.ChangeFlags(unix.O_APPEND|unix.O_NONBLOCK|unix.O_DIRECT|unix.O_NOATIME, flags)
 	return nil
 }
@@ -196,6 +199,9 @@ func (f *File) Unsubscribe(e *waiter.Entry) { f.ops.Unsubscribe(e) }
 // caller checks the access mode and the mount's flags.
 func (f *File) Backing(c Caller, shared bool) (platform.HostFD, error) {
 	if m, ok := f.ops.(Mappable); ok {
+		if shared && f.Flags().Writable() && f.Inode().Access().Flags&AppendOnly != 0 {
+			return 0, unix.EACCES
+		}
 		f.accessed()
 		return m.Backing(c, shared)
 	}

@@ -52,6 +52,12 @@ type Allocator interface {
 	Allocate(c Caller, mode uint32, offset, length int64) error
 }
 
+// A Resident is a regular file whose data is in memory and nowhere else.
+type Resident interface {
+	// ResidentPages counts those that hold any of the bytes from first to last.
+	ResidentPages(first, last int64) int64
+}
+
 // IoctlRequest is the second argument of ioctl.
 type IoctlRequest uint32
 

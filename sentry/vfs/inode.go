@@ -75,6 +75,10 @@ type NewNode struct {
 	// SocketType is the unix.SOCK_* of the socket that bind names, if that can listen.
 	SocketType int32
 
+	// These are set only in an Extended directory.
+	InodeFlags InodeFlags
+	ACLs       *ACLs
+
 	// Opening says that Open follows at once with Flags, so that a remote
 	// filesystem can do both in one request. That Open must succeed even if
 	// Mode would forbid it.

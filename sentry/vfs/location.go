@@ -39,6 +39,12 @@ func (l Location) IsMountRoot() bool { return l.node == l.mount.root }
 // Name returns the last part of l's path.
 func (l Location) Name() string { return l.uncover(Location{}).node.place.Load().name }
 
+// Parent returns the directory that holds l, or l if there is none.
+func (l Location) Parent() Location {
+	dir, _, _ := l.up(Location{})
+	return dir
+}
+
 // pathless reports whether l is a file that never was in a directory.
 func (l Location) pathless() bool { return l.mount.root == nil }
 

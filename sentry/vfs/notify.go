@@ -89,7 +89,7 @@ func (v *VFS) notifyMove(n *node, from *place, replaced *node) {
 
 // events returns what observers hear of a change.
 func (change Change) events() (mask EventMask) {
-	if change.Mask&(ChangeMode|ChangeUID|ChangeGID) != 0 {
+	if change.Mask&(ChangeMode|ChangeUID|ChangeGID|ChangeACLs) != 0 {
 		mask |= unix.IN_ATTRIB
 	}
 	if change.Mask&ChangeSize != 0 {

@@ -159,6 +159,9 @@ func (l Location) openChecked(c Caller, flags OpenFlags) (*File, error) {
 	if err := l.Check(c.Credentials(), want); err != nil {
 		return nil, err
 	}
+	if want&MayWrite != 0 && flags&(unix.O_APPEND|unix.O_TRUNC) != unix.O_APPEND && l.Inode().Access().Flags&AppendOnly != 0 {
+		return nil, unix.EPERM
+	}
 	if flags.Has(unix.O_NOATIME) && !actsAsOwner(c.Credentials(), l.Inode().Access()) {
 		return nil, unix.EPERM
 	}

@@ -26,13 +26,17 @@ func (p Permission) String() string {
 	})
 }
 
-// CheckAccess returns unix.EACCES unless a file's mode, or a capability, gives
-// creds all of want.
+// CheckAccess returns unix.EACCES unless a file's mode or its access control list,
+// or a capability, gives creds all of want.
 func CheckAccess(creds *auth.Credentials, file Access, want Permission) error {
 	granted := Permission(file.Mode)
 	switch {
+	case want&MayWrite != 0 && file.Flags&Immutable != 0:
+		return unix.EPERM
 	case creds.FSUID == file.UID:
 		granted >>= 6
+	case file.ACLs != nil && file.ACLs.access != nil && file.Mode&0o070 != 0:
+		granted = file.ACLs.access.grants(creds, file, want)
 	case creds.InGroup(file.GID):
 		granted >>= 3
 	}
@@ -96,6 +100,8 @@ func checkRemove(creds *auth.Credentials, dir, victim *node, wantDir bool) error
 		return err
 	}
 	switch {
+	case (folder.Flags|victim.inode.Access().Flags)&protecting != 0:
+		return unix.EPERM
 	case folder.Mode&unix.S_ISVTX != 0 && creds.FSUID != folder.UID && !actsAsOwner(creds, victim.inode.Access()):
 		return unix.EPERM
 	case wantDir && !victim.kind.IsDir():
@@ -124,7 +130,7 @@ func checkFollow(creds *auth.Credentials, dir, link *node) error {
 // if it is a plain one that the caller can read and write.
 func checkLink(creds *auth.Credentials, file Access) error {
 	plain := file.Mode.IsRegular() && file.Mode&unix.S_ISUID == 0 && !file.Mode.runsAsGroup()
-	if actsAsOwner(creds, file) || plain && CheckAccess(creds, file, MayRead|MayWrite) == nil {
+	if file.Flags&protecting == 0 && (actsAsOwner(creds, file) || plain && CheckAccess(creds, file, MayRead|MayWrite) == nil) {
 		return nil
 	}
 	return unix.EPERM

@@ -108,6 +108,9 @@ func (f *File) writeAt(c Caller, src []byte, offset int64, flags OpenFlags) (n i
 		return 0, 0, unix.EINVAL
 	}
 	regular := f.at.Type().IsRegular()
+	if f.Flags()&^flags&unix.O_APPEND != 0 && f.Inode().Access().Flags&AppendOnly != 0 {
+		return 0, 0, unix.EPERM
+	}
 	var appender Appender
 	if flags.Has(unix.O_APPEND) {
 		appender, _ = f.ops.(Appender)

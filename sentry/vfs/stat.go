@@ -45,13 +45,18 @@ type Stat struct {
 	GID                 auth.GID
 	Size, Blocks        int64 // Blocks counts 512 bytes
 	Atime, Mtime, Ctime Time
+	Btime               Time // of its making; zero if that is unknown
 }
 
-// Access is the part of Stat that a permission check needs.
+// Access is what a permission check needs.
 type Access struct {
 	Mode Mode
 	UID  auth.UID
 	GID  auth.GID
+
+	// Only an Extended inode has these.
+	Flags InodeFlags
+	ACLs  *ACLs
 }
 
 // ChangeMask says which fields of a Change count.
@@ -65,6 +70,8 @@ const (
 	ChangeSize
 	ChangeAtime
 	ChangeMtime
+	ChangeACLs
+	ChangeFlags
 )
 
 // A Change sets some of an inode's attributes. The filesystem updates Ctime,
@@ -76,10 +83,12 @@ type Change struct {
 	GID          auth.GID
 	Size         int64
 	Atime, Mtime Time
+	Flags        InodeFlags
+	ACLs         *ACLs
 }
 
 // Access returns the part of s that a permission check needs.
-func (s Stat) Access() Access { return Access{s.Mode, s.UID, s.GID} }
+func (s Stat) Access() Access { return Access{Mode: s.Mode, UID: s.UID, GID: s.GID} }
 
 // Apply makes a change to attributes that are kept in memory.
 func (s *Stat) Apply(change Change) {

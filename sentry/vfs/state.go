@@ -22,6 +22,9 @@ type InodeState struct {
 	// opens counts a regular file's open files, but not those with O_PATH.
 	opens atomic.Int32
 
+	// WriteHint is from F_SET_RW_HINT. It is for storage, which the host runs.
+	WriteHint atomic.Uint32
+
 	locks  atomic.Pointer[lockSet]
 	leases atomic.Pointer[leaseSet]
 

@@ -119,6 +119,16 @@ func (l Location) StatFS(c Caller) (unix.Statfs_t, error) {
 	return stat, err
 }
 
+// OnDevice returns a place in the filesystem whose files have an st_dev, for ustat.
+func (ctx *Context) OnDevice(c Caller, dev Device) (Location, bool) {
+	for _, m := range ctx.Mounts() {
+		if stat, err := m.Top.Inode().Stat(c); err == nil && stat.Dev == dev {
+			return m.Top, true
+		}
+	}
+	return Location{}, false
+}
+
 // checkWritable fails on a read-only mount.
 func (l Location) checkWritable() error {
 	if l.MountFlags().Has(ReadOnly) {

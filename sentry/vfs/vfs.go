@@ -13,6 +13,7 @@ type VFS struct {
 	locks lockRegistry
 
 	observations observations
+	handles      handleTable
 	settings     Settings
 	types        []FilesystemType
 

@@ -10,12 +10,11 @@ import (
 )
 
 // xattrs returns l's attributes, if c may do what it wants with the one named.
-// Names in "system.", which are access control lists, are not supported.
 func (l Location) xattrs(c Caller, name string, want Permission) (Xattrs, error) {
 	creds, file := c.Credentials(), l.Inode().Access()
 	refusal := unix.ENODATA
 	if want == MayWrite {
-		if err := l.checkWritable(); err != nil {
+		if err := l.checkAlterable(); err != nil {
 			return nil, err
 		}
 		refusal = unix.EPERM
@@ -59,6 +58,9 @@ func (l Location) xattrs(c Caller, name string, want Permission) (Xattrs, error)
 
 // GetXattr returns an extended attribute.
 func (l Location) GetXattr(c Caller, name string) ([]byte, error) {
+	if isACLName(name) {
+		return l.getACL(c, name)
+	}
 	x, err := l.xattrs(c, name, MayRead)
 	if err != nil {
 		return nil, err
@@ -72,6 +74,9 @@ func (l Location) GetXattr(c Caller, name string) ([]byte, error) {
 
 // SetXattr sets an extended attribute. flags are unix.XATTR_*.
 func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error {
+	if isACLName(name) {
+		return l.setACL(c, name, value)
+	}
 	x, err := l.xattrs(c, name, MayWrite)
 	if err != nil {
 		return err
@@ -89,6 +94,9 @@ func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error
 
 // RemoveXattr removes an extended attribute.
 func (l Location) RemoveXattr(c Caller, name string) error {
+	if isACLName(name) {
+		return l.setACL(c, name, nil)
+	}
 	x, err := l.xattrs(c, name, MayWrite)
 	if err != nil {
 		return err
@@ -103,8 +111,9 @@ func (l Location) ListXattrs(c Caller) ([]string, error) {
 		return nil, nil
 	}
 	names, err := x.ListXattrs(c)
-	return slices.DeleteFunc(names, func(name string) bool {
+	names = slices.DeleteFunc(names, func(name string) bool {
 		return strings.HasPrefix(name, "system.") ||
 			strings.HasPrefix(name, "trusted.") && !c.Credentials().Can(unix.CAP_SYS_ADMIN)
-	}), err
+	})
+	return append(l.Inode().Access().ACLs.names(), names...), err
 }

@@ -100,6 +100,9 @@ func (fs *Filesystem) changedUnless(err error) error {
 	return err
 }
 
+// KeepsACLsAndFlags implements vfs.Extended. A lower file has neither.
+func (*node) KeepsACLsAndFlags() {}
+
 // Accessed implements vfs.AccessTimer. A read copies nothing up.
 func (n *node) Accessed(strict bool) {
 	if upper := n.upper.Load(); upper != nil {

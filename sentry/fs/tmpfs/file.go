@@ -84,6 +84,25 @@ func (f *File) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, e
 	return offset, nil
 }
 
+// ResidentPages implements vfs.Resident.
+func (f *File) ResidentPages(first, last int64) (count int64) {
+	f.node.mu.RLock()
+	defer f.node.mu.RUnlock()
+	for page := first / pageSize; page <= last/pageSize; {
+		start, err := f.node.data.seek(page*pageSize, unix.SEEK_DATA)
+		if err != nil || start/pageSize > last/pageSize {
+			break
+		}
+		end, err := f.node.data.seek(start, unix.SEEK_HOLE)
+		if err != nil || end <= start {
+			break
+		}
+		page = min(pagesIn(end), last/pageSize+1)
+		count += page - start/pageSize
+	}
+	return count
+}
+
 // Allocate implements vfs.Allocator.
 func (f *File) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
 	if length > math.MaxInt64-pageSize-offset {

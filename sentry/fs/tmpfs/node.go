@@ -21,6 +21,8 @@ type Node struct {
 	stat       vfs.Stat // data has a regular file's Size, and Blocks
 	data       contents
 	xattrs     map[string][]byte
+	acls       *vfs.ACLs
+	flags      vfs.InodeFlags
 	seals      Seals
 	users      int
 	extraLinks int64 // how many links are charged to the inode quota
@@ -35,8 +37,12 @@ func (n *Node) init(fs *Filesystem, stat vfs.Stat) {
 
 func (n *Node) publishAccess() {
 	access := n.stat.Access()
+	access.ACLs, access.Flags = n.acls, n.flags
 	n.access.Store(&access)
 }
+
+// KeepsACLsAndFlags implements vfs.Extended.
+func (*Node) KeepsACLsAndFlags() {}
 
 // Access implements vfs.Inode.
 func (n *Node) Access() vfs.Access { return *n.access.Load() }
@@ -68,8 +74,18 @@ func (n *Node) SetStat(_ vfs.Caller, change vfs.Change) error {
 			return err
 		}
 	}
+	if change.Mask&vfs.ChangeACLs != 0 && !n.freed {
+		if !n.fs.inodes.take(change.ACLs.Size()) {
+			return unix.ENOSPC
+		}
+		n.fs.inodes.give(n.acls.Size())
+		n.acls = change.ACLs
+	}
+	if change.Mask&vfs.ChangeFlags != 0 {
+		n.flags = change.Flags
+	}
 	n.stat.Apply(change)
-	if change.Mask&(vfs.ChangeMode|vfs.ChangeUID|vfs.ChangeGID) != 0 {
+	if change.Mask&(vfs.ChangeMode|vfs.ChangeUID|vfs.ChangeGID|vfs.ChangeACLs|vfs.ChangeFlags) != 0 {
 		n.publishAccess()
 	}
 	return nil
@@ -135,7 +151,7 @@ func (n *Node) freeIfUnused() {
 	}
 	n.freed = true
 	n.data.free()
-	cost := inodeCost * (1 + n.extraLinks)
+	cost := inodeCost*(1+n.extraLinks) + n.acls.Size()
 	for name, value := range n.xattrs {
 		cost += xattrCost(name, value)
 	}

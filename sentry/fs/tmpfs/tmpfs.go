@@ -97,7 +97,7 @@ func (fs *Filesystem) newStat(spec vfs.NewNode) vfs.Stat {
 	now := vfs.Now()
 	stat := vfs.Stat{
 		Dev: fs.device, Ino: fs.lastIno.Add(1), Rdev: spec.Rdev, Nlink: 1, Size: int64(len(spec.Target)),
-		Mode: spec.Mode, UID: spec.UID, GID: spec.GID, Atime: now, Mtime: now, Ctime: now,
+		Mode: spec.Mode, UID: spec.UID, GID: spec.GID, Atime: now, Mtime: now, Ctime: now, Btime: now,
 	}
 	if spec.Mode.IsDir() {
 		stat.Nlink, stat.Size = 2, 2*entrySize
@@ -117,13 +117,15 @@ func (fs *Filesystem) create(n *Node, spec vfs.NewNode) error {
 	if len(spec.Target) >= 128 {
 		pages = 1
 	}
-	if !fs.inodes.take(inodeCost) {
+	cost := inodeCost + spec.ACLs.Size()
+	if !fs.inodes.take(cost) {
 		return unix.ENOSPC
 	}
 	if !fs.pages.take(pages) {
-		fs.inodes.give(inodeCost)
+		fs.inodes.give(cost)
 		return unix.ENOSPC
 	}
+	n.acls, n.flags = spec.ACLs, spec.InodeFlags
 	n.init(fs, fs.newStat(spec))
 	n.data.charged = pages
 	return nil

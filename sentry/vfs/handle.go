@@ -1,0 +1,62 @@
+package vfs
+
+import (
+	"sync"
+
+	"golang.org/x/sys/unix"
+)
+
+// maxHandles is how many files a sandbox remembers by handle. Filesystems cannot
+// find a file by its number, so an older handle may be stale.
+const maxHandles = 1 << 16
+
+// A Handle names a file without a path.
+type Handle struct {
+	Ino uint64
+	Dev Device
+}
+
+// A handleTable has two generations, and forgets the older when the newer is full.
+type handleTable struct {
+	mu           sync.Mutex
+	newer, older map[Handle]*node
+}
+
+// Handle is name_to_handle_at. Unless only to identify the file, it must be one
+// that OpenHandle can find.
+func (l Location) Handle(c Caller, identifyOnly bool) (Handle, error) {
+	stat, err := l.Inode().Stat(c)
+	h := Handle{stat.Ino, stat.Dev}
+	switch {
+	case err != nil || identifyOnly:
+		return h, err
+	case l.pathless() || l.mount.lone:
+		return h, unix.EOPNOTSUPP
+	}
+	t := &l.mount.vfs.handles
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	if t.newer == nil || len(t.newer) >= maxHandles {
+		t.older, t.newer = t.newer, map[Handle]*node{}
+	}
+	t.newer[h] = l.node
+	return h, nil
+}
+
+// FindHandle returns the file of a handle, which must be within the mount that holds l.
+func (l Location) FindHandle(c Caller, h Handle) (Location, error) {
+	t := &l.mount.vfs.handles
+	t.mu.Lock()
+	n := t.newer[h]
+	if n == nil {
+		n = t.older[h]
+	}
+	t.mu.Unlock()
+	if n == nil || !n.within(l.mount.root) {
+		return Location{}, unix.ESTALE
+	}
+	if stat, err := n.inode.Stat(c); err != nil || stat.Nlink == 0 && n.files.Load() == 0 {
+		return Location{}, unix.ESTALE
+	}
+	return Location{l.mount, n}, nil
+}

@@ -101,10 +101,12 @@ func (s *sentry) assemble(p platform.Platform) (err error) {
 	s.table = syscalls.NewTable(syscalls.Services{
 		Pipes:       pipes,
 		Memfds:      tmpfs.New(s.vfs, tmpfs.Options{Store: s.memory}),
-		Network:     s.network,
 		UnixSockets: unixsock.NewNamespace(),
 	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
-	s.kernel = kernel.New(kernel.Config{Platform: p, Syscalls: s.table, VFS: s.vfs, NoPatching: s.config.NoPatching})
+	s.kernel = kernel.New(kernel.Config{
+		Platform: p, Syscalls: s.table, VFS: s.vfs, NoPatching: s.config.NoPatching,
+		Network: s.network, NewNetwork: s.network.NewNamespace,
+	})
 	return nil
 }
 

@@ -1,7 +1,6 @@
 package netstack
 
 import (
-	"bytes"
 	"cmp"
 	"maps"
 	"runtime"
@@ -31,6 +30,7 @@ type tcpSocket struct {
 	end               atomic.Pointer[localEnd] // while it has a peer in the same network
 	written, consumed atomic.Int64             // bytes
 
+	expectsMore     atomic.Bool // the last send had MSG_MORE
 	waitingWrites   atomic.Int64
 	usualSendBuffer atomic.Int64 // while throttled
 
@@ -298,6 +298,7 @@ func (s *tcpSocket) Accept() (socket.Socket, socket.Address, error) {
 
 // Shutdown implements socket.Socket.
 func (s *tcpSocket) Shutdown(directions socket.Directions) error {
+	s.push()
 	defer s.awaitSegments(s.expectDelivery(), s.segmentsSent())
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -321,6 +322,7 @@ func (s *tcpSocket) Shutdown(directions socket.Directions) error {
 
 // Close implements vfs.FileOps.
 func (s *tcpSocket) Close() {
+	s.push()
 	defer s.awaitSegments(s.expectDelivery(), s.segmentsSent())
 	s.inetSocket.Close()
 	s.part()
@@ -356,119 +358,6 @@ func (s *tcpSocket) PeerAddress() (socket.Address, error) {
 		return nil, unix.ENOTCONN
 	}
 	return s.inetSocket.PeerAddress()
-}
-
-// Write implements vfs.Stream.
-func (s *tcpSocket) Write(c vfs.Caller, src []byte) (int, error) {
-	return s.Send(c, src, socket.Outgoing{})
-}
-
-// Send implements socket.Socket.
-func (s *tcpSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int, error) {
-	switch {
-	case m.Flags.Has(unix.MSG_FASTOPEN):
-		return 0, unix.EOPNOTSUPP
-	case m.Flags.Has(unix.MSG_OOB):
-		return s.sendUrgent(data)
-	}
-	return s.send(data)
-}
-
-func (s *tcpSocket) send(data []byte) (int, error) {
-	if err := s.failure(); err != nil {
-		return 0, err
-	}
-	if s.budget.spent() {
-		return 0, unix.ENOBUFS
-	}
-	ep := s.endpoint()
-	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
-	before, delivery := segments.Value(), s.expectDelivery()
-	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
-	s.account.Load().add(n)
-	s.written.Add(n)
-	if end := s.end.Load(); end != nil {
-		end.peer.sent.Add(n)
-	}
-	switch {
-	case segments.Value() != before:
-		s.unthrottle(ep)
-		delivery.await()
-	case n > 0 && n < socket.MessageOverhead:
-		s.throttle(ep)
-	}
-	return int(n), translate(err)
-}
-
-// maxWaitingWrites bounds the small writes in a send buffer. The library charges
-// for their bytes alone, though each one's bookkeeping takes hundreds more.
-const maxWaitingWrites = 16384
-
-// throttle notes a small write that could not leave. After too many, it shrinks
-// the buffer to what they fill, so that the library makes the writer wait.
-func (s *tcpSocket) throttle(ep tcpip.Endpoint) {
-	if s.waitingWrites.Add(1) >= maxWaitingWrites {
-		ops := ep.SocketOptions()
-		s.usualSendBuffer.CompareAndSwap(0, ops.GetSendBufferSize())
-		ops.SetSendBufferSize(maxWaitingWrites, false)
-	}
-}
-
-// unthrottle notes a write that left at once.
-func (s *tcpSocket) unthrottle(ep tcpip.Endpoint) {
-	s.waitingWrites.Store(0)
-	if size := s.usualSendBuffer.Swap(0); size != 0 {
-		ep.SocketOptions().SetSendBufferSize(size, false)
-	}
-}
-
-// Read implements vfs.Stream.
-func (s *tcpSocket) Read(_ vfs.Caller, dst []byte) (int, error) { return socket.Read(s, dst) }
-
-// Receive implements socket.Socket.
-func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incoming, error) {
-	switch {
-	case flags.Has(unix.MSG_ERRQUEUE):
-		return socket.Incoming{}, unix.EAGAIN
-	case flags.Has(unix.MSG_OOB):
-		return s.receiveUrgent(dst, flags)
-	}
-	if u, distance := s.mark(); u != nil {
-		return s.receiveNearMark(dst, flags, distance)
-	}
-	return s.receive(dst, flags)
-}
-
-func (s *tcpSocket) receive(dst []byte, flags socket.MessageFlags) (socket.Incoming, error) {
-	ep, writer := s.endpoint(), tcpip.SliceWriter(dst)
-	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: flags.Has(unix.MSG_PEEK)})
-	switch err.(type) {
-	case nil:
-		if !flags.Has(unix.MSG_PEEK) {
-			s.account.Load().add(-int64(result.Count))
-			s.consumed.Add(int64(result.Count))
-			if end := s.end.Load(); end != nil {
-				end.read.Add(int64(result.Count))
-			}
-			s.tuneReceiveBuffer(ep, result.Count)
-		}
-		if flags.Has(unix.MSG_TRUNC) { // discards the data
-			return socket.Incoming{Size: result.Count}, nil
-		}
-		return socket.Incoming{Copied: result.Count, Size: result.Count}, nil
-	case *tcpip.ErrBadBuffer: // dst is empty
-		return socket.Incoming{}, nil
-	case *tcpip.ErrClosedForReceive:
-		if s.state() == tcp.StateError {
-			return socket.Incoming{}, s.failure()
-		}
-		return socket.Incoming{}, nil
-	case *tcpip.ErrWouldBlock:
-		if s.isShut(socket.Receiving) {
-			return socket.Incoming{}, nil
-		}
-	}
-	return socket.Incoming{}, translate(err)
 }
 
 // Ioctl implements vfs.Ioctler.

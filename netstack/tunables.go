@@ -129,10 +129,10 @@ func oneIf(on bool) int {
 	return 0
 }
 
-// bufferLimit describes a size that stops at socket.MaxBuffer, whatever is written.
-func bufferLimit(path string, least int, v *atomic.Int32) socket.Tunable {
+// capped describes a limit that stops at most, whatever is written: the memory is the Sentry's.
+func capped(path string, least, most int, v *atomic.Int32) socket.Tunable {
 	return number(path, least, math.MaxInt32, func() int { return int(v.Load()) }, func(size int) error {
-		v.Store(int32(min(size, socket.MaxBuffer)))
+		v.Store(int32(min(size, most)))
 		return nil
 	})
 }
@@ -146,11 +146,11 @@ func (n *Network) Tunables() []socket.Tunable {
 		}
 	}
 	return []socket.Tunable{
-		variable("core/somaxconn", 0, math.MaxInt32, &core.MaxBacklog, nil),
-		bufferLimit("core/rmem_default", socket.MinReceiveBuffer, &core.DefaultReceiveBuffer),
-		bufferLimit("core/rmem_max", socket.MinReceiveBuffer, &core.MaxReceiveBuffer),
-		bufferLimit("core/wmem_default", socket.MinSendBuffer, &core.DefaultSendBuffer),
-		bufferLimit("core/wmem_max", socket.MinSendBuffer, &core.MaxSendBuffer),
+		capped("core/somaxconn", 0, math.MaxUint16, &core.MaxBacklog),
+		capped("core/rmem_default", socket.MinReceiveBuffer, socket.MaxBuffer, &core.DefaultReceiveBuffer),
+		capped("core/rmem_max", socket.MinReceiveBuffer, socket.MaxBuffer, &core.MaxReceiveBuffer),
+		capped("core/wmem_default", socket.MinSendBuffer, socket.MaxBuffer, &core.DefaultSendBuffer),
+		capped("core/wmem_max", socket.MinSendBuffer, socket.MaxBuffer, &core.MaxSendBuffer),
 		{Path: "core/optmem_max", Get: func() string { return strconv.Itoa(socket.MaxControl) }},
 		variable("unix/max_dgram_qlen", 0, math.MaxInt32, &core.MaxUnixDatagrams, nil),
 

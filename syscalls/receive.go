@@ -16,7 +16,7 @@ import (
 func socketReceiveCalls() []entry {
 	return []entry{
 		call6(unix.SYS_RECVFROM, recvfrom),
-		call3(unix.SYS_RECVMSG, recvmsg).partial("only a connected UDP socket gets errors in its error queue"),
+		call3(unix.SYS_RECVMSG, recvmsg).partial("the error queue has only ICMP errors, and none for TCP"),
 		call5(unix.SYS_RECVMMSG, recvmmsg).partial("as recvmsg"),
 	}
 }

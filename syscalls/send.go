@@ -11,10 +11,10 @@ import (
 )
 
 func socketSendCalls() []entry {
-	const limits = "MSG_OOB and MSG_FASTOPEN return EOPNOTSUPP"
+	const limits = "MSG_OOB returns EOPNOTSUPP unless the peer is a TCP socket of the same network"
 	return []entry{
 		call6(unix.SYS_SENDTO, sendto).partial(limits),
-		call3(unix.SYS_SENDMSG, sendmsg).partial(limits + ", as does an IP_PKTINFO that changes the source address"),
+		call3(unix.SYS_SENDMSG, sendmsg).partial(limits),
 		call4(unix.SYS_SENDMMSG, sendmmsg).partial("as sendmsg"),
 	}
 }

@@ -1,7 +1,6 @@
 package syscalls
 
 import (
-	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
@@ -19,6 +18,5 @@ type Services struct {
 	Memfds *tmpfs.Filesystem // not mounted anywhere
 
 	// Sockets.
-	Network     *netstack.Network
 	UnixSockets *unixsock.Namespace
 }

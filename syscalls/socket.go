@@ -16,7 +16,8 @@ import (
 func socketCalls(s Services) []entry {
 	return []entry{
 		call3(unix.SYS_SOCKET, s.socket).
-			partial("Unix, TCP, UDP and NETLINK_ROUTE only; other families return EAFNOSUPPORT, and raw IP sockets EPERM"),
+			partial("only AF_UNIX, AF_INET, AF_INET6, AF_PACKET and AF_NETLINK; raw sockets only of ICMP, TCP, UDP and IPPROTO_RAW; " +
+				"netlink only for routes, sock_diag, uevents, audit and NETLINK_USERSOCK"),
 		call4(unix.SYS_SOCKETPAIR, s.socketpair),
 		call3(unix.SYS_BIND, bind),
 		call3(unix.SYS_CONNECT, connect),
@@ -27,12 +28,13 @@ func socketCalls(s Services) []entry {
 		call3(unix.SYS_GETSOCKNAME, getsockname),
 		call3(unix.SYS_GETPEERNAME, getpeername),
 		call5(unix.SYS_GETSOCKOPT, getsockopt).
-			partial("less common options return ENOPROTOOPT; TCP_INFO has only the state, the times and the congestion window"),
+			partial("less common options return ENOPROTOOPT; TCP_INFO has zeros for what netstack does not measure"),
 		call5(unix.SYS_SETSOCKOPT, setsockopt).
-			partial("filters, multicast groups and other less common options return ENOPROTOOPT; " +
+			partial("source-specific multicast, IP options, packet rings, eBPF filters and other less common options return ENOPROTOOPT; " +
+				"a filter returns EINVAL if it uses BPF's extensions, and EOPNOTSUPP on TCP; SO_PEEK_OFF only on Unix sockets; " +
 				"close never waits for SO_LINGER; read ignores SO_RCVLOWAT; TCP always acts as with TCP_NODELAY; " +
-				"SO_DEBUG, SO_DONTROUTE, SO_NO_CHECK, SO_OOBINLINE, SO_PASSSEC, SO_PRIORITY, path MTU discovery and TCP's timestamps are only recorded; " +
-				"SO_SNDBUFFORCE and SO_RCVBUFFORCE stop at the usual limit"),
+				"IP_MTU_DISCOVER limits a datagram's size but does not set DF; " +
+				"SO_DEBUG, SO_DONTROUTE, SO_MARK, SO_NO_CHECK, SO_PASSSEC, SO_PRIORITY, IP_RECVOPTS, IP_RETOPTS and TCP's timestamps are only recorded"),
 	}
 }
 
@@ -146,14 +148,11 @@ func storeSocketAddress(t *kernel.Task, a socket.Address, addr guest.Addr, lengt
 	return length.Store(t, int32(len(a)))
 }
 
-// network returns the network namespace in which a task makes sockets.
-func (s Services) network(*kernel.Task) *netstack.Network { return s.Network }
-
 func (s Services) newSocket(t *kernel.Task, kind socket.Kind) (socket.Socket, error) {
 	if kind.Family == unix.AF_UNIX {
-		return s.UnixSockets.Socket(s.network(t), kind)
+		return s.UnixSockets.Socket(netstack.Of(t), kind)
 	}
-	return s.network(t).Socket(t, kind)
+	return netstack.Of(t).Socket(t, kind)
 }
 
 func (s Services) socket(t *kernel.Task, family socket.Family, typeAndFlags socketType, protocol socket.Protocol) (vfs.FD, error) {
@@ -184,14 +183,14 @@ func (s Services) socketpair(t *kernel.Task, family socket.Family, typeAndFlags 
 	kind := socket.Kind{Family: family, Type: socketType, Protocol: protocol}
 	if family != unix.AF_UNIX {
 		// Bad arguments get socket's error.
-		created, err := s.network(t).Socket(t, kind)
+		created, err := netstack.Of(t).Socket(t, kind)
 		if err != nil {
 			return 0, err
 		}
 		created.Close()
 		return 0, unix.EOPNOTSUPP
 	}
-	a, b, err := s.UnixSockets.Pair(t, s.network(t), kind)
+	a, b, err := s.UnixSockets.Pair(t, netstack.Of(t), kind)
 	if err != nil {
 		return 0, err
 	}

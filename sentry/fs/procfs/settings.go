@@ -46,7 +46,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 					textfs.Report("uuid", func(out *textfs.Text) { out.Printf("%s\n", newUUID()) }),
 				),
 			),
-			textfs.DirOf("net", textfs.DirOf("core", textfs.Constant("somaxconn", 4096))),
+			networkSettings(k),
 			textfs.DirOf("user", namespaceLimits(k)...),
 			textfs.DirOf("vm",
 				textfs.Constant("max_map_count", mm.MaxMappings),

@@ -171,7 +171,7 @@ func (s subject) entries() []textfs.Node {
 	for i := range entries {
 		entries[i].Owner = s.owner
 	}
-	entries = append(entries, networkFiles(s.network))
+	entries = append(entries, s.networkFiles())
 	if s.whole {
 		tasks := textfs.Dir("task", nil)
 		tasks.Live = threads{s}

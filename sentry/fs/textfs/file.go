@@ -34,7 +34,7 @@ func (f file) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	if f.node.Open != nil {
 		return f.node.Open(c)
 	}
-	if flags.Writable() && f.node.Store == nil {
+	if flags.Writable() && (f.node.Store == nil || f.node.MayWrite != nil && !f.node.MayWrite(c)) {
 		return nil, unix.EACCES
 	}
 	if err := f.guard(c); err != nil {

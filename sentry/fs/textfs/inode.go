@@ -63,6 +63,9 @@ func (i *inode) Access() vfs.Access {
 	if access.Mode.IsDir() && i.node.Guard != nil {
 		access.Mode |= 0o555
 	}
+	if i.node.MayWrite != nil {
+		access.Mode |= 0o222
+	}
 	return access
 }
 

@@ -35,6 +35,9 @@ type Node struct {
 	// Watch, if set, gives each open file something to poll.
 	Watch func() vfs.Pollable
 
+	// MayWrite, if set, stands in for the write permissions in Mode.
+	MayWrite func(c vfs.Caller) bool
+
 	// A link has Target. A magic link also has Jump.
 	Target func(c vfs.Caller) (string, error)
 	Jump   func(c vfs.Caller) (vfs.Location, error)

@@ -72,8 +72,11 @@ func namespaceOf[T kernel.Namespace](c *container, id string, kind kernel.Namesp
 // adoptMounts makes a namespace of the tree that root starts.
 func (c *container) adoptMounts(root vfs.Location) error {
 	c.mounts = c.vfs.NewMountNamespace(c.users, root)
-	c.held = append(c.held, c.mounts)
-	return nil
+	var err error
+	c.namespaces.Mount, err = namespaceOf(c, "", kernel.MountKind, func() (*kernel.MountNamespace, error) {
+		return c.kernel.NewMountNamespace(c.admin, c.mounts)
+	})
+	return err
 }
 
 // makeUsers sets the user namespace, and its root.

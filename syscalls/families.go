@@ -29,6 +29,7 @@ func families(s Services) [][]entry {
 
 		// Identity, limits and the system.
 		identityCalls(),
+		keyCalls(),
 		limitCalls(),
 		priorityCalls(),
 		schedCalls(), schedAttrCalls(),

@@ -15,8 +15,9 @@ import (
 
 func prctlCalls() []entry {
 	return []entry{
-		call5(unix.SYS_PRCTL, prctl).partial("has the name, death signal, dumpable flag, subreaper, timer slack, " +
-			"TID address, auxiliary vector, seccomp, no_new_privs and capability options; others return EINVAL; the timer slack is only recorded"),
+		call5(unix.SYS_PRCTL, prctl).partial("the timer slack, PR_SET_THP_DISABLE and PR_MCE_KILL are only recorded; " +
+			"PR_SET_MM moves only the arguments and the environment; PR_TSC_SIGSEGV, PR_SET_VMA, PR_SET_MDWE, " +
+			"syscall user dispatch and the options for speculation, core scheduling and page merging return EINVAL"),
 		call2(unix.SYS_ARCH_PRCTL, archPrctl).partial("has the FS and GS bases; others return EINVAL"),
 	}
 }
@@ -71,19 +72,6 @@ func prctl(t *kernel.Task, option prctlOption, a2, a3, a4, a5 uint64) (int, erro
 		})
 	case unix.PR_GET_TIMERSLACK:
 		return int(t.Attributes().TimerSlack), nil
-	case unix.PR_GET_TSC:
-		return 0, guest.Ptr[int32](a2).Store(t, unix.PR_TSC_ENABLE)
-	case unix.PR_SET_TSC:
-		if a2 != unix.PR_TSC_ENABLE {
-			return 0, unix.EINVAL // stubs read the counter themselves
-		}
-	case unix.PR_GET_AUXV:
-		if a4|a5 != 0 {
-			return 0, unix.EINVAL
-		}
-		auxv := guest.SliceBytes(t.Memory().Program().Auxv)
-		_, err := t.CopyOut(guest.Addr(a2), auxv[:min(uint64(len(auxv)), a3)])
-		return len(auxv), err
 	case unix.PR_SET_SECCOMP:
 		return setSeccompMode(t, a2, guest.Ptr[seccompProgram](a3))
 	case unix.PR_GET_SECCOMP:
@@ -92,7 +80,7 @@ func prctl(t *kernel.Task, option prctlOption, a2, a3, a4, a5 uint64) (int, erro
 	case unix.PR_GET_TID_ADDRESS:
 		return 0, guest.Ptr[guest.Addr](a2).Store(t, guest.Addr(t.ClearTID()))
 	default:
-		return prctlCredentials(t, option, a2, a3, a4|a5)
+		return prctlMachine(t, option, a2, a3, a4, a5)
 	}
 	return 0, nil
 }

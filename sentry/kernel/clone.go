@@ -191,7 +191,7 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 	}
 	child := p.newTask(id, home.credentials)
 	child.memory, child.thread, child.files = memory, thread, files
-	child.mask = t.mask
+	child.mask, child.keyrings = t.mask, t.keyrings.Fork(p == t.process)
 	child.fs, child.namespaces = home.fs, home.namespaces.share()
 	// Two tasks that run side by side in one memory cannot share a signal stack.
 	if !o.Flags.Any(unix.CLONE_VM) || o.Flags.Any(unix.CLONE_VFORK) {

@@ -43,6 +43,7 @@ func (t *Task) Exec(image *Image) error {
 	t.takeOverProcess()
 	t.futexOwner.Store(futex.NewOwner(futex.TID(p.PID())))
 	t.files.CloseOnExec()
+	t.keyrings.Exec()
 
 	// Nobody may look in while the memory and the credentials do not belong together.
 	p.SetDumpable(false)

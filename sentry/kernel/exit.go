@@ -99,6 +99,7 @@ func (t *Task) releaseResources() {
 		memory.ReleaseTo(&t.process.ledger)
 	}
 	namespaces.Release()
+	t.keyrings.Release()
 }
 
 // leaveProcess takes the task off its process, and reports whether it was the

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
+	"github.com/redoubt-sandbox/redoubt/sentry/keys"
 	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -47,6 +48,7 @@ type Kernel struct {
 
 	first              Namespaces
 	ledger             namespaceLedger
+	keys               keys.Table
 	newIPC, newNetwork NewSubsystem
 
 	// mu guards ids, and the tree of processes, groups and sessions.

@@ -11,6 +11,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/keys"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -79,6 +80,7 @@ type Task struct {
 	lastFault       faultRecord
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
+	keyrings        *keys.Rings
 	hotSites        hotSites
 	pace            Pace
 	buffer          *[]byte
@@ -99,6 +101,9 @@ type Attributes struct {
 	TimerSlack, DefaultTimerSlack time.Duration
 
 	MemoryPolicy mm.Policy
+
+	// What prctl has been told.
+	NoHugePages, ChoseMemoryErrors, EarlyMemoryErrors bool
 
 	// Affinity is nil for all processors.
 	Affinity *unix.CPUSet

@@ -26,7 +26,7 @@ var layers = [][]string{
 	{"sentry/socket", "sentry/tty", "sentry/pipe", "sentry/epoll", "sentry/eventfd", "sentry/timerfd", "sentry/inotify"},
 	{"sentry/kernel"},
 	{"sentry/futex", "sentry/seccomp", "sentry/coredump"},
-	{"sentry/mm"},
+	{"sentry/mm", "sentry/keys"},
 	{"sentry/vfs"},
 	{"sentry/auth", "sentry/guest"},
 	{"gofer"},

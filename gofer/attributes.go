@@ -66,7 +66,8 @@ func (c *call) setStat() error {
 }
 
 func (c *call) xattr() error {
-	if !ServesXattr(c.Name) {
+	// A file's capabilities may be read, for the guest's own execve.
+	if !ServesXattr(c.Name) && (c.Op != opGetXattr || c.Name != "security.capability") {
 		return unix.EOPNOTSUPP
 	}
 	switch c.Op {

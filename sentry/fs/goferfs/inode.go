@@ -24,6 +24,8 @@ type inode struct {
 	access atomic.Pointer[vfs.Access]
 	setID  *sync.RWMutex // one of family.setID
 
+	knownCapabilities atomic.Pointer[knownCapabilities]
+
 	// recheck says that the host changed a directory's attributes. No walk looks
 	// up the root or the working directory, so Access itself has to ask.
 	recheck atomic.Bool

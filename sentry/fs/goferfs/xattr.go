@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -18,6 +19,9 @@ func (n *inode) askXattr(name string, request func(gofer.Ref) error) error {
 
 // GetXattr implements vfs.Xattrs.
 func (n *inode) GetXattr(_ vfs.Caller, name string) (value []byte, err error) {
+	if name == auth.CapabilityAttribute {
+		return n.capabilities()
+	}
 	err = n.askXattr(name, func(ref gofer.Ref) error {
 		value, err = n.fs.host.client.GetXattr(ref, name)
 		return err

@@ -27,9 +27,11 @@ func executable(t *kernel.Task) (at vfs.Location) {
 	return at
 }
 
-// contents returns as much of r as is readable. execve has bounded its size.
+// contents returns as much of r as is readable. It stops after more than execve
+// can have put there, since prctl can make r any size.
 func contents(as *mm.AddressSpace, r mm.Range) []byte {
-	data := make([]byte, r.Len())
+	const most = 8 << 20
+	data := make([]byte, min(r.Len(), most))
 	n, _ := as.CopyIn(r.Start, data)
 	return data[:n]
 }

@@ -1,0 +1,112 @@
+// What a program gains from its file, and namespaces that take a mount to show.
+#include "namespaces.h"
+
+#include <linux/capability.h>
+#include <linux/securebits.h>
+#include <sys/mount.h>
+#include <sys/sendfile.h>
+#include <sys/utsname.h>
+#include <sys/xattr.h>
+
+#define ATTRIBUTE "security.capability"
+
+static const struct vfs_cap_data may_kill = {VFS_CAP_REVISION_2 | VFS_CAP_FLAGS_EFFECTIVE, {{1 << CAP_KILL}}};
+
+// work_in_memory moves to a new tmpfs that has a copy of cat with CAP_KILL.
+static void work_in_memory(int flags) {
+  enter_as(0);
+  OK(unshare(CLONE_NEWNS));
+  OK(mkdir("memory", 0755));
+  OK(mount("none", "memory", "tmpfs", flags, NULL));
+  OK(chdir("memory"));
+  int from = OK(open("/bin/cat", O_RDONLY)), to = OK(open("cat", O_WRONLY | O_CREAT, 0755));
+  while (OK(sendfile(to, from, NULL, 1 << 20)) > 0) continue;
+  OK(close(to));
+  OK(setxattr("cat", ATTRIBUTE, &may_kill, sizeof may_kill, 0));
+}
+
+// effective_after_exec runs cat, to which being root gives nothing.
+static long effective_after_exec(void) {
+  EQ(wait_for(IN_CHILD({
+       OK(dup2(OK(open("status", O_WRONLY | O_CREAT | O_TRUNC, 0644)), 1));
+       OK(prctl(PR_SET_SECUREBITS, SECBIT_NOROOT));
+       OK(execl("./cat", "cat", "/proc/self/status", NULL));
+     })),
+     0);
+  return strtol(line_of("status", "CapEff:"), NULL, 16);
+}
+
+TEST(a_file_gives_capabilities_until_it_changes) {
+  work_in_memory(0);
+  struct vfs_ns_cap_data got;
+  EQ(getxattr("cat", ATTRIBUTE, &got, sizeof got), sizeof may_kill);
+  CHECK(!memcmp(&got, &may_kill, sizeof may_kill));
+  FAILS(setxattr("cat", ATTRIBUTE, "junk", 4, 0), EINVAL);
+  EQ(effective_after_exec(), 1 << CAP_KILL);
+
+  int fd = OK(open("cat", O_WRONLY | O_APPEND));
+  EQ(write(fd, "", 1), 1);
+  OK(close(fd));
+  FAILS(getxattr("cat", ATTRIBUTE, NULL, 0), ENODATA);
+  EQ(effective_after_exec(), 0);
+  OK(setxattr("cat", ATTRIBUTE, &may_kill, sizeof may_kill, 0));
+  OK(chown("cat", 0, 0));
+  FAILS(getxattr("cat", ATTRIBUTE, NULL, 0), ENODATA);
+}
+
+TEST(nosuid_ignores_them) {
+  work_in_memory(MS_NOSUID);
+  EQ(effective_after_exec(), 0);
+}
+
+TEST(a_program_does_not_start_without_what_it_needs) {
+  work_in_memory(0);
+  OK(prctl(PR_CAPBSET_DROP, CAP_KILL));
+  FAILS(execl("./cat", "cat", "/nonexistent", NULL), EPERM);
+}
+
+TEST(they_count_below_the_namespace_that_gave_them) {
+  work_in_memory(0);
+  struct vfs_ns_cap_data got;
+  enter_as(5);
+  EQ(getxattr("cat", ATTRIBUTE, &got, sizeof got), sizeof got);
+  EQ(got.rootid, 5);
+  EQ(effective_after_exec(), 1 << CAP_KILL);
+}
+
+TEST(a_mounted_file_keeps_its_namespace) {
+  work_in_memory(0);
+  struct utsname u;
+  gate named = new_gate();
+  pid_t child = IN_NEW(CLONE_NEWUTS, OK(sethostname("kept", 4)); open_gate(named); pause());
+  pass_gate(named);
+  put_file("uts", "");
+  OK(mount(format("/proc/%d/ns/uts", child), "uts", NULL, MS_BIND, NULL));
+  end_child(child);
+  OK(setns(OK(open("uts", O_RDONLY)), CLONE_NEWUTS));
+  OK(uname(&u));
+  STREQ(u.nodename, "kept");
+  put_file("mnt", "");
+  FAILS(mount("/proc/self/ns/mnt", "mnt", NULL, MS_BIND, NULL), EINVAL);
+}
+
+TEST(proc_shows_the_namespace_that_mounted_it) {
+  enter_as(0);
+  OK(unshare(CLONE_NEWNS));
+  OK(mkdir("proc", 0755));
+  gate mounted = new_gate();
+  pid_t init = IN_NEW(CLONE_NEWPID, {
+    int result = mount("proc", "proc", "proc", MS_NOSUID | MS_NODEV | MS_NOEXEC, NULL);
+    open_gate(mounted);
+    CHECK(result == 0 || errno == EPERM); // a container's /proc has parts covered
+    pause();
+  });
+  pass_gate(mounted);
+  if (access("proc/uptime", F_OK) == 0 || strstr(text_of("/proc/version"), "redoubt")) {
+    STREQ(line_of("proc/1/status", "NSpid:"), "\t1");
+    STREQ(line_of("proc/1/status", "PPid:"), "\t0");
+    FAILS(access("proc/self", F_OK), ENOENT);
+    FAILS(access(format("proc/%d", init), F_OK), ENOENT);
+  }
+  end_child(init);
+}

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -161,6 +162,10 @@ func (s *symlink) Readlink(c vfs.Caller) (string, error) {
 func (n *node) GetXattr(c vfs.Caller, name string) ([]byte, error) {
 	if n.ownXattrs.Load() {
 		return n.upper.Load().GetXattr(c, name)
+	}
+	// Capabilities were given to the lower file, not to what has been made of it.
+	if name == auth.CapabilityAttribute && n.upper.Load() != nil {
+		return nil, unix.ENODATA
 	}
 	if lower, ok := n.lower.(vfs.Xattrs); ok {
 		if value, err := lower.GetXattr(c, name); !errors.Is(err, unix.EOPNOTSUPP) {

@@ -9,7 +9,7 @@ GOLANGCI_LINT := bin/golangci-lint-v2.12.2
 GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 
-.PHONY: build test tools lint bench test-cpython test-engines test-qemu rootfs
+.PHONY: build test tools lint bench bench-network test-cpython test-engines test-qemu rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -55,6 +55,11 @@ bench: build bin/runsc rootfs
 	@command -v runc >/dev/null || { echo "make bench needs runc: apt-get install runc"; exit 1; }
 	tests/yardstick/measure --rootfs $(ROOTFS) --rounds $(ROUNDS) --only $(ROWS) \
 		'redoubt=$(RUNTIME)' 'runsc=$(CURDIR)/bin/runsc --network=none' runc=runc
+
+bench-network: build bin/runsc rootfs
+	@for tool in runc iperf3 wrk curl; do command -v $$tool >/dev/null || { echo "make bench-network needs $$tool: apt-get install $$tool"; exit 1; }; done
+	tests/yardstick/network --rootfs $(ROOTFS) --rounds $(ROUNDS) \
+		'redoubt=$(CURDIR)/bin/redoubt --platform=$(PLATFORM)' runsc=$(CURDIR)/bin/runsc runc=runc
 
 test-cpython: build rootfs
 	tests/yardstick/conform --rootfs $(ROOTFS) --runtime '$(RUNTIME)' --at-least 3000 cpython

@@ -42,6 +42,7 @@ type Network struct {
 	taps          taps
 
 	uplink  Uplink       // set before the stack starts
+	onWire  bool         // it has packet sockets
 	started atomic.Bool  // the stack has
 	relay   *relay.Relay // set as it does, if there is a broker
 }

@@ -43,7 +43,7 @@ func (s *tcpSocket) connectionError(err tcpip.Error) unix.Errno {
 	switch err.(type) {
 	case *tcpip.ErrConnectionRefused:
 		if s.network.relay != nil {
-			return s.network.relay.Refusal(s.local().Port)
+			return s.network.relay.Refusal(s.endpoint().Info().(*stack.TransportEndpointInfo).ID)
 		}
 	case *tcpip.ErrHostUnreachable: // There was a route, but no neighbour at its end.
 		return unix.EHOSTUNREACH

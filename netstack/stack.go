@@ -26,9 +26,9 @@ func (n *Network) newStack() (*stack.Stack, error) {
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocolCUBIC, udp.NewProtocol, icmp.NewProtocol4, icmp.NewProtocol6},
 		RawFactory:         raw.EndpointFactory{},
 		NUDConfigs:         stack.DefaultNUDConfigurations(),
-		HandleLocal:        len(n.uplink.Links) > 0,
+		HandleLocal:        len(n.uplink.Links) > 0 || n.uplink.Awaited,
 	})
-	if !n.uplink.hasPacketSockets() {
+	if !n.onWire {
 		// Linux does not ration ICMP on loopback, and ECONNREFUSED for UDP depends on it.
 		s.SetICMPLimit(math.MaxFloat64)
 		// Nothing is lost within the Sentry, and RACK would arm a probe timer for every write.

@@ -98,6 +98,8 @@ func (s *tcpSocket) part() {
 type delivery struct {
 	to     *localEnd // nil if there is no telling when it has
 	before uint32
+	// onWire says that the segments leave at once for another machine.
+	onWire bool
 }
 
 // expectDelivery must come before the sending. A peer that has much left to read is
@@ -105,16 +107,21 @@ type delivery struct {
 func (s *tcpSocket) expectDelivery() delivery {
 	const fitsAnyWindow = 1024
 	end := s.end.Load()
-	if end == nil || end.peer.socket.Load() == nil || end.peer.sent.Load()-end.peer.read.Load() > fitsAnyWindow {
+	if end == nil {
+		return delivery{onWire: s.network.onWire}
+	} else if end.peer.socket.Load() == nil || end.peer.sent.Load()-end.peer.read.Load() > fitsAnyWindow {
 		return delivery{}
 	}
-	return delivery{end.peer, end.peer.notifications.Load()}
+	return delivery{to: end.peer, before: end.peer.notifications.Load()}
 }
 
 // await lets the library process the segments, which it does on goroutines of its
 // own. One yield is enough unless another core has taken that work.
 func (d delivery) await() {
 	const patience = 10 * time.Millisecond
+	if d.onWire {
+		return
+	}
 	deliver()
 	pending := func() bool { return d.to.notifications.Load() == d.before && d.to.socket.Load() != nil }
 	if d.to == nil || !pending() {

@@ -8,6 +8,7 @@ import (
 
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
+	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 
 	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 	"github.com/redoubt-sandbox/redoubt/netstack/link"
@@ -27,6 +28,10 @@ type Uplink struct {
 
 	// Broker, if not nil, carries all that no Link's packet socket does.
 	Broker *Broker
+
+	// Awaited, in an Uplink that is otherwise empty, says that another may replace it
+	// before the guest runs.
+	Awaited bool
 }
 
 // A Link is an interface other than loopback.
@@ -73,16 +78,27 @@ func (u *Uplink) hasPacketSockets() bool {
 
 // Attach gives a network its uplink, before the network is first used.
 func (n *Network) Attach(u Uplink) error {
-	if n.started.Load() {
+	started := n.started.Load() // by a sysctl, if the guest has not run
+	if started && !n.uplink.Awaited {
 		return errors.New("the network is in use already")
 	}
-	n.uplink = u
-	if !u.hasPacketSockets() {
+	if n.uplink, n.onWire = u, u.hasPacketSockets(); !started && !n.onWire {
 		return nil
 	}
-	_, err := n.stack() // Neighbours expect answers before the guest has a socket.
-	return err
+	s, err := n.stack() // Neighbours expect answers before the guest has a socket.
+	if err != nil || !started {
+		return err
+	}
+	if n.onWire {
+		s.SetICMPLimit(icmpRate)
+		recovery := tcpip.TCPRACKLossDetection
+		_ = s.SetTransportProtocolOption(tcp.ProtocolNumber, &recovery) // Any value is valid.
+	}
+	return n.addUplink(s)
 }
+
+// icmpRate is the library's own limit on ICMP errors in a second, and Linux's.
+const icmpRate = 1000
 
 // addUplink completes a new stack.
 func (n *Network) addUplink(s *stack.Stack) error {

@@ -46,7 +46,7 @@ type Relay struct {
 	mu        sync.Mutex
 	listeners map[port][]*listener
 	senders   map[sender]*broker.Flow
-	failures  map[connection]unix.Errno
+	failures  map[uint16]failure // by the guest's port
 }
 
 // New joins a stack that has no socket yet to a broker. local has the services at
@@ -54,7 +54,7 @@ type Relay struct {
 func New(guest *stack.Stack, client *broker.Client, local broker.Services) *Relay {
 	r := &Relay{
 		client: client, guest: guest, wires: map[netip.Addr]*link.Wire{},
-		listeners: map[port][]*listener{}, senders: map[sender]*broker.Flow{}, failures: map[connection]unix.Errno{},
+		listeners: map[port][]*listener{}, senders: map[sender]*broker.Flow{}, failures: map[uint16]failure{},
 	}
 	r.intercept(guest, func(id stack.TransportEndpointID) bool {
 		to := addrPort(id.LocalAddress, id.LocalPort)

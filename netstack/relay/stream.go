@@ -8,36 +8,40 @@ import (
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/stack"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 )
 
-// A connection is named by the guest's port, which dials.
-type connection uint16
+// A failure is the outcome of a dial.
+type failure struct {
+	to    netip.AddrPort
+	errno unix.Errno
+}
 
 // dial answers the guest's SYN as the host's network answers the broker's.
 func (r *Relay) dial(request *tcp.ForwarderRequest) {
 	id := request.ID()
-	flow, err := r.client.Dial(addrPort(id.LocalAddress, id.LocalPort))
+	to := addrPort(id.LocalAddress, id.LocalPort)
+	flow, err := r.client.Dial(to)
 	if err == nil {
 		if err = flow.Receive(outcome); err != errConnected {
 			flow.Close()
 		}
 	}
-	if err != errConnected {
-		r.noteFailure(connection(id.RemotePort), broker.Errno(err))
+	if r.noteOutcome(id.RemotePort, to, broker.Errno(err)); err != errConnected {
 		request.Complete(true)
 		return
 	}
 	// The guest's connect returns before CreateEndpoint does.
 	r.unsent.Add(1)
 	s := &stream{flow: flow, queue: new(waiter.Queue)}
-	var failure tcpip.Error
-	s.endpoint, failure = request.CreateEndpoint(s.queue)
-	request.Complete(failure != nil)
-	if failure != nil {
+	var abandoned tcpip.Error
+	s.endpoint, abandoned = request.CreateEndpoint(s.queue)
+	request.Complete(abandoned != nil)
+	if abandoned != nil {
 		flow.Close()
 		r.unsent.Add(-1)
 		return
@@ -54,25 +58,23 @@ func outcome(m broker.Message) error {
 	return m.Errno
 }
 
-// noteFailure keeps an error that a reset cannot express.
-func (r *Relay) noteFailure(c connection, errno unix.Errno) {
+// noteOutcome keeps an error that a reset cannot express, until the port dials again.
+func (r *Relay) noteOutcome(port uint16, to netip.AddrPort, errno unix.Errno) {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	if delete(r.failures, c); errno != unix.ECONNREFUSED {
-		r.failures[c] = errno
+	if delete(r.failures, port); errno != unix.ECONNREFUSED && errno != errConnected {
+		r.failures[port] = failure{to, errno}
 	}
 }
 
-// Refusal returns the host's error for the connection from a port that was just
-// refused, and forgets it.
-func (r *Relay) Refusal(port uint16) unix.Errno {
+// Refusal returns the host's error for a connection of the guest's that was refused.
+func (r *Relay) Refusal(id stack.TransportEndpointID) unix.Errno {
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	errno, noted := r.failures[connection(port)]
-	if delete(r.failures, connection(port)); !noted {
-		return unix.ECONNREFUSED
+	if f := r.failures[id.LocalPort]; f.errno != 0 && f.to == addrPort(id.RemoteAddress, id.RemotePort) {
+		return f.errno
 	}
-	return errno
+	return unix.ECONNREFUSED
 }
 
 // accept connects to the guest's listener on behalf of a peer of the host's.
@@ -161,11 +163,11 @@ func (s *stream) toHost(over <-chan struct{}) bool {
 	for ended := false; ; {
 		b := broker.NewBuffer()
 		room := tcpip.SliceWriter(b.Payload())
-		result, failure := s.endpoint.Read(&room, tcpip.ReadOptions{})
-		_, atEnd := failure.(*tcpip.ErrClosedForReceive)
+		result, nothing := s.endpoint.Read(&room, tcpip.ReadOptions{})
+		_, atEnd := nothing.(*tcpip.ErrClosedForReceive)
 		var err error
 		switch {
-		case failure == nil:
+		case nothing == nil:
 			err = s.flow.SendFrom(b, broker.Message{Kind: broker.Data, Payload: b.Payload()[:result.Count]})
 		case tcp.EndpointState(s.endpoint.State()) == tcp.StateError:
 			err = unix.ECONNRESET
@@ -174,7 +176,7 @@ func (s *stream) toHost(over <-chan struct{}) bool {
 		}
 		if b.Release(); err != nil {
 			return false
-		} else if failure != nil {
+		} else if nothing != nil {
 			select {
 			case <-ready:
 			case <-over:

@@ -226,6 +226,9 @@ func (c *creation) launch(log *logs.Log) error {
 	if _, err := d.Assign(); err != nil {
 		return err
 	}
+	if err := c.awaitNetwork(d.PID); err != nil {
+		return err
+	}
 	if err := c.reach(specs.StateCreated, d.PID); err != nil {
 		return err
 	}

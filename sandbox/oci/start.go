@@ -32,7 +32,12 @@ func (r *Runtime) Start(id string) error {
 					return err
 				}
 			}
-			return ask(c, func(client *boot.Client) error { return client.Start(c.ID) })
+			return ask(c, func(client *boot.Client) error {
+				if err := attachLateNetwork(c, client); err != nil {
+					return err
+				}
+				return client.Start(c.ID)
+			})
 		})
 	})
 }

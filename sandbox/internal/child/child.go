@@ -1,5 +1,5 @@
 // Package child starts this binary again, in new namespaces, as a process that
-// cannot outlive its parent. It is not an API.
+// ends with its parent. It is not an API.
 package child
 
 import (
@@ -33,6 +33,9 @@ type Spec struct {
 
 	// Attr has its namespaces and identity.
 	Attr syscall.SysProcAttr
+
+	// EndsByItself lets it outlive its parent.
+	EndsByItself bool
 
 	// Around, if not nil, calls fork on the thread that becomes the child's parent,
 	// so that it can lend the child a namespace.
@@ -108,7 +111,10 @@ func (p *Process) start(spec Spec) error {
 	}
 
 	attr := spec.Attr
-	attr.Setsid, attr.Pdeathsig, attr.PidFD = true, unix.SIGKILL, &p.pidfd
+	attr.Setsid, attr.PidFD = true, &p.pidfd
+	if !spec.EndsByItself {
+		attr.Pdeathsig = unix.SIGKILL
+	}
 	var err error
 	p.PID, err = syscall.ForkExec(binary, []string{spec.Name}, &syscall.ProcAttr{Dir: "/", Env: environment(), Files: table, Sys: &attr})
 	return explain(err)

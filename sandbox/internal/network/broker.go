@@ -70,13 +70,13 @@ func hasCapabilities(capabilities ...int) bool {
 }
 
 // startBroker returns once the broker is confined.
-func (a *Attachment) startBroker(namespace *os.File, policy broker.Policy) (*netstack.Broker, error) {
+func (a *Attachment) startBroker(r Request, policy broker.Policy) (*netstack.Broker, error) {
 	control, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
 		return nil, fmt.Errorf("make a socket for the broker: %w", err)
 	}
 	defer unix.Close(control[1])
-	if a.broker, err = forkBroker(namespace, policy, control[1]); err == nil {
+	if a.broker, err = forkBroker(r, policy, control[1]); err == nil {
 		err = a.broker.awaitConfinement()
 	}
 	if err != nil {
@@ -87,7 +87,7 @@ func (a *Attachment) startBroker(namespace *os.File, policy broker.Policy) (*net
 	return &netstack.Broker{FD: platform.HostFD(control[0]), Loopback: policy.Loopback, Listens: policy.Listen}, nil
 }
 
-func forkBroker(namespace *os.File, policy broker.Policy, control int) (*brokerProcess, error) {
+func forkBroker(r Request, policy broker.Policy, control int) (*brokerProcess, error) {
 	attr, lowPorts, err := brokerAttributes(policy)
 	if err != nil {
 		return nil, err
@@ -102,7 +102,7 @@ func forkBroker(namespace *os.File, policy broker.Policy, control int) (*brokerP
 	if err = gob.NewEncoder(p.report).Encode(brokerConfig{policy, lowPorts}); err == nil {
 		p.Process, err = child.Start(child.Spec{
 			Name: BrokerName, Files: []int{pair[1], pair[1], pair[1], brokerControlFD: control}, Attr: attr,
-			Around: func(fork func() error) error { return inside(namespace, fork) },
+			Around: func(fork func() error) error { return inside(r.Namespace, fork) }, EndsByItself: r.late,
 		})
 	}
 	if err != nil {

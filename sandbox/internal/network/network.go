@@ -58,13 +58,15 @@ type Request struct {
 	Rootless bool
 
 	Log *logrus.Logger
+
+	late bool // see AttachLate
 }
 
 // An Attachment is what a monitor keeps of a sandbox's network. Closing it opens
 // no path and enters no namespace.
 type Attachment struct {
 	// Parcel is for the Sentry, and may be closed once it is sent. It is nil if
-	// the guest has only loopback.
+	// the guest will have only loopback.
 	Parcel *os.File
 
 	log      *logrus.Logger
@@ -91,9 +93,9 @@ func Attach(r Request) (*Attachment, error) {
 		return err
 	})
 	if err == nil && policy != nil {
-		u.Broker, err = a.startBroker(r.Namespace, *policy)
+		u.Broker, err = a.startBroker(r, *policy)
 	}
-	if err == nil && (len(u.Links) > 0 || u.Broker != nil) {
+	if err == nil && (len(u.Links) > 0 || u.Broker != nil || u.Awaited) {
 		a.Parcel, err = boot.PackUplink(u)
 	}
 	// The parcel has copies, so these closes are quick.
@@ -116,6 +118,7 @@ func (a *Attachment) connect(r Request, u *netstack.Uplink) (*broker.Policy, err
 	}
 	shared := r.Namespace == nil || r.Shared || !r.Fresh && isInitial()
 	if len(links) == 0 && !shared {
+		u.Awaited = r.Fresh && !r.late
 		return nil, nil
 	}
 	if *u, err = survey(links); err != nil {

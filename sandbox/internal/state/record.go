@@ -55,6 +55,10 @@ type Record struct {
 	// Network is the path of a network namespace that its sandbox has taken over.
 	Network string `json:"network,omitempty"`
 
+	// LateNetwork is the value of --network, if the container's new namespace was
+	// still empty when it was created.
+	LateNetwork string `json:"lateNetwork,omitempty"`
+
 	// LateStreams says that the standard streams are those of `start`.
 	LateStreams bool `json:"lateStreams,omitempty"`
 

@@ -32,6 +32,7 @@ func (r *Runtime) Do(args []string) (status int, err error) {
 		return 0, err
 	}
 	defer m.Close()
+	m.Anticipate()
 	view, err := hostview.New(args)
 	if err != nil {
 		return 0, err

@@ -35,8 +35,10 @@ func (r *Runtime) Run(id string, options CreateOptions) (status int, err error) 
 	if err != nil {
 		return 0, err
 	}
+	m.Anticipate()
 	c, err := r.begin(id, options)
 	if err != nil {
+		m.Close()
 		return 0, err
 	}
 	status, err = c.run(m)

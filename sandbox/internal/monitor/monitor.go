@@ -47,6 +47,8 @@ type Monitor struct {
 	terminal      *terminal.Relay
 	signals       chan os.Signal
 	client        *boot.Client
+	coming        chan newSentry
+	configPipe    *os.File
 	sentry, gofer *child.Process
 	goferReport   int // a pipe that holds what the gofer has printed
 	flushLog      func()
@@ -215,8 +217,12 @@ func (m *Monitor) end() {
 
 // Close kills the guest, if it has not ended, and undoes all that it needed.
 func (m *Monitor) Close() {
+	m.dropSentry()
 	m.end()
 	m.network.Close()
+	if m.configPipe != nil {
+		m.configPipe.Close()
+	}
 	if m.signals != nil {
 		// This waits for another thread once for each signal. The exit status need not.
 		go releaseSignals(m.signals)

@@ -10,7 +10,6 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
-	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
@@ -47,23 +46,22 @@ func (m *Monitor) Create(c *Container, record *state.Container) error {
 	defer unix.Close(files[0])
 
 	// The gofer and the Sentry start side by side.
-	var (
-		others     sync.WaitGroup
-		goferError error
-		config     *os.File
-	)
+	var others sync.WaitGroup
+	var goferError error
 	others.Go(func() {
 		defer unix.Close(files[1])
 		goferError = m.startGofer(c, files[1])
 	})
 	others.Go(func() { m.signals = m.catchSignals() })
-	if record != nil && record.Sandbox != "" {
+	first := record == nil || record.Sandbox == ""
+	if first {
+		err = m.awaitSentry()
+	} else {
+		m.dropSentry()
 		var socket int
 		if socket, err = dial(record); err == nil {
 			m.connect(socket)
 		}
-	} else if config, err = m.startSentry(); err == nil {
-		defer config.Close()
 	}
 	others.Wait()
 	if err = cmp.Or(err, goferError); err != nil {
@@ -74,9 +72,9 @@ func (m *Monitor) Create(c *Container, record *state.Container) error {
 			return err
 		}
 	}
-	if config != nil {
+	if first {
 		// This fails only if the Sentry has died, which the client reports.
-		_ = m.config.Write(config)
+		_ = m.config.Write(m.configPipe)
 		m.log.Debug("sent the configuration")
 		if err := m.attachNetwork(c.Network); err != nil {
 			return err
@@ -99,39 +97,6 @@ func (m *Monitor) children() []int {
 		return []int{m.gofer.PID}
 	}
 	return []int{m.sentry.PID, m.gofer.PID}
-}
-
-// startSentry returns the pipe on which the Sentry waits for its Config.
-func (m *Monitor) startSentry() (config *os.File, err error) {
-	attr, err := child.Unprivileged()
-	if err != nil {
-		return nil, fmt.Errorf("start the Sentry: %w", err)
-	}
-	near, far, err := boot.NewChannel()
-	if err != nil {
-		return nil, err
-	}
-	defer unix.Close(far)
-	m.connect(near)
-	log, lent, flush, err := m.logFile.Lend()
-	if err != nil {
-		return nil, fmt.Errorf("make a pipe for the Sentry: %w", err)
-	}
-	defer lent()
-	m.flushLog = flush
-	var pipe [2]int
-	if err := unix.Pipe2(pipe[:], unix.O_CLOEXEC); err != nil {
-		return nil, fmt.Errorf("make a pipe for the Sentry: %w", err)
-	}
-	defer unix.Close(pipe[0])
-	// Descriptor 1 is filled, or Go's runtime would open the host's /dev/null.
-	files := []int{boot.ConfigFD: pipe[0], 1: pipe[0], boot.LogFD: int(log.Fd()), boot.ControlFD: far}
-	if m.sentry, err = child.Start(child.Spec{Name: sentryName, Files: files, Attr: attr}); err != nil {
-		unix.Close(pipe[1])
-		return nil, fmt.Errorf("start the Sentry: %w", err)
-	}
-	m.log.Debug("started the Sentry")
-	return os.NewFile(uintptr(pipe[1]), "Sentry's configuration"), nil
 }
 
 func (m *Monitor) attachNetwork(n Network) (err error) {

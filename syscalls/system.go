@@ -17,12 +17,15 @@ func systemCalls() []entry {
 		call2(unix.SYS_SETDOMAINNAME, setdomainname),
 		call1(unix.SYS_SYSINFO, sysinfo).partial("memory and uptime are the host's"),
 		call3(unix.SYS_GETRANDOM, getrandom),
-		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only ADDR_NO_RANDOMIZE and STICKY_TIMEOUTS have an effect"),
+		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only PER_LINUX32, ADDR_NO_RANDOMIZE and STICKY_TIMEOUTS have an effect"),
 	}
 }
 
 // maxSystemName is the longest text in a field of struct utsname.
 const maxSystemName = 64
+
+// The low byte of a personality, and its value for PER_LINUX32.
+const personaType, personaLinux32 = 0xff, 8
 
 func uname(t *kernel.Task, out guest.Ptr[unix.Utsname]) (int, error) {
 	var u unix.Utsname
@@ -30,7 +33,11 @@ func uname(t *kernel.Task, out guest.Ptr[unix.Utsname]) (int, error) {
 	copy(u.Nodename[:maxSystemName], t.Namespaces().UTS.Hostname())
 	copy(u.Release[:], kernel.Release)
 	copy(u.Version[:], kernel.Version)
-	copy(u.Machine[:], "x86_64")
+	if t.Attributes().Personality&personaType == personaLinux32 {
+		copy(u.Machine[:], "i686")
+	} else {
+		copy(u.Machine[:], "x86_64")
+	}
 	copy(u.Domainname[:maxSystemName], t.Namespaces().UTS.Domainname())
 	return 0, out.Store(t, u)
 }

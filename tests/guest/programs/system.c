@@ -124,6 +124,14 @@ TEST(random_bytes) {
   FAILS(syscall(SYS_getrandom, 8, 1, 0), EFAULT);
 }
 
+TEST(linux32_names_another_machine) {
+  struct utsname name;
+  int old = OK(personality(PER_LINUX32));
+  OK(uname(&name));
+  STREQ(name.machine, "i686");
+  OK(personality(old));
+}
+
 TEST(personality_is_inherited) {
   int old = OK(personality(0xffffffff));
   EQ(personality(old | ADDR_NO_RANDOMIZE), old);

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -27,6 +28,8 @@ type detachedMonitor struct {
 
 // detachedMain returns the process's exit status.
 func detachedMain() int {
+	// The local zone is read on first use, when /etc may be the guest's.
+	time.Local = time.UTC
 	var d detachedMonitor
 	launcher := os.NewFile(launcherFD, "launcher")
 	unix.CloseOnExec(launcherFD)

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
 )
@@ -51,4 +52,13 @@ func (m *Monitor) startGofer(c *Container, socket int) error {
 	_ = gob.NewEncoder(config).Encode(c.Files)
 	m.log.Debug("started the gofer")
 	return nil
+}
+
+// watchGofer kills a container that has lost its files, so that an engine can restart it.
+func (m *Monitor) watchGofer() {
+	// A gofer exits by itself, with 0, once its container has ended.
+	if status := m.gofer.Wait(); status != 0 && !m.ending.Load() {
+		m.log.Warn("the gofer has died, so the container is killed")
+		m.signal(boot.ToAll, unix.SIGKILL)
+	}
 }

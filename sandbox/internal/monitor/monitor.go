@@ -12,6 +12,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -51,6 +52,7 @@ type Monitor struct {
 	configPipe    *os.File
 	sentry, gofer *child.Process
 	goferReport   int // a pipe that holds what the gofer has printed
+	ending        atomic.Bool
 	flushLog      func()
 	network       *network.Attachment
 	listener      *os.File
@@ -147,6 +149,9 @@ func (m *Monitor) Exec(c *state.Container, p boot.Process) (boot.PID, error) {
 // been killed, the guest's output written and the terminal restored.
 func (m *Monitor) Wait() (boot.Exit, error) {
 	go m.forwardSignals()
+	if m.gofer != nil {
+		go m.watchGofer()
+	}
 	exit, err := m.client.Wait(m.id, m.pid)
 	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
 		// `delete --force` or the host has killed the sandbox, and so the guest.
@@ -202,6 +207,7 @@ func (m *Monitor) readGoferReport() string {
 // end kills the guest, without waiting for the host to take it apart, and restores
 // the terminal. It may be called again.
 func (m *Monitor) end() {
+	m.ending.Store(true)
 	for _, process := range []*child.Process{m.sentry, m.gofer} {
 		if process != nil {
 			process.Kill()

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
+	"slices"
 )
 
 // The monitor of each `exec` is an empty file, named for its process.
@@ -18,20 +19,36 @@ func (c *Container) AddExec() (remove func(), err error) {
 	if err != nil {
 		return nil, err
 	}
-	path := filepath.Join(c.Path, fmt.Sprintf(execFormat, self.PID, self.Started))
+	path := c.execPath(self)
 	// The lock keeps the file from appearing while the folder is being removed.
-	err = c.exclusively(func() error { return os.WriteFile(path, nil, 0o600) })
+	err = c.exclusively(func() error {
+		// Monitors that were killed have left theirs.
+		for _, p := range c.recordedExecs() {
+			if !p.Running() {
+				_ = os.Remove(c.execPath(p))
+			}
+		}
+		return os.WriteFile(path, nil, 0o600)
+	})
 	return func() { _ = os.Remove(path) }, err
 }
 
 // Execs returns the monitors that are running.
-func (c *Container) Execs() (running []Process) {
+func (c *Container) Execs() []Process {
+	return slices.DeleteFunc(c.recordedExecs(), func(p Process) bool { return !p.Running() })
+}
+
+func (c *Container) execPath(p Process) string {
+	return filepath.Join(c.Path, fmt.Sprintf(execFormat, p.PID, p.Started))
+}
+
+func (c *Container) recordedExecs() (all []Process) {
 	entries, _ := os.ReadDir(c.Path) // A container that has just been deleted has none.
 	for _, e := range entries {
 		var p Process
-		if _, err := fmt.Sscanf(e.Name(), execFormat, &p.PID, &p.Started); err == nil && p.Running() {
-			running = append(running, p)
+		if _, err := fmt.Sscanf(e.Name(), execFormat, &p.PID, &p.Started); err == nil {
+			all = append(all, p)
 		}
 	}
-	return running
+	return all
 }

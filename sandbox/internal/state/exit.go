@@ -1,8 +1,10 @@
 package state
 
 import (
+	"errors"
 	"fmt"
 	"io"
+	"io/fs"
 	"os"
 	"path/filepath"
 	"strconv"
@@ -45,6 +47,12 @@ func (e *Exit) Close() { e.file.Close() }
 // AwaitExit returns the exit status, once the container has stopped.
 func (c *Container) AwaitExit() (int, error) {
 	file, err := os.Open(filepath.Join(c.Path, exitFile))
+	if errors.Is(err, fs.ErrNotExist) {
+		// It has been deleted, or was killed before it had a guest.
+		if _, err = At(c.Path); err == nil {
+			return Killed, nil
+		}
+	}
 	if err != nil {
 		return 0, err
 	}

@@ -11,7 +11,8 @@ import (
 
 func ptraceCalls() []entry {
 	return []entry{
-		call4(unix.SYS_PTRACE, ptrace).partial("enabling a hardware breakpoint returns ENOSPC; PTRACE_SINGLEBLOCK and the requests " +
+		call4(unix.SYS_PTRACE, ptrace).partial("a watchpoint sees only writes that change the value, and one for reads returns ENOSPC; " +
+			"PTRACE_SINGLEBLOCK and the requests " +
 			"for rseq, thread areas and syscall user dispatch return EIO; PTRACE_PEEKSIGINFO lists in order of signal"),
 	}
 }

@@ -95,8 +95,7 @@ func (c traceCall) transferSet(set registerSet, buffer iovec, write bool) (uint6
 	return size, c.tracee.SetXSAVEArea(data[:size])
 }
 
-// peekUser finds the debug registers always clear.
-func (c traceCall) peekUser() error {
+func (c traceCall) peekUser() (err error) {
 	offset := uint64(c.addr)
 	if offset%registerSize != 0 || offset >= userSize {
 		return unix.EIO
@@ -108,6 +107,10 @@ func (c traceCall) peekUser() error {
 			return err
 		}
 		word = binary.LittleEndian.Uint64(data[offset:])
+	} else if offset >= userDebugRegisters {
+		if word, err = c.tracee.DebugRegister(int(offset-userDebugRegisters) / registerSize); err != nil {
+			return err
+		}
 	}
 	return guest.Ptr[uint64](c.data).Store(c.t, word)
 }
@@ -117,10 +120,8 @@ func (c traceCall) pokeUser() error {
 	case offset%registerSize != 0 || offset >= userSize:
 	case offset < generalSize:
 		return c.tracee.SetRegisters(int(offset), guest.Bytes(&c.data))
-	case offset >= userDebugRegisters && c.data == 0:
-		return nil
 	case offset >= userDebugRegisters:
-		return unix.ENOSPC // as when all of the processor's are taken
+		return c.tracee.SetDebugRegister(int(offset-userDebugRegisters)/registerSize, uint64(c.data))
 	}
 	return unix.EIO
 }

@@ -266,6 +266,10 @@ func (tb *Table) Wake(t Task, word Word, bitset Bitset, count int) (int, error) 
 	}
 	b := tb.bucketOf(id)
 	b.mu.Lock()
-	defer b.mu.Unlock()
-	return b.wake(id, bitset, count)
+	woken, err := b.wake(id, bitset, count)
+	b.mu.Unlock()
+	if woken == 0 && err == nil && id.IsShared() {
+		_, err = word.load(t) // it may lie past the end of its file
+	}
+	return woken, err
 }

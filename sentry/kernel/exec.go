@@ -49,7 +49,7 @@ func (t *Task) Exec(image *Image) error {
 	p.SetDumpable(false)
 	t.SetName(image.Name)
 	t.altStack = SignalStack{Flags: stackDisabled}
-	t.restart, t.lastFault = nil, faultRecord{}
+	t.restart, t.lastFault, t.debug = nil, faultRecord{}, debugRegisters{}
 
 	if t.thread != nil {
 		image.Thread.Registers().Orig_rax = t.Registers().Orig_rax // for a tracer

@@ -21,7 +21,7 @@ func (t *Task) run() {
 			continue
 		}
 		var trap *platform.Trap
-		if t.pace&Step == 0 {
+		if t.pace&Step == 0 && !t.debug.armed() {
 			trap = t.thread.Run(t.runner)
 		} else {
 			trap = t.step()

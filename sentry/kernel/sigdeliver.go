@@ -92,7 +92,7 @@ func (t *Task) enterHandler(info *SignalInfo, action *SignalAction) {
 		mask |= setOf(sig)
 	}
 	t.SetSignalMask(mask)
-	if t.pace&Step != 0 {
+	if t.dropStalePace(); t.pace&Step != 0 {
 		t.stopForTracer(t.trapStop(int32(unix.SIGTRAP), 0)) // entering the handler was the step
 	}
 }

@@ -83,6 +83,8 @@ type Task struct {
 	keyrings        *keys.Rings
 	hotSites        hotSites
 	pace            Pace
+	pacer           *trace // whose tracer set pace and debug
+	debug           debugRegisters
 	buffer          *[]byte
 	alarm           *alarm
 	waiting         waiter.Entry

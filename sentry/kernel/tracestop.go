@@ -50,8 +50,7 @@ const noSyscall = ^uint64(0)
 // is killed. The caller holds no lock.
 func (t *Task) stopForTracer(s *traceStop) {
 	tr, p := t.trace.Load(), t.process
-	if tr == nil {
-		t.pace = Continue
+	if t.dropStalePace(); tr == nil {
 		return
 	}
 	t.memory.Unpatch(t.thread)
@@ -64,10 +63,17 @@ func (t *Task) stopForTracer(s *traceStop) {
 		p.mu.Unlock()
 	}
 	p.mu.Lock()
-	tr.stop, t.pace = nil, s.pace
+	tr.stop, t.pace, t.pacer = nil, s.pace, tr
 	t.updateAttention()
 	p.mu.Unlock()
 	t.adoptRegisters()
+}
+
+// dropStalePace forgets what an earlier tracer asked for, which went while the task ran.
+func (t *Task) dropStalePace() {
+	if t.pacer != nil && t.pacer != t.trace.Load() {
+		t.pace, t.pacer, t.debug = Continue, nil, debugRegisters{}
+	}
 }
 
 // enter begins a stop, if there is to be one, and says if the task had been killed.
@@ -244,7 +250,7 @@ func (t *Task) stopAtSyscall(arch uint32, message uint64) {
 // beforeSyscall is for a task whose pace is not Continue. It reports whether
 // the syscall is to run, and whether the tracer emulates it.
 func (t *Task) beforeSyscall(arch uint32) (run, emulated bool) {
-	if t.pace&(ToSyscall|Emulate) == 0 {
+	if t.dropStalePace(); t.pace&(ToSyscall|Emulate) == 0 {
 		return true, false
 	}
 	emulated = t.pace&Emulate != 0
@@ -260,26 +266,11 @@ func (t *Task) stillWantsSyscall() bool {
 }
 
 func (t *Task) afterSyscall(arch uint32) {
-	const breakpoint = 1 // TRAP_BRKPT
-	switch {
-	case t.exiting, !t.isTraced():
+	switch t.dropStalePace(); {
+	case t.exiting:
 	case t.pace == Step:
-		t.force(faultInfo(unix.SIGTRAP, breakpoint, platform.Addr(t.Registers().Rip)))
+		t.force(faultInfo(unix.SIGTRAP, trapBreakpoint, platform.Addr(t.Registers().Rip)))
 	case t.pace == ToSyscall:
 		t.stopAtSyscall(arch, syscallLeft)
 	}
-}
-
-// step is Thread.Run for one instruction. The trap flag that does it stays out of sight.
-func (t *Task) step() *platform.Trap {
-	r := t.Registers()
-	if r.Eflags&flagTrap != 0 || !t.isTraced() {
-		return t.thread.Run(t.runner)
-	}
-	r.Eflags |= flagTrap
-	trap := t.thread.Run(t.runner)
-	if r.Eflags &^= flagTrap; trap.Kind == platform.TrapSyscall {
-		r.R11 &^= flagTrap
-	}
-	return trap
 }

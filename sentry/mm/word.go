@@ -14,6 +14,9 @@ type WordID struct {
 	offset uint64
 }
 
+// IsShared reports whether the word is in shared memory.
+func (id WordID) IsShared() bool { return id.object != nil }
+
 // PrivateWord identifies addr for the threads of this address space.
 func (as *AddressSpace) PrivateWord(addr Addr) WordID {
 	return WordID{space: as, offset: uint64(addr)}

@@ -146,6 +146,11 @@ TEST(one_of_several_futexes_wakes) {
   OK(syscall(NR_FUTEX_WAIT, &words[1], 0, 1, WORD, 0, 0));
 }
 
+TEST(a_futex_past_the_end_of_its_file_faults) {
+  void *word = OK(mmap(0, PAGE, PROT_READ | PROT_WRITE, MAP_SHARED, OK(memfd_create("empty", 0)), 0));
+  FAILS(syscall(SYS_futex, word, FUTEX_WAKE, 1), EFAULT);
+}
+
 TEST(usage_counts_memory_faults_and_sleeps) {
   enum { MEGABYTES = 32 };
   struct rusage used;

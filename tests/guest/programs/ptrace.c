@@ -114,6 +114,28 @@ TEST(steps_go_over_syscalls_and_into_handlers) {
   EQ(status, EXITED(SIGUSR1));
 }
 
+#define DR(n) offsetof(struct user, u_debugreg[n])
+
+TEST(debug_registers_break_and_watch) {
+  static volatile int watched;
+  pid_t child = TRACEE(0, watched = call_twice(3); _exit(watched));
+  siginfo_t info;
+  FAILS(ptrace(PTRACE_POKEUSER, child, DR(0), -4096L), EINVAL);
+  FAILS(ptrace(PTRACE_POKEUSER, child, DR(4), 0), EIO);
+  OK(ptrace(PTRACE_POKEUSER, child, DR(0), twice));
+  OK(ptrace(PTRACE_POKEUSER, child, DR(1), &watched));
+  OK(ptrace(PTRACE_POKEUSER, child, DR(7), 0xd00005L)); // execution of the first; 4-byte writes of the second
+  EQ(go(PTRACE_CONT, child, 0), STOPPED(SIGTRAP));
+  EQ(registers(child).rip, twice);
+  EQ(ptrace(PTRACE_PEEKUSER, child, DR(6), 0) & 15, 1);
+  EQ(go(PTRACE_CONT, child, 0), STOPPED(SIGTRAP));
+  OK(ptrace(PTRACE_GETSIGINFO, child, 0, &info));
+  EQ(info.si_code, TRAP_HWBKPT);
+  EQ(ptrace(PTRACE_PEEKUSER, child, DR(6), 0) & 15, 2);
+  EQ((int)ptrace(PTRACE_PEEKDATA, child, &watched, 0), 6);
+  EQ(go(PTRACE_CONT, child, 0), EXITED(6));
+}
+
 TEST(vector_registers) {
   long value = 5;
   pid_t child = TRACEE(0, __asm__ volatile("movq %0, %%xmm3; int3; int3; movq %%xmm3, %0" : "+r"(value)::"xmm3"); _exit(value));

@@ -67,6 +67,8 @@ TEST(exec_traps_or_is_an_event) {
 
   child = TRACEE(PTRACE_O_TRACECLONE | PTRACE_O_TRACEEXEC | PTRACE_O_TRACESYSGOOD, start(become_true, 0); idle(0));
   pid_t thread = adopt(child);
+  OK(ptrace(PTRACE_CONT, child, 0, 0));
+  await_state(child, 'S');
   OK(ptrace(PTRACE_CONT, thread, 0, 0));
   await_state(child, 't');
   FAILS(ptrace(PTRACE_CONT, child, 0, 0), ESRCH);
@@ -97,6 +99,9 @@ TEST(a_tracer_that_exits_lets_go_or_kills) {
   EQ(wait_for(IN_CHILD(EQ(go(PTRACE_ATTACH, child, 0), STOPPED(SIGSTOP)))), 0);
   await_state(child, 'S');
   CHECK(strstr(proc_file(child, "status"), "TracerPid:\t0\n"));
+  // The next tracer does not inherit a stop at the end of this syscall.
+  EQ(wait_for(IN_CHILD(go(PTRACE_ATTACH, child, 0); go(PTRACE_SYSCALL, child, 0); OK(ptrace(PTRACE_SYSCALL, child, 0, 0)); await_state(child, 'S'))), 0);
+  EQ(wait_for(IN_CHILD(EQ(go(PTRACE_ATTACH, child, 0), STOPPED(SIGSTOP)))), 0);
   EQ(wait_for(IN_CHILD(OK(ptrace(PTRACE_SEIZE, child, 0, PTRACE_O_EXITKILL)))), 0);
   EQ(wait_for(child), SIGKILL);
 }

@@ -98,7 +98,7 @@ TEST(inode_flags) {
   OK(ioctl(fd, FS_IOC_GETFLAGS, &flags));
   EQ(flags, FS_NODUMP_FL);
   struct statx s;
-  OK(statx(AT_FDCWD, "a", 0, STATX_BTIME, &s));
+  OK(statx(AT_FDCWD, "a", 0, STATX_BTIME | STATX_CTIME, &s));
   CHECK(s.stx_attributes & STATX_ATTR_NODUMP && s.stx_mask & STATX_BTIME && s.stx_btime.tv_sec <= s.stx_ctime.tv_sec);
   leave();
   if (geteuid() == 0) {

@@ -3,6 +3,7 @@ package boot
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/fs/cgroupfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
@@ -22,6 +23,9 @@ func (s *sentry) filesystemTypes() []vfs.FilesystemType {
 			return vfs.Instance{Filesystem: procfs.New(t.PIDNamespace(), s.network), Owner: t.PIDNamespace().Owner(), Revealing: true}
 		}),
 		tty.Type(s.vfs),
+		viewOfNamespace("cgroup2", func(t *kernel.Task) vfs.Instance {
+			return vfs.Instance{Filesystem: cgroupfs.New(s.vfs, t.Container()), Owner: t.Namespaces().Cgroup.Owner()}
+		}),
 	}
 }
 

@@ -92,3 +92,14 @@ func (e *Counter) Ready(events waiter.EventMask) waiter.EventMask {
 
 // Close implements vfs.FileOps.
 func (e *Counter) Close() {}
+
+// Describe implements vfs.Describer.
+func (e *Counter) Describe(printf func(format string, args ...any)) {
+	e.mu.Lock()
+	defer e.mu.Unlock()
+	semaphore := 0
+	if e.semaphore {
+		semaphore = 1
+	}
+	printf("eventfd-count: %16x\neventfd-semaphore: %d\n", e.count, semaphore)
+}

@@ -47,7 +47,8 @@ func (ctx *Context) Mounts() []MountInfo {
 
 func (m *mount) describe(root Location, visible map[*peerGroup]bool) MountInfo {
 	top := m.top()
-	info := MountInfo{ID: m.id, ParentID: m.id, Top: top, Unbindable: m.unbindable, Options: m.tree.options()}
+	// As in a container on Linux, the parent of the root is not in the list.
+	info := MountInfo{ID: m.id, ParentID: m.vfs.pathless.anonymous.id, Top: top, Unbindable: m.unbindable, Options: m.tree.options()}
 	info.MountOptions = MountOptions{Flags: top.ownFlags(), Source: m.source, Owner: m.tree.owner, Super: top.SuperFlags()}
 	info.Path, _ = top.pathFrom(root)
 	if info.Root, _ = (Location{&mount{root: m.tree.root}, m.root}).pathFrom(Location{}); m.root.fate.Load() == removed {

@@ -283,19 +283,22 @@ func (v *VFS) detach(mounts []*mount) {
 		defer ns.changed()
 	}
 	for _, m := range mounts {
+		// One that stays sinks through all those beneath it that go.
+		if heir := m.child(m.root); heir != nil && heir.ns.Load() != nil {
+			for heir.parent().ns.Load() == nil {
+				heir.parent().unhang(heir)
+			}
+		}
+	}
+	for _, m := range mounts {
 		parent := m.parent()
-		if parent == nil {
-			continue
-		}
-		heir := m.child(m.root)
-		if heir != nil && heir.ns.Load() == nil {
-			heir = nil
-		}
-		if m.pinned && parent.ns.Load() == nil && heir == nil {
+		switch {
+		case parent == nil:
+		case m.pinned && parent.ns.Load() == nil:
 			// Whoever still holds the parent must not see beneath it.
 			v.strand(m)
-		} else {
-			m.unhang(heir)
+		default:
+			m.unhang(nil)
 		}
 	}
 	for _, m := range mounts {

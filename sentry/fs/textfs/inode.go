@@ -119,6 +119,9 @@ func newDirectory(i *inode) *directory {
 	return d
 }
 
+// AlwaysEmpty implements vfs.MountPointDirectory.
+func (d *directory) AlwaysEmpty() bool { return d.node.Live == nil && len(d.fixed()) == 0 }
+
 // inoOf derives a number from the path, so that it outlasts the name cache.
 func (d *directory) inoOf(name string) uint64 {
 	hash := fnv.New64a()

@@ -281,3 +281,27 @@ TEST(mountinfo_can_be_polled) {
   EQ(wait_for(child), 0);
   EQ(poll(&p, 1, 0), 0);
 }
+
+TEST(a_mount_on_top_outlasts_the_propagated_ones_beneath_it) {
+  isolate();
+  tmpfs_on("a", 0);
+  OK(change("a", MS_SHARED));
+  bind_on("slave", "a", 0);
+  OK(change("slave", MS_SLAVE));
+  tmpfs_on("a/x", 0);
+  tmpfs_on("a/x", 0);
+  tmpfs_on("slave/x", 0);
+  put_file("slave/x/own", "");
+  OK(umount2("a", MNT_DETACH));
+  CHECK(exists("slave/x/own"));
+  OK(umount("slave/x"));
+  CHECK(!is_mount("slave/x"));
+}
+
+TEST(a_namespace_cannot_keep_itself) {
+  isolate();
+  put_file("file", "");
+  CHECK(mount("/proc/self/ns/mnt", "file", NULL, MS_BIND, NULL) == -1);
+  OK(mount("/proc/self/ns/uts", "file", NULL, MS_BIND, NULL));
+  EQ(lstat_of("file").st_ino, fstat_of(OK(open("/proc/self/ns/uts", O_RDONLY))).st_ino);
+}

@@ -18,6 +18,9 @@ func (c *container) makeNamespaces(config *Container) (err error) {
 	if err := c.makeUsers(config); err != nil {
 		return err
 	}
+	if c.first { // Its root may bind low ports and ping, whatever that is outside.
+		c.network.Core().Owner = c.users
+	}
 	k, own := c.kernel, &c.namespaces
 	if own.PID, err = namespaceOf(c, config.Join.PID, kernel.PIDKind, func() (*kernel.PIDNamespace, error) {
 		return k.NewPIDNamespace(c.admin, k.PIDNamespace())

@@ -3,8 +3,10 @@ package boot
 import (
 	"errors"
 	"fmt"
+	"runtime"
 	"runtime/debug"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -57,8 +59,10 @@ func (s *session) newContainer(config *Container, request *message) (*container,
 		return nil, err
 	}
 	c := &container{sentry: s.sentry, id: config.ID, first: s == s.control, ending: make(chan struct{}), execs: map[PID]*process{}}
-	c.store = s.memory
-	c.group = s.kernel.NewContainer(nil)
+	if c.store = s.memory; !c.first {
+		c.store = s.allMemory.Part()
+	}
+	c.group = s.kernel.NewContainer(c.store.Used)
 	if err := c.create(s, config, request); err != nil {
 		close(c.ending)
 		c.dismantle()
@@ -238,8 +242,15 @@ func (c *container) dismantle() {
 	}
 	c.namespaces, c.held, c.mounts, c.host, c.changes, c.workspace = kernel.Namespaces{}, nil, nil, nil, nil, nil
 	c.life.Unlock()
-	// Only the collector knows that nothing is left in the container's mounts.
-	go debug.FreeOSMemory()
+	go collect()
+}
+
+// collect runs the collector, which alone knows that nothing is left in a container's
+// mounts. The second run takes what unmounting them has freed.
+func collect() {
+	runtime.GC()
+	time.Sleep(time.Second)
+	debug.FreeOSMemory()
 }
 
 // wait returns the end of a process, or for 0 of the container.

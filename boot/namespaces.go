@@ -22,6 +22,10 @@ func (c *container) makeNamespaces(config *Container) (err error) {
 		c.network.Core().Owner = c.users
 	}
 	k, own := c.kernel, &c.namespaces
+	if c.first {
+		k.GiveNetwork(c.users)
+		c.network.Core().Owner = c.users
+	}
 	if own.PID, err = namespaceOf(c, config.Join.PID, kernel.PIDKind, func() (*kernel.PIDNamespace, error) {
 		return k.NewPIDNamespace(c.admin, k.PIDNamespace())
 	}); err != nil {

@@ -45,11 +45,23 @@ func (c *container) limit(r Resources) error {
 	}
 	c.resources = r
 	c.group.SetResources(limits)
+	if c.first {
+		c.allMemory.SetLimit(roomForFiles(limits.Memory))
+	} else {
+		c.store.SetLimit(limits.Memory)
+	}
 	if limits.Memory > 0 && !c.first && !c.guarded {
 		c.guarded = true
 		go c.guardMemory()
 	}
 	return nil
+}
+
+// roomForFiles is how much of a sandbox's memory its files may fill. Killing a process
+// frees none of that, so the host would go on until it had killed the Sentry.
+func roomForFiles(memory int64) int64 {
+	const sentry = 32 << 20
+	return memory - min(memory/2, sentry+memory/32)
 }
 
 // guardMemory stands in for the cgroup that a container in another's sandbox lacks.

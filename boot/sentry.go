@@ -37,7 +37,10 @@ type sentry struct {
 	kernel  *kernel.Kernel
 	vfs     *vfs.VFS
 	network *netstack.Network
-	memory  *tmpfs.Store
+
+	// allMemory has all files in memory. Its part memory has the first container's, and
+	// those that no bundle asked for: memfds, and what guests mount.
+	allMemory, memory *tmpfs.Store
 
 	// The first container's gofer lasts as long as the sandbox.
 	firstHost  atomic.Pointer[goferfs.Host]
@@ -83,13 +86,14 @@ func (s *sentry) start() error {
 
 // assemble makes a kernel that has no containers.
 func (s *sentry) assemble(p platform.Platform) (err error) {
-	s.memory, err = tmpfs.NewStore(s.descriptors/4, func(memfd platform.HostFD) (platform.HostFD, error) {
+	s.allMemory, err = tmpfs.NewStore(s.descriptors/4, func(memfd platform.HostFD) (platform.HostFD, error) {
 		fd, err := s.firstGofer.Load().ReopenReadOnly(int(memfd))
 		return platform.HostFD(fd), err
 	})
 	if err != nil {
 		return fmt.Errorf("size the filesystems in memory: %w", err)
 	}
+	s.memory = s.allMemory.Part()
 	s.vfs = vfs.New()
 	devices.Register(s.vfs)
 	tty.Register(s.vfs)

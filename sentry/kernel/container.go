@@ -8,6 +8,7 @@ import (
 	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
 
 // A Container is the processes that were spawned in it, and all their descendants.
@@ -35,6 +36,10 @@ func (k *Kernel) NewContainer(fileBytes func() int64) *Container {
 	c.resources.Store(&Resources{})
 	return c
 }
+
+// GiveNetwork makes the kernel's first network namespace belong to a user namespace.
+// It comes before any process is spawned.
+func (k *Kernel) GiveNetwork(owner *auth.UserNamespace) { k.first.Network.owner = owner }
 
 // Container is the process's container.
 func (p *Process) Container() *Container { return p.container }

@@ -56,6 +56,7 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 	loaded := make(chan error, 1)
 	t.runner.Start(func() {
 		image, err := spec.Load(t)
+		spec = ProcessSpec{} // or the task would keep its first mounts for good
 		if err == nil {
 			err = t.Exec(image)
 		}

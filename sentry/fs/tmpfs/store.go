@@ -12,7 +12,8 @@ import (
 // is in use, and otherwise stays on the heap. The rest is for mappings, which
 // cannot do without.
 type Store struct {
-	descriptors quota
+	descriptors *quota
+	bytes       budget
 	hostPages   int64
 	reopen      func(platform.HostFD) (platform.HostFD, error)
 }
@@ -24,7 +25,7 @@ func NewStore(descriptors int, reopenReadOnly func(platform.HostFD) (platform.Ho
 	if err := unix.Sysinfo(&info); err != nil {
 		return nil, err
 	}
-	s := &Store{hostPages: int64(info.Totalram * uint64(info.Unit) / pageSize), reopen: reopenReadOnly}
+	s := &Store{descriptors: new(quota), hostPages: int64(info.Totalram * uint64(info.Unit) / pageSize), reopen: reopenReadOnly}
 	s.descriptors.limit.Store(int64(descriptors))
 	return s, nil
 }

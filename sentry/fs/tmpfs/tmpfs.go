@@ -39,7 +39,7 @@ type Options struct {
 	// Linux's default: half of the host's memory, and a file for each page of that.
 	Size, Inodes int64
 
-	// Store supplies host memory. All filesystems of a Sentry share one.
+	// Store supplies host memory. All filesystems of a Sentry share one, or its parts.
 	Store *Store
 }
 
@@ -63,6 +63,9 @@ func New(v *vfs.VFS, options Options) *Filesystem {
 	fs.setLimits(options)
 	fs.root = &directory{}
 	fs.inodes.force(inodeCost)
+	// The root is never freed, so it stays out of the Store's count.
+	fs.pages.bytes, fs.pages.unitBytes = &fs.store.bytes, pageSize
+	fs.inodes.bytes, fs.inodes.unitBytes = &fs.store.bytes, 1
 	fs.root.init(fs, fs.newStat(vfs.NewNode{Mode: unix.S_IFDIR | options.Mode.Permissions(), UID: options.UID, GID: options.GID}))
 	return fs
 }
@@ -156,6 +159,10 @@ type quota struct {
 	limit  atomic.Int64
 	used   atomic.Int64
 	shared *quota // with other filesystems, if not nil
+
+	// Each unit takes unitBytes of bytes, if that is not nil.
+	bytes     *budget
+	unitBytes int64
 }
 
 // take claims n units if they are free.
@@ -175,11 +182,18 @@ func (q *quota) take(n int64) bool {
 			break
 		}
 	}
+	if !q.bytes.take(n * q.unitBytes) {
+		for ; q != nil; q = q.shared {
+			q.used.Add(-n)
+		}
+		return false
+	}
 	return true
 }
 
 // force records the use of n units, which may be negative or beyond the limit.
 func (q *quota) force(n int64) {
+	q.bytes.add(n * q.unitBytes)
 	for ; q != nil; q = q.shared {
 		q.used.Add(n)
 	}

@@ -13,6 +13,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
+// defaultHostname stands in for the host's, which Linux would copy into a new namespace.
+const defaultHostname = "redoubt"
+
 // makeNamespaces gives the container all of its namespaces but that of its mounts.
 func (c *container) makeNamespaces(config *Container) (err error) {
 	if err := c.makeUsers(config); err != nil {
@@ -42,7 +45,7 @@ func (c *container) makeNamespaces(config *Container) (err error) {
 		return err
 	}
 	if own.UTS, err = namespaceOf(c, config.Join.UTS, kernel.UTSKind, func() (*kernel.UTSNamespace, error) {
-		return k.NewUTSNamespace(c.admin, "", "")
+		return k.NewUTSNamespace(c.admin, defaultHostname, "")
 	}); err != nil {
 		return err
 	}

@@ -25,7 +25,13 @@ func TestMembersShareOnlyWhatTheyName(t *testing.T) {
 		served := first.background("/tool serve tcp 127.0.0.1:8080")
 		r.same("the answer over loopback", apart.sh("/tool ask tcp 127.0.0.1:8080 hello"), "HELLO")
 		served()
+	})
+}
 
+func TestAMemberEndsWholeInASharedPIDNamespace(t *testing.T) {
+	everywhere(t, func(r runtime) {
+		first := r.describe().start()
+		together := r.describe().beside(first, "pid").start()
 		together.sh("sleep 601 >/dev/null 2>&1 &")
 		r.do("delete", "--force", together.id)
 		r.eventually("the member's processes have ended", func() bool {

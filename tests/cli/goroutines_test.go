@@ -9,7 +9,7 @@ import (
 )
 
 func TestBusyGoroutinesArePreempted(t *testing.T) {
-	dir := t.TempDir()
+	binary, dir := harness.Redoubt(t), t.TempDir()
 	if out, err := exec.Command("go", "build", "-o", dir, "./testdata/busy").CombinedOutput(); err != nil {
 		t.Fatalf("%v\n%s", err, out)
 	}
@@ -17,7 +17,7 @@ func TestBusyGoroutinesArePreempted(t *testing.T) {
 		t.Run(platform, func(t *testing.T) {
 			ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 			defer cancel()
-			cmd := exec.CommandContext(ctx, harness.Redoubt(t), "--platform="+platform, "do", "--", "./busy")
+			cmd := exec.CommandContext(ctx, binary, "--platform="+platform, "do", "--", "./busy")
 			cmd.Dir = dir
 			if out, err := cmd.CombinedOutput(); err != nil || string(out) != "100 goroutines finished\n" {
 				t.Errorf("%v: %s", err, out)

@@ -101,7 +101,7 @@ func collectEvents(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room i
 	if limit.immediate {
 		n, err = try()
 	} else {
-		n, err = t.Await(set, waiter.ReadableEvents, limit.deadline, try)
+		n, err = t.Await(epoll.Sleeper{Set: set}, waiter.ReadableEvents, limit.deadline, try)
 	}
 	switch err {
 	case unix.EAGAIN, unix.ETIMEDOUT:

@@ -51,7 +51,7 @@ func withRelay(t *kernel.Task, in vfs.FD, inAt guest.Ptr[int64], out vfs.FD, out
 	if err := r.out.loadOffset(outAt); err != nil {
 		return 0, err
 	}
-	if n, err = move(&r); n == 0 {
+	if n, err = move(&r); n == 0 && err != nil {
 		return 0, err
 	}
 	if err := inAt.StoreIfSet(t, r.in.offset); err != nil {

@@ -10,6 +10,7 @@ package epoll
 
 import (
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
@@ -64,7 +65,8 @@ type watch struct {
 type Set struct {
 	vfs.Events
 	graph        *Graph
-	inner, outer links // under graph.mu
+	sleepers     atomic.Int32 // in epoll_wait
+	inner, outer links        // under graph.mu
 
 	mu       sync.Mutex
 	watches  map[Target]*watch
@@ -130,6 +132,9 @@ func (s *Set) Add(target Target, source vfs.Pollable, interest Event) error {
 	}
 	s.graph.watches.Add(1)
 	w := &watch{set: s, target: target, source: source}
+	if interest.Events&unix.EPOLLEXCLUSIVE != 0 && source == vfs.Pollable(target.File) {
+		w.source = joinHerd(w)
+	}
 	s.watches[target] = w
 	target.File.OnRelease(w)
 	w.arm(interest)

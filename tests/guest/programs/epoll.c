@@ -208,3 +208,34 @@ TEST(threads_share_a_set_while_files_come_and_go) {
   for (int i = 0; i < 4; i++) EQ(pthread_join(threads[i], NULL), 0);
   for (int lane = 0; lane < 8; lane++) EQ(handled[lane], HANDOFFS);
 }
+
+static int is_asleep(pid_t pid) {
+  char path[32], line[256] = "";
+  sprintf(path, "/proc/%d/stat", pid);
+  int fd = OK(open(path, O_RDONLY));
+  OK(read(fd, line, sizeof line - 1));
+  OK(close(fd));
+  return strstr(line, ") S ") != NULL;
+}
+
+TEST(an_exclusive_event_wakes_one_sleeper) {
+  int ends[2], status;
+  OK(pipe(ends));
+  pid_t sleepers[3];
+  for (int i = 0; i < 3; i++) {
+    struct epoll_event e = {EPOLLIN | EPOLLET | EPOLLEXCLUSIVE};
+    int set = OK(epoll_create1(0));
+    OK(epoll_ctl(set, EPOLL_CTL_ADD, ends[0], &e));
+    sleepers[i] = IN_CHILD(EQ(epoll_wait(set, &e, 1, 60000), 1));
+    OK(close(set));
+    while (!is_asleep(sleepers[i])) usleep(1000);
+  }
+  for (int left = 2; left >= 0; left--) {
+    char byte;
+    EQ(write(ends[1], "x", 1), 1);
+    CHECK(wait(&status) > 0 && status == 0);
+    usleep(20000);
+    EQ(waitpid(-1, NULL, WNOHANG), left ? 0 : -1);
+    EQ(read(ends[0], &byte, 1), 1);
+  }
+}

@@ -184,3 +184,9 @@ TEST(copy_file_range_errors) {
   FAILS(copy_file_range(in, NULL, OK(open("out", O_WRONLY | O_APPEND)), NULL, 1, 0), EBADF);
   FAILS(copy_file_range(OK(open("/proc/self/stat", O_RDONLY)), NULL, out, NULL, 1, 0), EXDEV);
 }
+
+TEST(sendfile_stores_the_offset_even_at_the_end) {
+  static const off_t fixed = 0;
+  int fd = OK(open("empty", O_RDWR | O_CREAT, 0600));
+  FAILS(sendfile(fd, fd, (off_t *)&fixed, 1), EFAULT);
+}

@@ -14,6 +14,7 @@ type descriptor struct {
 	flags  vfs.OpenFlags // with O_CLOEXEC
 	offset int64
 	own    vfs.Describer // may be nil
+	names  *kernel.ID    // if it is a pidfd
 }
 
 // describe looks at a descriptor. Finding the offset may wait for a transfer.
@@ -35,6 +36,9 @@ func describe(t *kernel.Task, fd vfs.FD, withOffset bool) (d descriptor, ok bool
 	if withOffset {
 		d.offset = file.Offset()
 		d.own, _ = file.Ops().(vfs.Describer)
+		if pidfd, ok := file.Ops().(kernel.PIDFD); ok {
+			d.names = pidfd.ID()
+		}
 	}
 	return d, true
 }
@@ -118,8 +122,25 @@ func (s subject) descriptorReports() textfs.Node {
 			if d.own != nil {
 				d.own.Describe(r.Printf)
 			}
+			if d.names != nil {
+				r.showPIDFD(d.names)
+			}
 			return err
 		})
 	}}
 	return dir
+}
+
+// showPIDFD has the lines that fdinfo adds for a pidfd.
+func (r reading) showPIDFD(id *kernel.ID) {
+	switch t := id.Task(); {
+	case t == nil:
+		r.Printf("Pid:\t-1\nNSpid:\t-1\n")
+	case id.In(r.pids) == 0:
+		r.Printf("Pid:\t0\nNSpid:\t0\n")
+	default:
+		r.Printf("Pid:\t%d\n", id.In(r.pids))
+		r.process = t.Process()
+		r.showNumbers("NSpid", id)
+	}
 }

@@ -5,7 +5,7 @@
 #include <sched.h>
 #include <sys/prctl.h>
 
-// format returns a buffer that the fourth call after it overwrites.
+// format returns a buffer that is overwritten when the same line has run four more times.
 #define format(...)                                  \
   ({                                                 \
     static char texts_[4][128];                      \

@@ -96,6 +96,16 @@ TEST(a_pidfd_does_not_reach_out_of_a_namespace) {
   EQ(wait_for(IN_NEW(CLONE_NEWPID, FAILS(syscall(SYS_pidfd_send_signal, outer, 0, NULL, 0), EINVAL))), 0);
 }
 
+TEST(fdinfo_names_the_process) {
+  enter_as(0);
+  pid_t child = IN_NEW(CLONE_NEWPID, pause());
+  const char *info = format("/proc/self/fdinfo/%d", OK(pidfd_of(child, 0)));
+  EQ(atoi(line_of(info, "Pid:")), child);
+  STREQ(line_of(info, "NSpid:"), format("\t%d\t1", child));
+  end_child(child);
+  EQ(atoi(line_of(info, "Pid:")), -1);
+}
+
 static int compare(pid_t a, pid_t b, int kind, long first, long second) { return syscall(SYS_kcmp, a, b, kind, first, second); }
 
 TEST(kcmp_tells_what_is_shared) {

@@ -88,7 +88,10 @@ var startContainerd = sync.OnceValue(func() error {
 		[plugins."io.containerd.grpc.v1.cri".cni]
 		bin_dir = "/usr/lib/cni"
 		[plugins."io.containerd.internal.v1.opt"]
-		path = "/var/lib/containerd/opt"`, image, !canLowerOOMScores())
+		path = "/var/lib/containerd/opt"
+		# On a slow machine the default passes, and containerd then takes a pod's PID to be 0.
+		[timeouts]
+		"io.containerd.timeout.task.state" = "%v"`, image, !canLowerOOMScores(), *patience)
 	if err := os.WriteFile("/etc/containerd/config.toml", []byte(config), 0o644); err != nil {
 		return err
 	}

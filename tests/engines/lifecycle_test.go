@@ -17,7 +17,7 @@ func TestRun(t *testing.T) {
 		got := attempt(t, input("typed\n"), e.command("run", "--rm", "-i", "-e", "WORD=set", "-w", "/www", "-h", "box", image,
 			"sh", "-c", "echo $(cat) $WORD $PWD $(hostname) $HOME $$; uname -r >&2; exit 7")...)
 		equal(t, "output", got.stdout, "typed set /www box /root 1")
-		equal(t, "exit status", got.status, 7)
+		equal(t, "exit status, with "+got.stderr, got.status, 7)
 		if !underRunc() {
 			contains(t, "the kernel's release", got.stderr, "redoubt")
 		}

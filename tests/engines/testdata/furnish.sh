@@ -30,9 +30,14 @@ cp ../../deploy/podman.conf /etc/containers/containers.conf.d/redoubt.conf
 cp testdata/pods.conflist /etc/cni/net.d
 echo "ordinary:x:54321:54321::/:/bin/sh" >>/etc/passwd
 
-# The host has one address besides loopback, and names itself as the name server, where none listens.
-ip link set lo up
-ip address add 192.0.2.1/32 dev lo
+# The host's uplink leads nowhere. It names itself as the name server, where none listens.
+ip -batch - <<END
+link set lo up
+link add uplink up type veth peer name nowhere
+link set nowhere up
+address add 192.0.2.1/24 dev uplink
+route add default via 192.0.2.254
+END
 echo 'nameserver 192.0.2.1' >/etc/resolv.conf
 echo "127.0.0.1 localhost $(hostname)" >/etc/hosts
 

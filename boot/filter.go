@@ -58,7 +58,7 @@ func kernelCalls() []filter.Rule {
 		fcntl(unix.F_GETFL, "see what a standard stream allows"),
 		{
 			Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_SETFL), filter.IsInt(2, unix.O_RDWR|unix.O_NONBLOCK)),
-			Why: "hand Go's poller the epoll set that watches a standard stream",
+			Why: "hand Go's poller the epoll set that watches a standard stream or a packet socket",
 		},
 		{Syscall: unix.SYS_PPOLL, Why: "wait for a standard stream"},
 		{Syscall: unix.SYS_GETRANDOM, Why: "the guest's random numbers and addresses"},

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"os"
 	"sync/atomic"
+	"syscall"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -154,21 +155,34 @@ func transfer(call uintptr, socket platform.HostFD, pieces []unix.Iovec, flags u
 
 // Start begins to deliver the frames that arrive.
 func (e *Ethernet) Start() error {
-	poller, err := os.NewFile(uintptr(e.socket), "packet socket").SyscallConn()
+	input, err := watchInput(e.socket)
 	if err != nil {
 		return fmt.Errorf("watch a packet socket: %w", err)
 	}
-	go func() {
-		for {
-			// This returns when the interface goes down, which it need not stay.
-			_ = poller.Read(func(uintptr) bool {
-				for e.receive() {
-				}
-				return false
-			})
+	// Nothing closes it, so this never returns.
+	go input.Read(func(uintptr) bool { //nolint:errcheck
+		for e.receive() {
 		}
-	}()
+		return false
+	})
 	return nil
+}
+
+// watchInput returns an epoll set that holds a socket. Go's poller would watch the
+// socket itself for room to write too, and so wake for every frame that is sent.
+func watchInput(socket platform.HostFD) (syscall.RawConn, error) {
+	set, err := unix.EpollCreate1(unix.EPOLL_CLOEXEC)
+	if err != nil {
+		return nil, err
+	}
+	if _, err = unix.FcntlInt(uintptr(set), unix.F_SETFL, unix.O_RDWR|unix.O_NONBLOCK); err == nil {
+		err = unix.EpollCtl(set, unix.EPOLL_CTL_ADD, int(socket), &unix.EpollEvent{Events: unix.EPOLLIN})
+	}
+	if err != nil {
+		unix.Close(set)
+		return nil, err
+	}
+	return os.NewFile(uintptr(set), "packet socket's input").SyscallConn()
 }
 
 // receive delivers one frame, and reports whether there may be another.

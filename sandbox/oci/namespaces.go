@@ -36,6 +36,9 @@ func (r *Runtime) planNamespaces(spec *specs.Spec, pod pod, detach bool) namespa
 		case specs.NetworkNamespace:
 			n.network.Namespace, n.network.Fresh = ns.Path, ns.Path == ""
 			n.network.Shared = !n.network.Fresh && n.network.Mode == network.Sandbox && network.InUse(ns.Path)
+			if n.network.Fresh && n.network.Mode == network.Host && !detach && !hooked {
+				n.network.Rootless = true // No engine is there to fill it, or to mean it to stay empty.
+			}
 			if n.network.Fresh && n.network.Rootless && n.network.Mode != network.None && !hooked {
 				enter = false // The broker dials out from the runtime's.
 			} else if n.network.Fresh && enter {

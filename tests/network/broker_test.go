@@ -139,3 +139,9 @@ func TestPortForwardCarriesEachDirectionToItsEnd(t *testing.T) {
 	}
 	client.expect("echo tcp 127.0.0.1:8080 4000000", "ok 127.0.0.1")
 }
+
+func TestRunWithTheHostsNetworkMakesNoNamespace(t *testing.T) {
+	host := newNamespace(t)
+	host.run(&sandbox{flags: []string{"--network=host"}, network: &specs.LinuxNamespace{Type: specs.NetworkNamespace}}).expect("serve tcp :80", "ok")
+	host.native().expect("echo tcp 127.0.0.1:80 10", "ok 127.0.0.1")
+}

@@ -182,3 +182,10 @@ func TestANamespaceMayBeFilledBetweenCreateAndStart(t *testing.T) {
 		})
 	}
 }
+
+func TestALinkThatGoesDownComesBack(t *testing.T) {
+	l := newLab(t)
+	l.router.run(&sandbox{network: joining(l.near)}).expect("serve tcp :80", "ok")
+	l.near.shell("ip link set eth0 down; ip link set eth0 up")
+	l.router.native().expect("echo tcp 192.0.2.2:80 100000", "ok "+router4)
+}

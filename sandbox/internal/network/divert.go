@@ -63,7 +63,7 @@ func (tc *trafficControl) divert(index int, program []unix.SockFilter) error {
 	err := tc.queue(unix.RTM_NEWQDISC, index)
 	if errors.Is(err, unix.EEXIST) {
 		// A monitor that was killed may have left it.
-		tc.undivert(index)
+		tc.undivert(index, false)
 		if err = tc.queue(unix.RTM_NEWQDISC, index); errors.Is(err, unix.EEXIST) {
 			handle, err = handleInAnotherQueue, nil
 		}
@@ -81,11 +81,12 @@ func (tc *trafficControl) divert(index int, program []unix.SockFilter) error {
 	return err
 }
 
-// undivert undoes divert, if it was done and the interface is still there.
-func (tc *trafficControl) undivert(index int) {
-	if tc.filter(unix.RTM_DELTFILTER, index, handleInOurQueue) == nil {
-		_ = tc.queue(unix.RTM_DELQDISC, index) // An empty one does no harm.
-	} else {
+// undivert undoes divert, if it was done and the interface is still there. Removing
+// the queue waits for an RCU grace period, which a namespace that is doomed is spared.
+func (tc *trafficControl) undivert(index int, doomed bool) {
+	if tc.filter(unix.RTM_DELTFILTER, index, handleInOurQueue) != nil {
 		_ = tc.filter(unix.RTM_DELTFILTER, index, handleInAnotherQueue)
+	} else if !doomed {
+		_ = tc.queue(unix.RTM_DELQDISC, index) // An empty one does no harm.
 	}
 }

@@ -53,8 +53,8 @@ type Request struct {
 	Fresh bool
 	// Shared is what InUse said of a Namespace that is not Fresh.
 	Shared bool
-	// Rootless says that a Fresh namespace will stay empty for want of privilege.
-	// The guest then dials out from the caller's namespace. Namespace may be nil.
+	// Rootless says that a Fresh namespace will stay empty, as for want of privilege.
+	// The broker then uses the caller's. Namespace may be nil.
 	Rootless bool
 
 	Log *logrus.Logger
@@ -70,6 +70,7 @@ type Attachment struct {
 	Parcel *os.File
 
 	log      *logrus.Logger
+	fresh    bool
 	claim    *os.File
 	traffic  *trafficControl
 	diverted []int // the interfaces' indexes
@@ -80,7 +81,7 @@ type Attachment struct {
 // Attach is called by the first container's monitor, once the hooks have filled
 // the namespace, and while /proc is in reach.
 func Attach(r Request) (*Attachment, error) {
-	a := &Attachment{log: r.Log}
+	a := &Attachment{log: r.Log, fresh: r.Fresh}
 	if r.Mode == None {
 		return a, nil
 	} else if r.Rootless {
@@ -199,7 +200,7 @@ func (a *Attachment) Close() {
 	}
 	if a.traffic != nil {
 		for _, index := range a.diverted {
-			a.traffic.undivert(index)
+			a.traffic.undivert(index, a.fresh)
 		}
 		a.traffic.close()
 	}

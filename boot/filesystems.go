@@ -7,6 +7,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/ipc"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/tty"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -25,6 +26,9 @@ func (s *sentry) filesystemTypes() []vfs.FilesystemType {
 		tty.Type(s.vfs),
 		viewOfNamespace("cgroup2", func(t *kernel.Task) vfs.Instance {
 			return vfs.Instance{Filesystem: cgroupfs.New(s.vfs, t.Container()), Owner: t.Namespaces().Cgroup.Owner()}
+		}),
+		viewOfNamespace("mqueue", func(t *kernel.Task) vfs.Instance {
+			return vfs.Instance{Filesystem: ipc.Of(t).Filesystem(), Owner: ipc.Of(t).Owner()}
 		}),
 	}
 }

@@ -15,6 +15,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/ipc"
 	"github.com/redoubt-sandbox/redoubt/sentry/tty"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -63,7 +64,9 @@ func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
 	switch m.Kind {
 	case Bind:
 		return t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed})
-	case Tmpfs, Mqueue:
+	case Mqueue:
+		return t.namespaces.IPC.State().(*ipc.Namespace).Filesystem(), nil
+	case Tmpfs:
 		return tmpfs.New(t.vfs, tmpfs.Options{Mode: m.Mode, UID: uid, GID: gid, Size: m.Size, Inodes: m.Inodes, Store: t.store}), nil
 	case Proc:
 		return procfs.New(t.namespaces.PID, t.network), nil

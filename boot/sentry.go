@@ -13,9 +13,11 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/aio"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/devices"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/goferfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
+	"github.com/redoubt-sandbox/redoubt/sentry/ipc"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
@@ -102,14 +104,19 @@ func (s *sentry) assemble(p platform.Platform) (err error) {
 	s.vfs.SetFIFODriver(pipes.OpenFIFO)
 
 	s.network = netstack.New()
+	memfds := tmpfs.New(s.vfs, tmpfs.Options{Store: s.memory})
+	newMemory := func(c vfs.Caller) (vfs.Inode, vfs.FileOps, error) { return memfds.NewMemfd(c, tmpfs.MemfdOptions{}) }
+	objects := &ipc.Pool{VFS: s.vfs, NewMemory: newMemory}
 	s.table = syscalls.NewTable(syscalls.Services{
 		Pipes:       pipes,
-		Memfds:      tmpfs.New(s.vfs, tmpfs.Options{Store: s.memory}),
+		Memfds:      memfds,
+		AIO:         &aio.Pool{NewMemory: newMemory},
 		UnixSockets: unixsock.NewNamespace(),
 	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
 	s.kernel = kernel.New(kernel.Config{
 		Platform: p, Syscalls: s.table, VFS: s.vfs, NoPatching: s.config.NoPatching,
 		Network: s.network, NewNetwork: s.network.NewNamespace,
+		IPC: objects.NewNamespace(nil), NewIPC: func(ns *kernel.SubsystemNamespace) kernel.Subsystem { return objects.NewNamespace(ns.Owner()) },
 	})
 	return nil
 }

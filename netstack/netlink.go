@@ -300,3 +300,8 @@ func (s *netlinkSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) e
 	}
 	return nil
 }
+
+// Deliver queues a message from the kernel, as mq_notify sends one.
+func (s *netlinkSocket) Deliver(message []byte) {
+	s.offer(&datagram{data: message, from: socket.Encode(unix.RawSockaddrNetlink{Family: unix.AF_NETLINK})})
+}

@@ -27,6 +27,9 @@ func families(s Services) [][]entry {
 		// In-memory files.
 		memfdCalls(s),
 
+		// IPC objects, and asynchronous reading and writing.
+		systemVCalls(), mqueueCalls(), aioCalls(s),
+
 		// Identity, limits and the system.
 		identityCalls(),
 		keyCalls(),

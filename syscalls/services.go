@@ -1,6 +1,7 @@
 package syscalls
 
 import (
+	"github.com/redoubt-sandbox/redoubt/sentry/aio"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket/unixsock"
@@ -13,6 +14,7 @@ import (
 type Services struct {
 	// Reading, writing and waiting.
 	Pipes *pipe.Pool
+	AIO   *aio.Pool
 
 	// In-memory files.
 	Memfds *tmpfs.Filesystem // not mounted anywhere

@@ -61,7 +61,7 @@ func (e *Counter) Write(_ vfs.Caller, src []byte) (int, error) {
 		return 0, unix.EINVAL
 	}
 	e.mu.Lock()
-	fits := added <= maxCount-e.count
+	fits := e.count <= maxCount-added
 	if fits {
 		e.count += added
 	}
@@ -71,6 +71,14 @@ func (e *Counter) Write(_ vfs.Caller, src []byte) (int, error) {
 	}
 	e.Notify(waiter.ReadableEvents)
 	return valueSize, nil
+}
+
+// Signal adds 1 on the kernel's behalf. Only that can overflow the counter.
+func (e *Counter) Signal() {
+	e.mu.Lock()
+	e.count = min(e.count, maxCount) + 1
+	e.mu.Unlock()
+	e.Notify(waiter.ReadableEvents)
 }
 
 // KeepsBoundaries implements vfs.Messages.
@@ -87,7 +95,10 @@ func (e *Counter) Ready(events waiter.EventMask) waiter.EventMask {
 	if e.count < maxCount {
 		ready |= waiter.EventOut
 	}
-	return ready & events
+	if e.count > maxCount {
+		ready |= waiter.EventErr
+	}
+	return ready & (events | waiter.EventErr)
 }
 
 // Close implements vfs.FileOps.

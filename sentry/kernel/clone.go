@@ -197,6 +197,9 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 	if !o.Flags.Any(unix.CLONE_VM) || o.Flags.Any(unix.CLONE_VFORK) {
 		child.altStack = t.altStack
 	}
+	if o.Flags.Any(unix.CLONE_SYSVSEM) {
+		child.undo = t.shareUndo()
+	}
 	if o.Flags.Any(unix.CLONE_CHILD_CLEARTID) {
 		child.clearTID = o.ChildTID
 	}

@@ -93,6 +93,7 @@ func (t *Task) releaseResources() {
 	t.files, t.memory, t.fs, t.namespaces = nil, nil, nil, nil
 	t.process.mu.Unlock()
 
+	t.leaveUndoList()
 	files.Release()
 	if memory != nil {
 		t.thread.Release()

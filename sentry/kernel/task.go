@@ -81,6 +81,7 @@ type Task struct {
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
 	keyrings        *keys.Rings
+	undo            *undoSlot
 	hotSites        hotSites
 	pace            Pace
 	pacer           *trace // whose tracer set pace and debug
@@ -106,6 +107,9 @@ type Attributes struct {
 
 	// What prctl has been told.
 	NoHugePages, ChoseMemoryErrors, EarlyMemoryErrors bool
+
+	// Without privilege, OOMAdjustment cannot go below LeastOOMAdjustment.
+	OOMAdjustment, LeastOOMAdjustment int16
 
 	// Affinity is nil for all processors.
 	Affinity *unix.CPUSet

@@ -78,6 +78,9 @@ func (t *Task) renew(n *Namespaces, kind NamespaceKind, h home) (err error) {
 
 // moveTo takes over h.
 func (t *Task) moveTo(h home) {
+	if h.namespaces.IPC != t.namespaces.IPC {
+		t.leaveUndoList()
+	}
 	t.process.mu.Lock()
 	old := t.namespaces
 	t.namespaces, t.fs = h.namespaces, h.fs
@@ -105,6 +108,9 @@ func (t *Task) Unshare(flags CloneFlags) error {
 			h.namespaces.Release()
 			return err
 		}
+	}
+	if flags.Any(unix.CLONE_SYSVSEM) {
+		t.leaveUndoList()
 	}
 	t.moveTo(h)
 	return nil

@@ -37,31 +37,34 @@ func (as *AddressSpace) pageStates(r Range, stride uint64) ([]platform.PageState
 	return inspector.PageStates(pages)
 }
 
-// Residence looks at every page of a small mapping, and at an even sample of a
+// ResidentIn looks at every page of a small mapping, and at an even sample of a
 // large one. It is zero on a host that will not say.
-func (as *AddressSpace) Residence() (r Residence) {
+func (as *AddressSpace) ResidentIn(m Mapping) (bytes uint64) {
 	const maxSamples = 512
+	if m.Prot == 0 || m.Flags.Has(VDSO) {
+		return 0
+	}
+	// An odd stride does not keep step with an allocator's blocks.
+	stride := m.Len()/platform.PageSize/maxSamples | 1
+	states, _ := as.pageStates(m.Range, stride)
+	for _, state := range states {
+		if state == platform.PageResident {
+			bytes += stride * platform.PageSize
+		}
+	}
+	return bytes
+}
+
+// Residence sums up ResidentIn.
+func (as *AddressSpace) Residence() (r Residence) {
 	for _, m := range as.Mappings() {
-		if m.Prot == 0 || m.Flags.Has(VDSO) {
-			continue
-		}
-		// An odd stride does not keep step with an allocator's blocks.
-		stride := m.Len()/platform.PageSize/maxSamples | 1
-		states, err := as.pageStates(m.Range, stride)
-		if err != nil {
-			return Residence{}
-		}
 		total := &r.Anonymous
 		if m.File != nil {
 			total = &r.File
 		} else if m.Flags.Has(Shared) {
 			total = &r.Shared
 		}
-		for _, state := range states {
-			if state == platform.PageResident {
-				*total += stride * platform.PageSize
-			}
-		}
+		*total += as.ResidentIn(m)
 	}
 	as.mu.Lock()
 	defer as.mu.Unlock()

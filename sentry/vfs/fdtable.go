@@ -276,6 +276,9 @@ func (t *FDTable) InstallAt(fd FD, f *File, closeOnExec bool) (err error) {
 func (t *FDTable) drop(f *File) {
 	if !f.Flags().Has(unix.O_PATH) {
 		f.unlockAll(lockOwner{table: t})
+		if flusher, ok := f.ops.(Flusher); ok {
+			flusher.Flush(t)
+		}
 	}
 	f.Release()
 }

@@ -58,6 +58,11 @@ type Resident interface {
 	ResidentPages(first, last int64) int64
 }
 
+// A Flusher is told each time that one of its descriptors is closed.
+type Flusher interface {
+	Flush(from *FDTable)
+}
+
 // IoctlRequest is the second argument of ioctl.
 type IoctlRequest uint32
 

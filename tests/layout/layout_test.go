@@ -23,7 +23,7 @@ var layers = [][]string{
 	{"loader"},
 	{"netstack"},
 	{"sentry/fs"},
-	{"sentry/socket", "sentry/tty", "sentry/pipe", "sentry/epoll", "sentry/eventfd", "sentry/timerfd", "sentry/inotify"},
+	{"sentry/socket", "sentry/tty", "sentry/pipe", "sentry/epoll", "sentry/eventfd", "sentry/timerfd", "sentry/ipc", "sentry/aio", "sentry/inotify"},
 	{"sentry/kernel"},
 	{"sentry/futex", "sentry/seccomp", "sentry/coredump"},
 	{"sentry/mm", "sentry/keys"},

@@ -7,6 +7,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/aio"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -17,6 +18,8 @@ func fileSettings(s *vfs.Settings) []textfs.Node {
 	const on = 1
 	return []textfs.Node{
 		textfs.Constant("nr_open", vfs.MaxFDs),
+		textfs.Constant("aio-max-nr", aio.MaxEvents),
+		queueSettings(),
 		textfs.Constant("file-max", vfs.MaxSlots),
 		textfs.Constant("pipe-max-size", pipe.MaxSize),
 		textfs.Constant("mount-max", vfs.MaxMounts),

@@ -70,6 +70,12 @@ type origin struct {
 }
 
 func showMaps(r reading) error {
+	eachMapping(r, func(*mm.AddressSpace, mm.Mapping) {})
+	return nil
+}
+
+// eachMapping writes each line of maps, and lets more add to it.
+func eachMapping(r reading, more func(*mm.AddressSpace, mm.Mapping)) {
 	withMemory(r.t, func(as *mm.AddressSpace) {
 		heap, stack := as.Heap(), as.Program().Stack
 		var file *vfs.File
@@ -98,9 +104,9 @@ func showMaps(r reading) error {
 			} else {
 				r.Printf("%-72s %s\n", line, o.name)
 			}
+			more(as, m)
 		}
 	})
-	return nil
 }
 
 func originOf(c vfs.Caller, file *vfs.File) origin {

@@ -18,6 +18,7 @@ import (
 // settings describes /proc/sys. Only what belongs to a namespace can be changed.
 func settings(k *kernel.Kernel) textfs.Node {
 	const (
+		entropyBits         = 256
 		randomizeAll        = 2
 		heuristicOvercommit = 0 // the Sentry promises nothing: the host decides
 	)
@@ -25,7 +26,7 @@ func settings(k *kernel.Kernel) textfs.Node {
 		bootID := sync.OnceValue(newUUID)
 		return []textfs.Node{
 			textfs.DirOf("fs", fileSettings(k.VFS().Settings())...),
-			textfs.DirOf("kernel",
+			textfs.DirOf("kernel", append(systemVSettings(),
 				nameSetting(k, "hostname", (*kernel.UTSNamespace).Hostname, (*kernel.UTSNamespace).SetHostname),
 				nameSetting(k, "domainname", (*kernel.UTSNamespace).Domainname, (*kernel.UTSNamespace).SetDomainname),
 				coreSetting(k),
@@ -44,14 +45,19 @@ func settings(k *kernel.Kernel) textfs.Node {
 				textfs.DirOf("random",
 					textfs.Report("boot_id", func(out *textfs.Text) { out.Printf("%s\n", bootID()) }),
 					textfs.Report("uuid", func(out *textfs.Text) { out.Printf("%s\n", newUUID()) }),
+					// The host's generator is full from the time that it has started.
+					textfs.Constant("entropy_avail", entropyBits), textfs.Constant("poolsize", entropyBits),
 				),
-			),
+				textfs.Constant("arch", "x86_64"),
+				textfs.Constant("tainted", 0),
+			)...),
 			networkSettings(k),
 			textfs.DirOf("user", namespaceLimits(k)...),
 			textfs.DirOf("vm",
 				textfs.Constant("max_map_count", mm.MaxMappings),
 				textfs.Constant("mmap_min_addr", uint64(k.Platform().Layout().Min)),
 				textfs.Constant("overcommit_memory", heuristicOvercommit),
+				textfs.Constant("nr_hugepages", 0),
 			),
 		}
 	})

@@ -26,7 +26,7 @@ type system struct {
 
 func (s *system) files() []textfs.Node {
 	k, processor := s.k, sync.OnceValue(identifyProcessor)
-	return []textfs.Node{
+	return append(hardwareFiles(), systemVObjects(),
 		textfs.Report("cgroups", cgroupfs.ShowControllers),
 		textfs.Report("cpuinfo", func(out *textfs.Text) { processor().show(out, k.Processors()) }),
 		textfs.Report("filesystems", s.showFilesystems),
@@ -36,7 +36,7 @@ func (s *system) files() []textfs.Node {
 		textfs.Report("uptime", s.showUptime),
 		textfs.File("vmstat", showPages),
 		textfs.Constant("version", "Linux version "+kernel.Release+" (redoubt) "+kernel.Version),
-	}
+	)
 }
 
 // uptime is the host's, because the guest reads the host's CLOCK_BOOTTIME.

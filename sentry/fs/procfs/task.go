@@ -156,6 +156,9 @@ func (s subject) entries() []textfs.Node {
 		s.secretFile("environ", 0o400, showEnvironment),
 		s.secretFile("auxv", 0o400, showAuxv),
 		s.secretFile("maps", 0o444, showMaps),
+		s.secretFile("smaps", 0o444, showSmaps),
+		s.secretFile("smaps_rollup", 0o444, showSmapsRollup),
+		s.mappedFileLinks(),
 		s.secretFile("personality", 0o400, showPersonality),
 
 		// A sandbox has no cgroups.
@@ -165,6 +168,7 @@ func (s subject) entries() []textfs.Node {
 		s.idMap("uid_map", auth.UserMap), s.idMap("gid_map", auth.GroupMap), s.setgroups(),
 	}
 	entries = append(entries, s.debuggerFiles()...)
+	entries = append(entries, s.attributeFiles()...)
 	if !s.whole {
 		entries = append(entries, s.file("children", showChildren))
 	}

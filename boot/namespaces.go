@@ -21,11 +21,8 @@ func (c *container) makeNamespaces(config *Container) (err error) {
 	if err := c.makeUsers(config); err != nil {
 		return err
 	}
-	if c.first { // Its root may bind low ports and ping, whatever that is outside.
-		c.network.Core().Owner = c.users
-	}
 	k, own := c.kernel, &c.namespaces
-	if c.first {
+	if c.first { // Its root may bind low ports and ping, whatever that is outside.
 		k.GiveNetwork(c.users)
 		c.network.Core().Owner = c.users
 	}

@@ -169,7 +169,7 @@ func (w *watch) Observe(e vfs.Event) {
 	in.mu.Lock()
 	live, mask := w.id != 0, e.Mask&^vfs.Renamed
 	wanted := live && mask&(vfs.EventMask(w.request&unix.IN_ALL_EVENTS)|unix.IN_UNMOUNT) != 0 &&
-		!(e.Unlinked && w.request.Has(unix.IN_EXCL_UNLINK))
+		(!e.Unlinked || !w.request.Has(unix.IN_EXCL_UNLINK))
 	last := live && (mask&(unix.IN_DELETE_SELF|unix.IN_UNMOUNT) != 0 || wanted && w.request.Has(unix.IN_ONESHOT))
 	switch {
 	case live && mask&unix.IN_Q_OVERFLOW != 0: // the host has lost some

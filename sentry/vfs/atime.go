@@ -15,7 +15,7 @@ func (l Location) accessed() {
 		return
 	}
 	flags := l.MountFlags()
-	if flags&(NoAtime|ReadOnly) == 0 && !(flags.Has(NoDirAtime) && l.Type().IsDir()) && l.Inode().Access().Flags&NoAccessTime == 0 {
+	if flags&(NoAtime|ReadOnly) == 0 && (!flags.Has(NoDirAtime) || !l.Type().IsDir()) && l.Inode().Access().Flags&NoAccessTime == 0 {
 		timer.Accessed(flags.Has(StrictAtime))
 	}
 }

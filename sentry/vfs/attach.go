@@ -62,7 +62,7 @@ type MountPointDirectory interface {
 
 func (m *mount) hidesForGood() bool {
 	dir, ok := m.over.Load().Inode().(MountPointDirectory)
-	return m.pinned && !(ok && dir.AlwaysEmpty())
+	return m.pinned && (!ok || !dir.AlwaysEmpty())
 }
 
 // clone copies the mount that holds source, from there down.

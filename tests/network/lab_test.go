@@ -136,7 +136,7 @@ var buildPeer = sync.OnceValues(func() ([]byte, error) {
 	if err != nil {
 		return nil, err
 	}
-	defer os.RemoveAll(folder)
+	defer os.RemoveAll(folder) //nolint:errcheck // It is a temporary folder.
 	build := exec.Command("go", "build", "-o", folder, "./testdata/peer")
 	build.Env = append(os.Environ(), "CGO_ENABLED=0")
 	if out, err := build.CombinedOutput(); err != nil {
@@ -259,7 +259,7 @@ func (p *peer) expect(pairs ...string) {
 
 // end returns once the process has gone.
 func (p *peer) end() {
-	p.input.Close()
+	_ = p.input.Close() // It may be closed already.
 	if p.cmd.ProcessState == nil {
 		defer time.AfterFunc(20*time.Second, func() { _ = p.cmd.Process.Kill() }).Stop()
 		_ = p.cmd.Wait() // Its answers have shown how it did.

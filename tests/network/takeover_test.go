@@ -129,8 +129,7 @@ func TestAResolverInTheNamespaceAnswersAndAsksOutside(t *testing.T) {
 		}
 		return err
 	})
-	defer listener.Close()
-	defer other.Close()
+	t.Cleanup(func() { _, _ = listener.Close(), other.Close() })
 	l.near.shell(`iptables -t nat -A OUTPUT -d 127.0.0.11 -p udp --dport 53 -j DNAT --to-destination 127.0.0.11:5300`)
 	before := l.near.settings()
 	l.router.native().expect("serve udp 198.51.100.1:53", "ok", "serve tcp :53", "ok")

@@ -95,7 +95,10 @@ func (c *container) spawn(lifeline *session, spec *Process, request *message, ho
 			if p.console != nil {
 				p.console.master.Control(t.Process())
 			}
-			t.UpdateAttributes(func(a *kernel.Attributes) { a.Personality = spec.Personality })
+			t.UpdateAttributes(func(a *kernel.Attributes) {
+				a.Personality = spec.Personality
+				a.OOMAdjustment, a.LeastOOMAdjustment = int16(spec.OOMScoreAdj), int16(spec.OOMScoreAdj)
+			})
 			if how.first {
 				if err := how.beforeLoad(t); err != nil {
 					return nil, err

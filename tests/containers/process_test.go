@@ -13,7 +13,8 @@ func TestExecIsConfinedLikeTheFirstProcess(t *testing.T) {
 		c.spec.Linux.Seccomp = &specs.LinuxSeccomp{
 			DefaultAction: specs.ActAllow, Syscalls: []specs.LinuxSyscall{{Names: []string{"symlink", "symlinkat"}, Action: specs.ActErrno}},
 		}
-		c.start()
+		c.spec.Process.OOMScoreAdj = new(500)
+		r.same("the OOM adjustment", c.start().sh("cat /proc/1/oom_score_adj /proc/self/oom_score_adj"), "500\n500")
 		if got := c.sh("ln -s a /tmp/b; true"); !strings.Contains(got, "Operation not permitted") {
 			r.Errorf("a filtered syscall printed %q", got)
 		}

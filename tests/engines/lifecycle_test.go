@@ -241,3 +241,22 @@ func TestContainerEndsWithItsHostProcess(t *testing.T) {
 		equal(t, "once started again", e.in(name, "echo alive"), "alive")
 	})
 }
+
+func TestPodmanPod(t *testing.T) {
+	long(t)
+	t.Parallel()
+	e := use(t, "podman")
+	pod := newName()
+	e.must("pod", "create", "--name", pod, "--cgroup-parent", cgroupParent, "--infra-image", image, "--infra-command", "probe idle")
+	t.Cleanup(func() { e.must("pod", "rm", "--force", "--time=0", pod) })
+	e.startServer("--pod", pod)
+	equal(t, "the page on the pod's loopback", e.script("wget -qO- http://127.0.0.1", "--pod", pod).output(t), "served")
+}
+
+func TestJoiningAContainersProcesses(t *testing.T) {
+	long(t)
+	eachEngine(t, func(t *testing.T, e engine) {
+		other := "container:" + e.start(image)
+		equal(t, "process 1", e.script("cat /proc/1/comm", "--pid", other, "--network", other).output(t), "probe")
+	})
+}

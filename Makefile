@@ -23,7 +23,7 @@ test-engines: tools
 	CGO_ENABLED=0 go test -count=1 ./tests/engines -all
 
 # The guest is emulated and slow, so it runs only the tests that cgroup v2, systemd or gVisor's shim bear on.
-QEMU_TESTS := Run$$|Greedy|Limit|ProcessorSet|Stats|Pod
+QEMU_TESTS := Run$$|Greedy|Limit|ProcessorSet|Stats|TestPod[^m]|TestPod$$|Rootless
 test-qemu: build tools bin/containerd-shim-runsc-v1
 	CGO_ENABLED=0 go test -c -o bin/ ./sandbox/internal/cgroup ./tests/engines
 	go run ./tests/qemu -systemd sh -ec 'bin/cgroup.test; cd tests/engines; for driver in -systemd=false -systemd=true; do \

@@ -247,8 +247,14 @@ func TestPodmanPod(t *testing.T) {
 	t.Parallel()
 	e := use(t, "podman")
 	pod := newName()
-	e.must("pod", "create", "--name", pod, "--cgroup-parent", cgroupParent, "--infra-image", image, "--infra-command", "probe idle")
-	t.Cleanup(func() { e.must("pod", "rm", "--force", "--time=0", pod) })
+	id := e.must("pod", "create", "--name", pod, "--cgroup-parent", cgroupParent, "--infra-image", image, "--infra-command", "probe idle")
+	t.Cleanup(func() {
+		e.must("pod", "rm", "--force", "--time=0", pod)
+		// Podman leaves the pod's own cgroup in some hierarchies, under any runtime.
+		for _, folder := range cgroupsBeneath(cgroupParent + "/" + id) {
+			_ = os.Remove(folder)
+		}
+	})
 	e.startServer("--pod", pod)
 	equal(t, "the page on the pod's loopback", e.script("wget -qO- http://127.0.0.1", "--pod", pod).output(t), "served")
 }

@@ -16,6 +16,7 @@ import (
 	"fmt"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"strconv"
 	"strings"
@@ -71,7 +72,9 @@ func run(command []string) (status int, err error) {
 	if *parallel {
 		threads = "multi"
 	}
-	ctx, cancel := context.WithTimeout(context.Background(), *timeout)
+	ctx, stop := signal.NotifyContext(context.Background(), syscall.SIGINT, syscall.SIGTERM)
+	defer stop()
+	ctx, cancel := context.WithTimeout(ctx, *timeout)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "qemu-system-x86_64", "-accel", "tcg,thread="+threads, "-cpu", "max", "-smp", strconv.Itoa(*processors), "-m", *memory,
 		"-nodefaults", "-nic", "none", "-display", "none", "-no-reboot",

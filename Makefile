@@ -1,6 +1,7 @@
 # BUILD.md describes each target.
 
 ROOTFS ?= /var/tmp/redoubt-rootfs
+APPS_ROOTFS ?= /var/tmp/redoubt-apps-rootfs
 ROUNDS ?= 3
 ROWS ?= sandbox,micro,apps
 PLATFORM ?= systrap
@@ -8,8 +9,9 @@ PLATFORM ?= systrap
 GOLANGCI_LINT := bin/golangci-lint-v2.12.2
 GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
+CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test tools lint bench bench-network test-cpython test-engines test-qemu rootfs
+.PHONY: build test tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -61,5 +63,12 @@ bench-network: build bin/runsc rootfs
 	tests/yardstick/network --rootfs $(ROOTFS) --rounds $(ROUNDS) \
 		'redoubt=$(CURDIR)/bin/redoubt --platform=$(PLATFORM)' runsc=$(CURDIR)/bin/runsc runc=runc
 
-test-cpython: build rootfs
-	tests/yardstick/conform --rootfs $(ROOTFS) --runtime '$(RUNTIME)' --at-least 3000 cpython
+test-cpython test-reports test-go: build rootfs
+	$(CONFORM) --rootfs $(ROOTFS) $(@:test-%=%)
+
+test-ltp: build rootfs
+	$(CONFORM) --rootfs $(ROOTFS) --ltp '$(LTP)' --ltp-list '$(LTP_LIST)' ltp
+
+test-apps test-quick-apps: build
+	tests/yardstick/make-apps-rootfs $(APPS_ROOTFS) $(findstring quick,$@)
+	$(CONFORM) --rootfs $(APPS_ROOTFS) --verbose $(@:test-%=%)

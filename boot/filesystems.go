@@ -3,6 +3,7 @@ package boot
 import (
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/cgroupfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/procfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/sysfs"
@@ -17,11 +18,11 @@ import (
 func (s *sentry) filesystemTypes() []vfs.FilesystemType {
 	return []vfs.FilesystemType{
 		viewOfNamespace("sysfs", func(t *kernel.Task) vfs.Instance {
-			return vfs.Instance{Filesystem: sysfs.New(s.kernel, s.network), Owner: t.Namespaces().Network.Owner(), Revealing: true}
+			return vfs.Instance{Filesystem: sysfs.New(s.kernel, netstack.Of(t)), Owner: t.Namespaces().Network.Owner(), Revealing: true}
 		}),
 		tmpfs.Type(s.vfs, s.memory),
 		viewOfNamespace("proc", func(t *kernel.Task) vfs.Instance {
-			return vfs.Instance{Filesystem: procfs.New(t.PIDNamespace(), s.network), Owner: t.PIDNamespace().Owner(), Revealing: true}
+			return vfs.Instance{Filesystem: procfs.New(t.PIDNamespace()), Owner: t.PIDNamespace().Owner(), Revealing: true}
 		}),
 		tty.Type(s.vfs),
 		viewOfNamespace("cgroup2", func(t *kernel.Task) vfs.Instance {

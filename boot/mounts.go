@@ -69,7 +69,7 @@ func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
 	case Tmpfs:
 		return tmpfs.New(t.vfs, tmpfs.Options{Mode: m.Mode, UID: uid, GID: gid, Size: m.Size, Inodes: m.Inodes, Store: t.store}), nil
 	case Proc:
-		return procfs.New(t.namespaces.PID, t.network), nil
+		return procfs.New(t.namespaces.PID), nil
 	case Sysfs:
 		return sysfs.New(t.kernel, t.network), nil
 	case Cgroup:

@@ -20,7 +20,7 @@ func (c *container) setSysctls(t *kernel.Task, settings map[string]string) error
 	if len(settings) == 0 {
 		return nil
 	}
-	proc := c.vfs.NewRoot(procfs.New(c.namespaces.PID, c.network), vfs.MountOptions{})
+	proc := c.vfs.NewRoot(procfs.New(c.namespaces.PID), vfs.MountOptions{})
 	defer c.vfs.NewMountNamespace(nil, proc).Release()
 	defer t.SetCredentials(t.Credentials())
 	t.SetCredentials(c.admin)

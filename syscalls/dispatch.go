@@ -60,7 +60,7 @@ func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kerne
 		if table.unsupported[min(number, tableSize)].Add(1) == 1 {
 			table.options.Log.Debugf("%q (%d) called %s, which is not supported", t.Name(), t.TID(), syscallName(number))
 		}
-		return 0, unix.ENOSYS
+		return 0, refusal(number)
 	}
 	defer func() {
 		if bug := recover(); bug != nil {

@@ -96,9 +96,11 @@ func TestRefusalsByPartialSyscallsAreCounted(t *testing.T) {
 	log.SetOutput(&text)
 	log.SetLevel(logrus.DebugLevel)
 	table := NewTable(Services{}, Options{Log: log})
-	// membarrier is partial, and the other is not. Neither looks at its task.
-	for _, number := range []kernel.SyscallNumber{unix.SYS_MEMBARRIER, unix.SYS_MEMBARRIER, unix.SYS_SCHED_GET_PRIORITY_MAX} {
-		if _, err := table.Dispatch(nil, number, kernel.SyscallArgs{64}); err != unix.EINVAL {
+	invalid := func(*kernel.Task) (int, error) { return 0, unix.EINVAL }
+	table.entries[unix.SYS_MEMBARRIER] = new(call0(unix.SYS_MEMBARRIER, invalid).partial("some commands are missing"))
+	table.entries[unix.SYS_GETPID] = new(call0(unix.SYS_GETPID, invalid))
+	for _, number := range []kernel.SyscallNumber{unix.SYS_MEMBARRIER, unix.SYS_MEMBARRIER, unix.SYS_GETPID} {
+		if _, err := table.Dispatch(nil, number, kernel.SyscallArgs{}); err != unix.EINVAL {
 			t.Fatalf("%s: got %v, want EINVAL", names[number], err)
 		}
 	}

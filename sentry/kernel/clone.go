@@ -198,7 +198,7 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 		child.altStack = t.altStack
 	}
 	if o.Flags.Any(unix.CLONE_SYSVSEM) {
-		child.undo = t.shareUndo()
+		child.undo.Store(t.shareUndo())
 	}
 	if o.Flags.Any(unix.CLONE_CHILD_CLEARTID) {
 		child.clearTID = o.ChildTID

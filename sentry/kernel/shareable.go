@@ -12,12 +12,12 @@ type Shareable struct {
 	Files          *vfs.FDTable
 	FS             *vfs.Context
 	SignalHandlers *actionTable
-	SemaphoreUndo  *Process
+	SemaphoreUndo  *undoSlot
 }
 
 // Shareable returns the task's. Anyone may call it.
 func (t *Task) Shareable() Shareable {
 	t.process.mu.Lock()
 	defer t.process.mu.Unlock()
-	return Shareable{Memory: t.memory, Files: t.files, FS: t.fs, SignalHandlers: t.process.actions, SemaphoreUndo: t.process}
+	return Shareable{Memory: t.memory, Files: t.files, FS: t.fs, SignalHandlers: t.process.actions, SemaphoreUndo: t.undo.Load()}
 }

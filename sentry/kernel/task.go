@@ -81,7 +81,7 @@ type Task struct {
 	clearTID        guest.Ptr[PID]
 	vfork           *vforkWait
 	keyrings        *keys.Rings
-	undo            *undoSlot
+	undo            atomic.Pointer[undoSlot] // kcmp reads it too
 	hotSites        hotSites
 	pace            Pace
 	pacer           *trace // whose tracer set pace and debug

@@ -19,10 +19,10 @@ type undoSlot struct {
 }
 
 func (t *Task) ownUndo() *undoSlot {
-	if t.undo == nil {
-		t.undo = new(undoSlot)
+	if t.undo.Load() == nil {
+		t.undo.Store(new(undoSlot))
 	}
-	return t.undo
+	return t.undo.Load()
 }
 
 // UndoList returns the task's list, which create makes the first time.
@@ -33,13 +33,13 @@ func (t *Task) UndoList(create func() UndoList) UndoList {
 }
 
 func (t *Task) shareUndo() *undoSlot {
-	t.ownUndo().others.Add(1)
-	return t.undo
+	slot := t.ownUndo()
+	slot.others.Add(1)
+	return slot
 }
 
 func (t *Task) leaveUndoList() {
-	slot := t.undo
-	if t.undo = nil; slot != nil && slot.others.Add(-1) < 0 && slot.list != nil {
+	if slot := t.undo.Swap(nil); slot != nil && slot.others.Add(-1) < 0 && slot.list != nil {
 		slot.list.Undo(t)
 	}
 }

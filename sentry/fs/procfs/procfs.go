@@ -12,16 +12,15 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
-	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 const fsType = "proc"
 
-// New returns a /proc that shows a PID namespace and a network.
-func New(pids *kernel.PIDNamespace, network socket.Network) vfs.Filesystem {
+// New returns a /proc that shows a PID namespace.
+func New(pids *kernel.PIDNamespace) vfs.Filesystem {
 	k := pids.Kernel()
-	sys := &system{k: k, pids: pids, network: network, booted: time.Now().Add(-uptime())}
+	sys := &system{k: k, pids: pids, booted: time.Now().Add(-uptime())}
 	root := textfs.Dir("", func() []textfs.Node {
 		return append(sys.files(),
 			settings(k),

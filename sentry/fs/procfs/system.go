@@ -10,15 +10,13 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/cgroupfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
-	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A system is what a /proc is about.
 type system struct {
-	k       *kernel.Kernel
-	pids    *kernel.PIDNamespace
-	network socket.Network
+	k    *kernel.Kernel
+	pids *kernel.PIDNamespace
 
 	// booted is read once, so that every reading gives a task the same start.
 	booted time.Time

@@ -120,6 +120,9 @@ type Mount struct {
 	Kind MountKind
 	Path string
 
+	// Source is its name in /proc/mounts, if that is not its Kind. A Bind has none.
+	Source string
+
 	ReadOnly, NoExec, NoSUID, NoDev, NoSymlinks bool
 	NoAtime, NoDirAtime, StrictAtime            bool
 	Propagation                                 Propagation

@@ -1,6 +1,7 @@
 package boot
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"path"
@@ -41,7 +42,7 @@ func (t *tree) options(m Mount) vfs.MountOptions {
 	if m.Kind == Bind {
 		return vfs.MountOptions{Source: "host"}
 	}
-	return vfs.MountOptions{Source: string(m.Kind), Owner: t.users}
+	return vfs.MountOptions{Source: cmp.Or(m.Source, string(m.Kind)), Owner: t.users}
 }
 
 // overlaid puts the overlay on fs that a mount may ask for.

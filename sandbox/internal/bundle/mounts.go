@@ -105,6 +105,8 @@ func (b *Bundle) addMount(spec specs.Mount) error {
 		if err := b.bind(&m, spec.Source, recursive); err != nil {
 			return fmt.Errorf("source: %w", err)
 		}
+	} else if m.Source = spec.Source; hasZero(m.Source) || len(m.Source) >= unix.PathMax {
+		return errors.New("source is too long, or holds a zero byte")
 	}
 	b.Config.Mounts = append(b.Config.Mounts, m)
 	return nil

@@ -67,7 +67,7 @@ type Unit struct {
 // limit. It is nil too for a user who may not make the group and sets no limit.
 func Create(c Config, pid int) (*Group, error) {
 	limits := hostLimits(c.Resources)
-	if c.Path == "" && !limitsAnything(limits) {
+	if c.Path == "" && !limitsAnything(c.Resources) {
 		return nil, nil
 	}
 	g := &Group{Rootless: os.Geteuid() != 0 || userns.RunningInUserNS()}
@@ -105,7 +105,7 @@ func Create(c Config, pid int) (*Group, error) {
 		g.origin = ownFolders(g.Folders)
 	}
 	if err = m.Apply(pid); err == nil {
-		err = m.Set(limits)
+		err = set(m, limits, c.Resources)
 	}
 	if err == nil {
 		return g, nil
@@ -119,7 +119,7 @@ func Create(c Config, pid int) (*Group, error) {
 	if !g.Rootless || !forbidden(err) {
 		return nil, fmt.Errorf("cgroup %s: %w", name, err)
 	}
-	if limitsAnything(limits) {
+	if limitsAnything(c.Resources) {
 		return nil, fmt.Errorf("cgroup %s: %w; an ordinary user can set limits only in a delegated cgroup v2 tree: use --systemd-cgroup, or drop the limits with --ignore-cgroups", name, err)
 	}
 	logrus.Infof("running without cgroup %s, which sets no limit: %v", name, err)
@@ -204,7 +204,7 @@ func (g *Group) Add(pid int) error {
 // Update changes the limits that r gives, and keeps the others.
 func (g *Group) Update(r *specs.LinuxResources) error {
 	limits := hostLimits(r)
-	if !limitsAnything(limits) {
+	if !limitsAnything(r) {
 		return nil
 	}
 	if g == nil {
@@ -213,7 +213,7 @@ func (g *Group) Update(r *specs.LinuxResources) error {
 	m, err := g.manager()
 	if err == nil {
 		completePairs(limits, m)
-		err = m.Set(limits)
+		err = set(m, limits, r)
 	}
 	if err != nil {
 		return fmt.Errorf("update the container's cgroup: %w", err)

@@ -217,3 +217,26 @@ func TestOrdinaryUserGoesWithoutAGroupUnlessItHoldsLimits(t *testing.T) {
 		t.Errorf("with limits: got %v", err)
 	}
 }
+
+func TestLimitOnSocketMemory(t *testing.T) {
+	if cgroups.IsCgroup2UnifiedMode() {
+		t.Skip("only cgroup v1 has it")
+	}
+	limit := func(bytes int64) *specs.LinuxResources {
+		return &specs.LinuxResources{Memory: &specs.LinuxMemory{KernelTCP: &bytes}}
+	}
+	eachDriver(t, func(t *testing.T, c Config) {
+		c.Resources = limit(8 << 20)
+		pid, stop := sleeper(t)
+		g, err := Create(c, pid)
+		must(t, err)
+		got := read(g, "memory", "memory.kmem.tcp.limit_in_bytes")
+		err = g.Update(limit(16 << 20))
+		got += " " + read(g, "memory", "memory.kmem.tcp.limit_in_bytes")
+		if want := "8388608 16777216"; err != nil || got != want {
+			t.Errorf("got %q, %v; want %q", got, err, want)
+		}
+		stop()
+		must(t, g.Destroy())
+	})
+}

@@ -57,7 +57,27 @@ func hostLimits(r *specs.LinuxResources) *cgroups.Resources {
 	return l
 }
 
-func limitsAnything(l *cgroups.Resources) bool { return !reflect.DeepEqual(l, hostLimits(nil)) }
+func limitsAnything(r *specs.LinuxResources) bool {
+	return !reflect.DeepEqual(hostLimits(r), hostLimits(nil)) || socketMemory(r) != 0
+}
+
+// socketMemory is the limit on the buffers of the host's TCP sockets, which are the
+// broker's. Cgroup v2 has none: it counts them with all other memory.
+func socketMemory(r *specs.LinuxResources) int64 {
+	limit := value(value(value(r).Memory).KernelTCP)
+	if limit == 0 || cgroups.IsCgroup2UnifiedMode() {
+		return 0
+	}
+	return limit
+}
+
+// set applies limits, and what else r has that a Manager does not know.
+func set(m cgroups.Manager, limits *cgroups.Resources, r *specs.LinuxResources) error {
+	if err := m.Set(limits); err != nil || socketMemory(r) == 0 {
+		return err
+	}
+	return cgroups.WriteFile(m.Path("memory"), "memory.kmem.tcp.limit_in_bytes", strconv.FormatInt(socketMemory(r), 10))
+}
 
 func value[T any](p *T) (v T) {
 	if p != nil {

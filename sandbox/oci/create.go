@@ -130,7 +130,8 @@ func (c *creation) runHooks(pid int, thread *namespace.Thread) (err error) {
 	if err := c.reach(specs.StateCreating, pid); err != nil {
 		return err
 	}
-	status := c.container.Describe(specs.StateCreating)
+	// In the specification's lifecycle, "creating" ends before these hooks.
+	status := c.container.Describe(specs.StateCreated)
 	if err := hooks.Run("prestart", prestart(h), status); err != nil {
 		return err
 	}

@@ -136,14 +136,23 @@ func (r *Runtime) Wait(id string, pid int32, inSandbox bool) (status int, err er
 // kills one that runs, and accepts one that is damaged or does not exist.
 func (r *Runtime) Delete(id string, force bool) error {
 	err := r.with("delete", id, func(c *state.Container) error {
-		switch status := c.Status(); {
-		case status == specs.StateStopped:
-		case !force && status != specs.StateCreated:
-			return fmt.Errorf("it is %s; use --force to kill it", status)
-		default:
-			if err := kill(c); err != nil {
-				return err
+		stop := func() error {
+			switch status := c.Status(); {
+			case status == specs.StateStopped:
+				return nil
+			case !force && status != specs.StateCreated:
+				return fmt.Errorf("it is %s; use --force to kill it", status)
 			}
+			return kill(c)
+		}
+		var err error
+		if !force && c.Status() == specs.StateCreated {
+			err = c.Change(stop) // A `start` may be under way.
+		} else {
+			err = stop()
+		}
+		if err != nil {
+			return err
 		}
 		return r.destroy(c)
 	})

@@ -24,7 +24,7 @@ func (r *Runtime) Start(id string) error {
 			return err
 		}
 		return r.start(c, func() error {
-			if err := expect(c, specs.StateCreated); err != nil {
+			if err := alive(c); err != nil {
 				return err
 			}
 			if c.LateStreams {
@@ -42,18 +42,17 @@ func (r *Runtime) Start(id string) error {
 	})
 }
 
-// start calls release, under the container's lock, between the hooks that go around it.
+// start calls release between the hooks that go around it. It has the container's
+// lock until then, so of several callers only one runs them.
 func (r *Runtime) start(c *state.Container, release func() error) error {
-	if c.Hooks != nil {
-		for i, hook := range c.Hooks.StartContainer {
-			var output hooks.Output
-			if err := hooks.Explain("startContainer", i, hook, runInside(c, hook, &output), &output); err != nil {
-				// The specification has the container stop.
-				return errors.Join(err, kill(c))
-			}
-		}
-	}
 	err := c.Change(func() error {
+		if c.Reached == specs.StateRunning || c.Reached == state.Paused {
+			return expect(c, specs.StateCreated)
+		}
+		if err := runStartHooks(c); err != nil {
+			// The specification has the container stop.
+			return errors.Join(err, kill(c))
+		}
 		err := release()
 		c.Reached = specs.StateRunning
 		return err
@@ -62,6 +61,19 @@ func (r *Runtime) start(c *state.Container, release func() error) error {
 		hooks.RunAll("poststart", c.Hooks.Poststart, c.Describe(specs.StateRunning), r.warn)
 	}
 	return err
+}
+
+func runStartHooks(c *state.Container) error {
+	if c.Hooks == nil {
+		return nil
+	}
+	for i, hook := range c.Hooks.StartContainer {
+		var output hooks.Output
+		if err := hooks.Explain("startContainer", i, hook, runInside(c, hook, &output), &output); err != nil {
+			return err
+		}
+	}
+	return nil
 }
 
 // runInside runs a hook as a process of the container, whose program has not begun.
@@ -112,7 +124,7 @@ func runInside(c *state.Container, hook specs.Hook, output *hooks.Output) error 
 		}
 		inTime := func() bool { return true }
 		if hook.Timeout != nil {
-			inTime = time.AfterFunc(time.Duration(*hook.Timeout)*time.Second, client.Close).Stop
+			inTime = time.AfterFunc(hooks.Timeout(hook), client.Close).Stop
 		}
 		switch exit, err := client.Wait(c.ID, pid); {
 		case !inTime():

@@ -8,6 +8,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"math"
 	"os/exec"
 	"strings"
 	"syscall"
@@ -47,6 +48,11 @@ func RunAll(kind string, hooks []specs.Hook, state specs.State, warn func(error)
 // ErrTimeout is a hook that was killed for taking longer than it may.
 var ErrTimeout = errors.New("it ran past its timeout")
 
+// Timeout is that of a hook which has one, cut to what a Duration holds.
+func Timeout(hook specs.Hook) time.Duration {
+	return min(time.Duration(*hook.Timeout), math.MaxInt64/time.Second) * time.Second
+}
+
 // Explain makes one line of a hook's failure, if there is one.
 func Explain(kind string, index int, hook specs.Hook, err error, output *Output) error {
 	if err == nil {
@@ -66,7 +72,7 @@ func run(hook specs.Hook, state specs.State, output *Output) error {
 	ctx := context.Background()
 	if hook.Timeout != nil {
 		var cancel func()
-		ctx, cancel = context.WithTimeout(ctx, time.Duration(*hook.Timeout)*time.Second)
+		ctx, cancel = context.WithTimeout(ctx, Timeout(hook))
 		defer cancel()
 	}
 	cmd := exec.CommandContext(ctx, hook.Path)

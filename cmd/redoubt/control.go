@@ -1,6 +1,7 @@
 package main
 
 import (
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -129,6 +130,8 @@ func (c *cli) portForward() *cobra.Command {
 				return misused(command, "port-forward needs a container ID and a port")
 			}
 			switch first, second, err := parsePair(args[1], 16); {
+			case err == nil && *cmp.Or(second, first) == 0:
+				return misused(command, "nothing listens on port 0; name the container's port")
 			case err == nil && stream != "" && second == nil:
 				return c.runtime.ForwardStream(args[0], stream, uint16(*first))
 			case err == nil && stream == "" && second != nil:

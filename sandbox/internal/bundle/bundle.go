@@ -71,6 +71,8 @@ func (b *Bundle) translate(spec *specs.Spec) (err error) {
 		return fmt.Errorf("hostname is longer than %d bytes", maxHostname)
 	case len(spec.Domainname) > maxHostname:
 		return fmt.Errorf("domainname is longer than %d bytes", maxHostname)
+	case hasZero(spec.Hostname + spec.Domainname):
+		return errors.New("hostname or domainname holds a zero byte")
 	}
 	if err := refusal(unsupported(spec)); err != nil {
 		return err

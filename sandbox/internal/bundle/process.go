@@ -114,6 +114,9 @@ func credentials(spec *specs.Process) (auth.Credentials, error) {
 	if creds.RealUID == auth.NoUID || creds.RealGID == auth.NoGID || slices.Contains(creds.Groups, auth.NoGID) {
 		return creds, fmt.Errorf("process.user: %d is not a valid ID", auth.NoUID)
 	}
+	if len(creds.Groups) > auth.MaxGroups {
+		return creds, fmt.Errorf("process.user.additionalGids has more than %d groups", auth.MaxGroups)
+	}
 	slices.Sort(creds.Groups)
 	creds.NoNewPrivs = spec.NoNewPrivileges
 	if spec.Capabilities == nil {

@@ -9,6 +9,7 @@ import (
 	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/namespace"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
@@ -16,7 +17,7 @@ import (
 
 // The annotations that name a container's pod. Podman writes CRI-O's.
 const (
-	containerdType    = "io.kubernetes.cri.container-type"
+	containerdType    = bundle.PodTypeAnnotation
 	containerdSandbox = "io.kubernetes.cri.sandbox-id"
 	crioType          = "io.kubernetes.cri-o.ContainerType"
 	crioSandbox       = "io.kubernetes.cri-o.SandboxID"

@@ -20,10 +20,14 @@ func readSpec(path string) (*specs.Spec, error) {
 	spec, err := readFile[specs.Spec](path)
 	if errors.Is(err, unix.ENOTDIR) {
 		return nil, errors.New("the bundle is not a folder; name the folder that holds config.json")
-	} else if err == nil && spec.Linux == nil {
+	} else if err != nil {
+		return nil, err
+	}
+	if spec.Linux == nil {
 		spec.Linux = &specs.Linux{}
 	}
-	return spec, err
+	restorePodVolumes(spec)
+	return spec, nil
 }
 
 // ReadProcess reads the JSON of a process.

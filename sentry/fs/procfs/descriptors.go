@@ -59,8 +59,8 @@ func (l descriptors) Find(name string) (textfs.Node, bool) {
 	return textfs.Node{}, false
 }
 
-func (l descriptors) All() []textfs.Node {
-	t := l.task()
+func (s subject) openDescriptors() []vfs.FD {
+	t := s.task()
 	if t == nil {
 		return nil
 	}
@@ -69,8 +69,12 @@ func (l descriptors) All() []textfs.Node {
 		return nil
 	}
 	defer table.Release()
+	return table.List()
+}
+
+func (l descriptors) All() []textfs.Node {
 	var all []textfs.Node
-	for _, fd := range table.List() {
+	for _, fd := range l.openDescriptors() {
 		all = append(all, l.entry(fd, descriptor{}))
 	}
 	return all
@@ -79,6 +83,7 @@ func (l descriptors) All() []textfs.Node {
 // descriptorLinks describes fd, which a process may always search for itself.
 func (s subject) descriptorLinks() textfs.Node {
 	dir := textfs.Dir("fd", nil).WithPermissions(0o500)
+	dir.Amend = func(stat *vfs.Stat) { stat.Nlink, stat.Size = 2, int64(len(s.openDescriptors())) }
 	dir.Guard = func(c vfs.Caller) error {
 		if s.isOwn(c) {
 			return nil

@@ -179,6 +179,8 @@ func (s subject) entries() []textfs.Node {
 	if s.whole {
 		tasks := textfs.Dir("task", nil)
 		tasks.Live = threads{s}
+		// Chromium counts its threads by this.
+		tasks.Amend = func(stat *vfs.Stat) { stat.Nlink = uint32(2 + len(s.process.Tasks())) }
 		entries = append(entries, tasks)
 	}
 	return entries

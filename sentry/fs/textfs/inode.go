@@ -72,10 +72,14 @@ func (i *inode) Access() vfs.Access {
 // Stat gives directories one link, which tells find not to count on the number.
 func (i *inode) Stat(vfs.Caller) (vfs.Stat, error) {
 	owner := i.Access()
-	return vfs.Stat{
+	stat := vfs.Stat{
 		Dev: i.fs.dev, Ino: i.ino, Mode: i.node.Mode, Nlink: 1, UID: owner.UID, GID: owner.GID,
 		Atime: i.made, Mtime: i.made, Ctime: i.made,
-	}, nil
+	}
+	if i.node.Amend != nil {
+		i.node.Amend(&stat)
+	}
+	return stat, nil
 }
 
 func (i *inode) guard(c vfs.Caller) error {

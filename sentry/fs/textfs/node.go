@@ -46,6 +46,9 @@ type Node struct {
 	Fixed func() []Node
 	Live  Listing
 
+	// Amend, if set, completes what stat says.
+	Amend func(*vfs.Stat)
+
 	// Identity is comparable. A live entry is another file once that changes.
 	Identity any
 }

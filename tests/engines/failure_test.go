@@ -53,7 +53,7 @@ func TestCreateNamesWhatIsWrong(t *testing.T) {
 		{name: "mount", args: `"true"`, mounts: missingSource, want: "/no-such-source"},
 		{name: "program", args: `"no-such-program"`, want: "no-such-program"},
 		{name: "config", args: `"true",`, want: "config.json"},
-		{name: "flag", args: `"true"`, flag: "--netwrok=none", want: "netwrok"},
+		{name: "flag", args: `"true"`, flag: "--netwirk=none", want: "netwirk"},
 	} {
 		t.Run(c.name, func(t *testing.T) {
 			if underRunc() && (c.name == "config" || c.name == "flag") {

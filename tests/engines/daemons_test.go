@@ -75,11 +75,14 @@ func canLowerOOMScores() bool {
 }
 
 var startContainerd = sync.OnceValue(func() error {
-	shipped, err := os.ReadFile("../../deploy/containerd.toml")
-	if err != nil {
+	// The only false in each file is its choice of cgroup driver.
+	shipped := func(name string) string {
+		return strings.Replace(readFile("../../deploy/"+name), "false", fmt.Sprint(*systemd), 1)
+	}
+	if err := os.WriteFile("/etc/containerd/runsc.toml", []byte(shipped("runsc.toml")), 0o644); err != nil {
 		return err
 	}
-	config := strings.Replace(string(shipped), "SystemdCgroup = false", fmt.Sprint("SystemdCgroup = ", *systemd), 1) + fmt.Sprintf(`
+	config := shipped("containerd.toml") + fmt.Sprintf(`
 		[plugins."io.containerd.grpc.v1.cri"]
 		sandbox_image = %q
 		restrict_oom_score_adj = %t

@@ -25,7 +25,6 @@ mount -n --make-rshared /
 
 rm -rf /etc/docker /etc/containerd /etc/cni /etc/containers/containers.conf* /etc/containers/libpod.conf /etc/containers/storage.conf /etc/resolv.conf /etc/hosts
 mkdir -p /etc/docker /etc/containerd /etc/cni/net.d /etc/containers/containers.conf.d
-cp ../../deploy/runsc.toml /etc/containerd/runsc.toml
 cp ../../deploy/podman.conf /etc/containers/containers.conf.d/redoubt.conf
 cp testdata/pods.conflist /etc/cni/net.d
 echo "ordinary:x:54321:54321::/:/bin/sh" >>/etc/passwd

@@ -52,12 +52,13 @@ type account struct {
 }
 
 // connected returns the account for the socket that starts a connection.
-// local says that its peer has one of the network's own addresses.
-func (b *budget) connected(ports portPair, local bool) *account {
+// local says that its peer has one of the network's own addresses, and brokered
+// that the host answers at those of their ports that the guest does not use.
+func (b *budget) connected(ports portPair, local, brokered bool) *account {
 	a := b.join(ports, +1)
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	a.inside.Store(local && b.listeners[ports.server] > 0)
+	a.inside.Store(local && (!brokered || b.listeners[ports.server] > 0 || ports.client == ports.server))
 	return a
 }
 

@@ -44,6 +44,10 @@ func (s *datagramSocket) parseSendControl(control []socket.Control, overIPv4 boo
 		return request, unix.ENODEV
 	case source.IsValid() && (source.Is4() != overIPv4 || !overIPv4 && s.stack.CheckLocalAddress(0, header.IPv6ProtocolNumber, request.source) == 0):
 		return request, unix.EINVAL
+	case source.IsMulticast() || request.source == header.IPv4Broadcast:
+		return request, unix.EINVAL
+	case s.isBroadcast(request.source):
+		return request, unix.ENETUNREACH
 	}
 	return request, nil
 }

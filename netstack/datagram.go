@@ -117,9 +117,10 @@ func (s *datagramSocket) arrive(data []byte, result *tcpip.ReadResult) {
 			header.UDP(prefix).Encode(&header.UDPFields{SrcPort: result.RemoteAddr.Port, DstPort: d.to.Port, Length: uint16(len(prefix) + len(data))})
 		}
 		kept, wanted := settings.Filter.Keep(slices.Concat(prefix, data))
-		if d.data = data[:max(kept-len(prefix), 0)]; !wanted {
+		if !wanted {
 			return
 		}
+		d.cut(max(kept-len(prefix), 0))
 	}
 	if s.inbox.put(d, settings.ReceiveBuffer) {
 		s.Notify(waiter.ReadableEvents)
@@ -145,6 +146,8 @@ func (s *datagramSocket) Close() {
 		s.network.errors.remove(s)
 	}
 	s.inetSocket.Close()
+	s.hold(nil, nil)
+	s.setMemberships(nil)
 	s.inbox.discard()
 	s.reports.discard()
 }

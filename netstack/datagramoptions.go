@@ -14,6 +14,9 @@ import (
 // maxMemberships bounds a socket's multicast groups.
 const maxMemberships = 1024
 
+// membershipCost is what each one takes of the budget.
+const membershipCost = socket.MessageOverhead
+
 // icmpFilter is the name of the option at both SOL_RAW and SOL_ICMPV6.
 const icmpFilter = 1
 
@@ -28,6 +31,14 @@ func (s *datagramSocket) memberships() []membership {
 		return *groups
 	}
 	return nil
+}
+
+// setMemberships keeps groups. The caller holds mu, or has the only reference.
+func (s *datagramSocket) setMemberships(groups []membership) {
+	if change := len(groups) - len(s.memberships()); change != 0 {
+		s.network.budget.used.Add(int64(change) * membershipCost)
+		s.groups.Store(new(groups))
+	}
 }
 
 // wantsGroup applies IP_MULTICAST_ALL, without which a socket gets only the groups that it joined itself.
@@ -96,13 +107,13 @@ func (s *datagramSocket) changeMembership(request *tcpip.MembershipOption, joins
 		err, groups = s.endpoint().SetSockOpt((*tcpip.RemoveMembershipOption)(&option)), slices.Concat(groups[:at], groups[at+1:])
 	case !s.stack.HasNIC(m.nic):
 		return unix.ENODEV
-	case len(groups) >= maxMemberships:
+	case len(groups) >= maxMemberships || s.network.budget.spent():
 		return unix.ENOBUFS
 	default:
 		err, groups = s.endpoint().SetSockOpt((*tcpip.AddMembershipOption)(&option)), append(slices.Clip(groups), m)
 	}
 	if err == nil {
-		s.groups.Store(&groups)
+		s.setMemberships(groups)
 	}
 	return translate(err)
 }

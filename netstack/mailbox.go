@@ -42,6 +42,13 @@ func (d *datagram) socketControl(settings *socket.Settings) []socket.Control {
 
 func (d *datagram) cost() int { return len(d.data) + socket.MessageOverhead }
 
+// cut keeps the start of the data, and lets go of the rest, which costs nothing from now on.
+func (d *datagram) cut(size int) {
+	if size < len(d.data) {
+		d.data = append([]byte{}, d.data[:size]...)
+	}
+}
+
 // A mailbox is a bounded queue of datagrams. The library's own queues count only
 // payload, so that a flood of empty datagrams would grow them without end.
 type mailbox struct {

@@ -12,15 +12,21 @@ func Of(t *kernel.Task) *Network { return t.Namespaces().Network.State().(*Netwo
 func (n *Network) NewNamespace(ns *kernel.SubsystemNamespace) kernel.Subsystem {
 	child := New()
 	child.budget, child.startsDown, child.core.Owner = n.budget, true, ns.Owner()
+	child.onEnd = ns.KeepCounted()
 	return child
 }
 
-// Release implements kernel.Subsystem. Open sockets keep the network working.
-func (n *Network) Release() {
-	n.core.WhenEmpty(func() {
-		if n.started.Load() {
-			st, _ := n.stack() // It has started.
-			go st.Destroy()
-		}
-	})
+// Release implements kernel.Subsystem. Open sockets keep the network working, and
+// counted among the namespaces.
+func (n *Network) Release() { n.core.WhenEmpty(func() { go n.end() }) }
+
+// end stops the stack, or keeps it from starting: a file of /proc or /sys may yet ask.
+func (n *Network) end() {
+	n.ended.Store(true)
+	if st, err := n.stack(); err == nil {
+		st.Destroy()
+	}
+	if n.onEnd != nil {
+		n.onEnd()
+	}
 }

@@ -205,7 +205,7 @@ func (s *netlinkSocket) accept(d *datagram, capacity int) bool {
 	if !wanted {
 		return true
 	}
-	if d.data = d.data[:kept]; !s.inbox.put(d, capacity) {
+	if d.cut(kept); !s.inbox.put(d, capacity) {
 		return false
 	}
 	s.Notify(waiter.ReadableEvents)

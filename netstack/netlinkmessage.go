@@ -20,6 +20,7 @@ type netlinkRequest struct {
 	network *Network
 	trusted bool // the caller's capabilities count
 	strict  bool // NETLINK_GET_STRICT_CHK
+	crowded bool // the socket's receive buffer is full
 
 	header unix.NlMsghdr
 	body   []byte
@@ -35,6 +36,15 @@ type netlinkReply struct {
 }
 
 func (r *netlinkRequest) has(flags uint16) bool { return r.header.Flags&flags != 0 }
+
+// dump makes the replies a list. That is queued whole, so it needs some room to start.
+func (r *netlinkRequest) dump(list func() error) error {
+	if r.crowded {
+		return unix.ENOBUFS
+	}
+	r.dumped = true
+	return list()
+}
 
 func (r *netlinkRequest) reply(kind uint16, body []byte) {
 	r.replies = append(r.replies, netlinkReply{kind, body})
@@ -83,9 +93,9 @@ func (s *netlinkSocket) serve(service func(*netlinkRequest) error, blank netlink
 		}
 		r.body, data = data[unix.SizeofNlMsghdr:r.header.Len], data[min(netlinkAlign(int(r.header.Len)), len(data)):]
 		var err error
-		if used, _ := s.inbox.usage(); used >= s.Settings().ReceiveBuffer && r.header.Flags&unix.NLM_F_DUMP == unix.NLM_F_DUMP {
-			err = unix.ENOBUFS
-		} else if r.has(unix.NLM_F_REQUEST) && r.header.Type >= unix.NLMSG_MIN_TYPE {
+		if r.has(unix.NLM_F_REQUEST) && r.header.Type >= unix.NLMSG_MIN_TYPE {
+			used, _ := s.inbox.usage()
+			r.crowded = used >= s.Settings().ReceiveBuffer
 			err = service(&r)
 		}
 		if err == nil && r.dumped {

@@ -34,6 +34,9 @@ type Network struct {
 	ports  netlinkPorts
 	budget *budget
 
+	ended atomic.Bool // the stack may no longer start
+	onEnd func()      // may be nil
+
 	startsDown    bool // loopback does
 	tunables      tunables
 	configuration configuration

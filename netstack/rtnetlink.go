@@ -17,8 +17,7 @@ func (r *netlinkRequest) answerRouting() error {
 	case !reads && (!r.trusted || !r.network.core.Allows(r.caller, unix.CAP_NET_ADMIN)):
 		return unix.EPERM
 	case reads && r.has(unix.NLM_F_DUMP):
-		r.dumped = true
-		return r.dumpRouting()
+		return r.dump(r.dumpRouting)
 	}
 	switch kind {
 	case unix.RTM_GETLINK:

@@ -22,19 +22,24 @@ func (r *netlinkRequest) answerDiagnosis() error {
 		return unix.EOPNOTSUPP
 	case len(r.body) < 2:
 		return unix.EINVAL
+	case r.has(unix.NLM_F_DUMP):
+		return r.dump(r.diagnose)
 	}
-	r.dumped = r.has(unix.NLM_F_DUMP)
-	err := error(unix.ENOENT)
-	switch r.body[0] {
-	case unix.AF_INET, unix.AF_INET6:
-		err = r.diagnoseInternet()
-	case unix.AF_UNIX:
-		err = r.diagnoseUnix()
-	}
-	if err == nil && !r.dumped && len(r.replies) == 0 {
+	err := r.diagnose()
+	if err == nil && len(r.replies) == 0 {
 		return unix.ENOENT
 	}
 	return err
+}
+
+func (r *netlinkRequest) diagnose() error {
+	switch r.body[0] {
+	case unix.AF_INET, unix.AF_INET6:
+		return r.diagnoseInternet()
+	case unix.AF_UNIX:
+		return r.diagnoseUnix()
+	}
+	return unix.ENOENT
 }
 
 // socketID is struct inet_diag_sockid.

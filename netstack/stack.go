@@ -5,6 +5,7 @@ import (
 	"math"
 	"net/netip"
 
+	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
 	"gvisor.dev/gvisor/pkg/tcpip/header"
 	"gvisor.dev/gvisor/pkg/tcpip/link/loopback"
@@ -21,6 +22,9 @@ import (
 // newStack starts the library. Its defaults for TCP suit a real link: SACK, RACK,
 // and buffers that grow from 1 MiB to 4.
 func (n *Network) newStack() (*stack.Stack, error) {
+	if n.ended.Load() {
+		return nil, unix.ENODEV
+	}
 	s := stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol, arp.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocolCUBIC, udp.NewProtocol, icmp.NewProtocol4, icmp.NewProtocol6},

@@ -218,11 +218,16 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 		return unix.ENETUNREACH
 	}
 	full = s.resolveWildcard(full)
+	if s.bound != nil && s.isBroadcast(s.bound.Addr) {
+		return unix.EADDRNOTAVAIL
+	} else if err := s.checkLoopbackSource(tcpip.Address{}, full); err != nil {
+		return err
+	}
 	switch err := translate(s.endpoint().Connect(full)); err {
 	case unix.EINPROGRESS:
 		s.connecting = true
 		s.meet(full, false)
-		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}, s.staysInside(full.Addr)))
+		s.account.Store(s.budget.connected(portPair{client: s.local().Port, server: full.Port}, s.staysInside(full.Addr), s.network.relay != nil))
 		deliver()
 		return err
 	case unix.EADDRINUSE:

@@ -39,7 +39,7 @@ func (s *datagramSocket) Send(_ vfs.Caller, data []byte, m socket.Outgoing) (int
 // send adds data to what is held, and sends it all unless more is to come. The caller holds mu.
 func (s *datagramSocket) send(data []byte, m socket.Outgoing) error {
 	held, to := s.held, s.heldTo
-	s.held, s.heldTo = nil, nil
+	s.hold(nil, nil)
 	if held == nil && len(m.To) > 0 {
 		full, err := s.parsePeer(m.To)
 		if err != nil {
@@ -52,7 +52,10 @@ func (s *datagramSocket) send(data []byte, m socket.Outgoing) error {
 		return err
 	}
 	if m.Flags.Has(unix.MSG_MORE) || s.options[socket.Option{Level: unix.SOL_UDP, Name: unix.UDP_CORK}] != 0 {
-		s.held, s.heldTo = append(append([]byte{}, held...), data...), to
+		if s.network.budget.spent() {
+			return unix.ENOBUFS
+		}
+		s.hold(append(append(make([]byte, 0, len(held)+len(data)), held...), data...), to)
 		return nil
 	}
 	if held != nil {
@@ -63,12 +66,20 @@ func (s *datagramSocket) send(data []byte, m socket.Outgoing) error {
 		return err
 	}
 	if err = s.transmit(data, to, request); err == unix.EAGAIN {
-		s.held, s.heldTo = held, to
+		s.hold(held, to)
 		if s.stalled.Store(true); s.endpoint().Readiness(waiter.EventOut) != 0 {
 			s.NotifyEvent(waiter.EventOut)
 		}
 	}
 	return err
+}
+
+// hold replaces what is held back. The caller holds mu, or has the only reference.
+func (s *datagramSocket) hold(data []byte, to *tcpip.FullAddress) {
+	if change := len(data) - len(s.held); change != 0 {
+		s.network.budget.used.Add(int64(change))
+	}
+	s.held, s.heldTo = data, to
 }
 
 // checkSend checks a datagram's destination and size.
@@ -111,6 +122,9 @@ func (s *datagramSocket) includesHeader() bool {
 // transmit sends one datagram, to the peer if to is nil. The caller holds mu.
 func (s *datagramSocket) transmit(data []byte, to *tcpip.FullAddress, request sendRequest) error {
 	ep, destination := s.endpoint(), *cmp.Or(to, s.peer.Load())
+	if err := s.checkLoopbackSource(request.source, tcpip.FullAddress{Addr: destination.Addr, NIC: cmp.Or(request.nic, destination.NIC)}); err != nil {
+		return err
+	}
 	if request.steered && !s.includesHeader() {
 		return s.transmitByRoute(data, destination, request)
 	}
@@ -212,7 +226,7 @@ func (s *datagramSocket) seal(data []byte, port uint16, route *stack.Route) ([]b
 func (s *inetSocket) findRoute(source tcpip.Address, to tcpip.FullAddress) (*stack.Route, error) {
 	ops, remote := s.endpoint().SocketOptions(), toNetIP(to.Addr).Unmap()
 	local := toNetIP(cmp.Or(source, s.local().Addr)).Unmap()
-	if local.IsMulticast() || local.IsUnspecified() || local.Is4() != remote.Is4() {
+	if local.IsMulticast() || local.IsUnspecified() || s.isBroadcast(fromNetIP(local)) || local.Is4() != remote.Is4() {
 		local = toNetIP(tcpip.Address{})
 	}
 	nic := cmp.Or(to.NIC, tcpip.NICID(ops.GetBindToDevice()))

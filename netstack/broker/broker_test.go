@@ -27,6 +27,8 @@ func TestPolicySeesAnAddressAsLinuxWould(t *testing.T) {
 		{resolverOnly, "192.0.2.1:53", unix.ENETUNREACH},
 		{outward, "192.0.2.1:80", nil},
 		{outward, "127.0.0.53:53", nil},
+		{outward, "224.0.0.251:5353", unix.ENETUNREACH},
+		{outward, "[ff01::1]:80", unix.ENETUNREACH},
 		{outward, "[::1]:80", unix.ECONNREFUSED},
 		{outward, "[::ffff:127.0.0.1]:80", unix.ECONNREFUSED},
 		{outward, "0.0.0.0:80", unix.ECONNREFUSED},

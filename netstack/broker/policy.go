@@ -10,7 +10,7 @@ import (
 // A Policy says what a guest may reach and offer. Its two methods are the only
 // places where that is decided. The zero value allows nothing.
 type Policy struct {
-	// Outside allows every address but loopback's.
+	// Outside allows every unicast address but loopback's.
 	Outside bool
 	// Loopback has the services on loopback that are allowed.
 	Loopback Services
@@ -37,7 +37,7 @@ func (p *Policy) dial(_ Protocol, to netip.AddrPort) error {
 		return unix.ECONNREFUSED
 	case address.IsLoopback() && !p.Loopback.Has(to):
 		return unix.ECONNREFUSED
-	case !address.IsLoopback() && !p.Outside:
+	case !address.IsLoopback() && !p.Outside, address.IsMulticast():
 		return unix.ENETUNREACH
 	}
 	return nil

@@ -170,6 +170,13 @@ type SubsystemNamespace struct {
 // State is what Config gave or made for the namespace, or nil if it has no such thing.
 func (ns *SubsystemNamespace) State() Subsystem { return ns.state }
 
+// KeepCounted is for a NewSubsystem whose state can outlive the namespace. That then
+// counts against the limits until done is called, once, from anywhere.
+func (ns *SubsystemNamespace) KeepCounted() (done func()) {
+	done, ns.refund = ns.refund, func() {}
+	return done
+}
+
 // NewIPCNamespace returns an empty one for the caller to Release.
 func (k *Kernel) NewIPCNamespace(maker *auth.Credentials) (*SubsystemNamespace, error) {
 	return k.newSubsystemNamespace(IPCKind, maker, k.newIPC)

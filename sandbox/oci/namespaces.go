@@ -35,6 +35,8 @@ func (r *Runtime) planNamespaces(spec *specs.Spec, pod pod, detach bool) namespa
 		switch ns.Type {
 		case specs.NetworkNamespace:
 			n.network.Namespace, n.network.Fresh = ns.Path, ns.Path == ""
+			// The caller's network is no stand-in for one that is named, which may be meant to reach less.
+			n.network.Rootless = n.network.Rootless && n.network.Fresh
 			n.network.Shared = !n.network.Fresh && n.network.Mode == network.Sandbox && network.InUse(ns.Path)
 			if n.network.Fresh && n.network.Mode == network.Host && !detach && !hooked {
 				n.network.Rootless = true // No engine is there to fill it, or to mean it to stay empty.

@@ -68,6 +68,7 @@ func (c *creation) run(m *monitor.Monitor) (status int, err error) {
 	}
 	container := c.describe(pid)
 	container.Prepare = c.place
+	container.Adopt = func(pid int) error { return c.container.Cgroup.Add(pid) }
 	if err := m.Create(container, c.container); err != nil {
 		return programStatus(err), err
 	}

@@ -168,6 +168,8 @@ func TestSentryIsConfined(t *testing.T) {
 			holdsOpenFile = holdsOpenFile || strings.HasSuffix(target, "/passwd")
 			if info, err := os.Stat(path); err == nil && info.IsDir() {
 				t.Errorf("descriptor %s is the folder %s", fd.Name(), target)
+			} else if strings.HasPrefix(target, "/dev/pts/") {
+				t.Errorf("descriptor %s is the user's terminal", fd.Name())
 			}
 		}
 		if !holdsOpenFile {

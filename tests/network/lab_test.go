@@ -190,6 +190,7 @@ type sandbox struct {
 	// network is the bundle's entry for its namespace, if it has one.
 	network *specs.LinuxNamespace
 	sysctl  map[string]string
+	cgroup  string
 	folder  string
 }
 
@@ -221,7 +222,7 @@ func (n namespace) writeBundle(s *sandbox) {
 		}},
 		Linux: &specs.Linux{
 			Namespaces: []specs.LinuxNamespace{{Type: specs.PIDNamespace}, {Type: specs.MountNamespace}},
-			Sysctl:     s.sysctl,
+			Sysctl:     s.sysctl, CgroupsPath: s.cgroup,
 		},
 	}
 	if s.network != nil {

@@ -55,10 +55,20 @@ func (l *Log) Write(lines []byte) (int, error) {
 	return len(lines), nil
 }
 
+// IsTerminal reports whether the log goes to one.
+func (l *Log) IsTerminal() bool {
+	_, err := unix.IoctlGetTermios(int(l.File.Fd()), unix.TCGETS)
+	return err == nil
+}
+
 // Lend returns a file for a process that writes text. The caller calls lent once
 // that process has its copy, and flush once the process has ended.
+//
+// That is a pipe, for the process is distrusted: it could erase a log file, or read
+// what is typed at a terminal while the shell has it. Any other standard error is
+// the guest's as well.
 func (l *Log) Lend() (file *os.File, lent, flush func(), err error) {
-	if !l.JSON {
+	if l.File == os.Stderr && !l.IsTerminal() {
 		return l.File, func() {}, func() {}, nil
 	}
 	reader, writer, err := os.Pipe()

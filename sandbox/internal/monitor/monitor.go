@@ -73,8 +73,7 @@ func New(options Options, log *logs.Log) (*Monitor, error) {
 	}
 	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
 	m.config.Platform, m.config.Strace, m.config.NoPatching = options.Platform, options.Strace, options.NoPatching
-	_, notTerminal := unix.IoctlGetTermios(int(log.File.Fd()), unix.TCGETS)
-	m.config.Log = boot.LogConfig{Debug: options.Debug, Start: time.Now(), Terminal: notTerminal == nil}
+	m.config.Log = boot.LogConfig{Debug: options.Debug, Start: time.Now(), Terminal: log.IsTerminal()}
 	m.log = m.config.Log.NewLog(log, "cli")
 	return m, nil
 }

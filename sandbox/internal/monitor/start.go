@@ -23,6 +23,8 @@ type Container struct {
 	// Prepare, if not nil, is called with the host processes of the container,
 	// before they have done anything for it. The Sentry, if it is one, is first.
 	Prepare func(pids []int) error
+	// Adopt, if not nil, is called with one that starts later: the broker.
+	Adopt func(pid int) error
 }
 
 // Network says which network a sandbox's first container has.
@@ -76,7 +78,7 @@ func (m *Monitor) Create(c *Container, record *state.Container) error {
 		// This fails only if the Sentry has died, which the client reports.
 		_ = m.config.Write(m.configPipe)
 		m.log.Debug("sent the configuration")
-		if err := m.attachNetwork(c.Network); err != nil {
+		if err := m.attachNetwork(c.Network, c.Adopt); err != nil {
 			return err
 		}
 	}
@@ -99,7 +101,7 @@ func (m *Monitor) children() []int {
 	return []int{m.sentry.PID, m.gofer.PID}
 }
 
-func (m *Monitor) attachNetwork(n Network) (err error) {
+func (m *Monitor) attachNetwork(n Network, adopt func(pid int) error) (err error) {
 	if n.Mode == network.None {
 		return nil
 	}
@@ -114,5 +116,10 @@ func (m *Monitor) attachNetwork(n Network) (err error) {
 		return err
 	}
 	defer m.network.Parcel.Close()
+	if broker := m.network.BrokerPID(); broker != 0 && adopt != nil {
+		if err := adopt(broker); err != nil {
+			return err
+		}
+	}
 	return m.explain(m.client.Connect(int(m.network.Parcel.Fd())))
 }

@@ -40,11 +40,7 @@ func AttachLate(mode Mode, path string, connect func(parcel, broker int) error) 
 		return err
 	}
 	defer a.Close()
-	var broker int
-	if a.broker != nil {
-		broker = a.broker.PID
-	}
-	if err := connect(int(a.Parcel.Fd()), broker); err != nil {
+	if err := connect(int(a.Parcel.Fd()), a.BrokerPID()); err != nil {
 		return err
 	}
 	if a.broker != nil {

@@ -189,6 +189,14 @@ func onPort(port uint16) broker.Services {
 	return broker.Services{netip.AddrPortFrom(netip.Addr{}, port)}
 }
 
+// BrokerPID is 0 if there is no broker.
+func (a *Attachment) BrokerPID() int {
+	if a.broker == nil {
+		return 0
+	}
+	return a.broker.PID
+}
+
 // Close ends the broker, and gives the namespace back as it was. It may be called
 // again, and on nil.
 func (a *Attachment) Close() {

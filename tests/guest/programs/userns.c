@@ -3,6 +3,7 @@
 
 #include <sys/fsuid.h>
 #include <sys/resource.h>
+#include <sys/socket.h>
 #include <sys/sysmacros.h>
 
 enum { overflow = 65534 };
@@ -135,6 +136,21 @@ TEST(limits_hold_in_the_namespaces_below) {
   EQ(getuid(), 0);
   OK(try_write("/proc/sys/user/max_user_namespaces", "0"));
   FAILS(unshare(CLONE_NEWUSER), ENOSPC);
+}
+
+TEST(a_socket_keeps_its_network_counted) {
+  enter_as(0);
+  OK(try_write("/proc/sys/user/max_net_namespaces", "2"));
+  OK(unshare(CLONE_NEWNET));
+  int held = OK(socket(AF_INET, SOCK_DGRAM, 0));
+  OK(unshare(CLONE_NEWNET));
+  usleep(100000); // A network ends in the background.
+  FAILS(unshare(CLONE_NEWNET), ENOSPC);
+  OK(close(held));
+  for (int tries = 0; unshare(CLONE_NEWNET); tries++) {
+    CHECK(errno == ENOSPC && tries < 3000);
+    usleep(10000);
+  }
 }
 
 TEST(nesting_is_limited) {

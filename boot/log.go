@@ -3,6 +3,7 @@ package boot
 import (
 	"fmt"
 	"io"
+	"os"
 	"time"
 
 	"github.com/sirupsen/logrus"
@@ -45,6 +46,15 @@ func (f lineFormat) Format(e *logrus.Entry) ([]byte, error) {
 		line = append(line, '\r')
 	}
 	return append(line, '\n'), nil
+}
+
+// muteLibraries disconnects the os.Stderr that packages took as they started. A peer's
+// packet can make the TCP/IP library print there. That would land among the guest's
+// output or, once its reader has gone, kill the Sentry with SIGPIPE.
+func muteLibraries() {
+	taken := os.Stderr
+	os.Stderr = new(*taken)
+	*taken = *os.Stdin // It is open only for reading.
 }
 
 // logWriter writes to LogFD. Unlike os.Stderr, it survives a reader that has

@@ -55,6 +55,7 @@ type sentry struct {
 // Main is the whole life of a Sentry, in a process that has the descriptors and
 // the namespaces of one. It returns only errors that it could not send.
 func Main() error {
+	muteLibraries()
 	s := &sentry{containers: map[string]*container{}}
 	s.control = &session{sentry: s, channel: openChannel(ControlFD)}
 	if err := gob.NewDecoder(os.Stdin).Decode(&s.config); err != nil {

@@ -64,3 +64,21 @@ func (c *Credentials) AfterExec(g Grant) (after *Credentials, secure bool, err e
 	next.SecureBits &^= SecureKeepCaps
 	return &next, setID || next.RealUID != root && (raised || !next.Permitted.Within(next.Ambient)), nil
 }
+
+// Exceeds reports whether c, which AfterExec made of old, has an id or a
+// capability that old lacked.
+func (c *Credentials) Exceeds(old *Credentials) bool {
+	return c.EffectiveUID != old.EffectiveUID || c.EffectiveGID != old.EffectiveGID || !c.Permitted.Within(old.Permitted)
+}
+
+// HeldTo returns c without that by which it Exceeds old.
+func (c *Credentials) HeldTo(old *Credentials) *Credentials {
+	held := *c
+	if old.NoNewPrivs || !old.CanHere(unix.CAP_SETUID) {
+		held.EffectiveUID, held.SavedUID, held.FSUID = old.RealUID, old.RealUID, old.RealUID
+		held.EffectiveGID, held.SavedGID, held.FSGID = old.RealGID, old.RealGID, old.RealGID
+	}
+	held.Permitted &= old.Permitted
+	held.Effective &= old.Permitted
+	return &held
+}

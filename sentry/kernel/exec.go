@@ -47,6 +47,9 @@ func (t *Task) Exec(image *Image) error {
 
 	// Nobody may look in while the memory and the credentials do not belong together.
 	p.SetDumpable(false)
+	if image.Unreadable {
+		p.memoryOwner.Store(nil) // a namespace's root gets no right to read it either
+	}
 	t.SetName(image.Name)
 	t.altStack = SignalStack{Flags: stackDisabled}
 	t.restart, t.lastFault, t.debug = nil, faultRecord{}, debugRegisters{}
@@ -65,15 +68,12 @@ func (t *Task) Exec(image *Image) error {
 	p.mu.Unlock()
 
 	old, next := t.Credentials(), image.Credentials
-	if tracing != nil {
-		next = tracing.withoutGain(old, next)
+	if next.Exceeds(old) && t.canBeSteered(tracing) {
+		next = next.HeldTo(old)
 	}
 	t.SetCredentials(next)
 	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
-	// A namespace's root gets no right to read a program that it does not own.
-	if image.Unreadable {
-		p.memoryOwner.Store(nil)
-	} else {
+	if !image.Unreadable {
 		p.memoryOwner.Store(next.UserNamespace)
 	}
 	p.SetDumpable(ordinary && !image.Unreadable)
@@ -85,6 +85,14 @@ func (t *Task) Exec(image *Image) error {
 	t.releaseVforkParent()
 	t.reportExec(former)
 	return nil
+}
+
+// canBeSteered reports whether somebody without privilege could direct the task's
+// new program: a tracer, a process that shares its root and working directory, or
+// a filter that another thread has forced on it while the program was loaded.
+func (t *Task) canBeSteered(tr *trace) bool {
+	c := t.Credentials()
+	return c.NoNewPrivs || tr != nil && !tr.credentials.CanIn(c.UserNamespace, unix.CAP_SYS_PTRACE) || t.sharesFS()
 }
 
 // outliveSiblings kills the other threads and waits for them. It returns false

@@ -54,8 +54,8 @@ func (t *Task) Tracer() *ID {
 	return nil
 }
 
-// MayAttach is MayInspect for what goes by the real ids: tracing, and copying
-// memory. Anyone may call it.
+// MayAttach is MayInspect for what goes by the real ids: all but the files of
+// /proc and a few calls like them. Anyone may call it.
 func (t *Task) MayAttach(other *Task) bool {
 	c := t.Credentials()
 	return t.mayLookInto(other, c, c.RealUID, c.RealGID, c.Permitted)
@@ -134,22 +134,6 @@ func (t *Task) Attach(target *Task, seize bool, options TraceOptions) error {
 		_ = p.send(target, queuedSignal{info: KernelSignal(unix.SIGSTOP)}) // a standard signal never fails
 	}
 	return nil
-}
-
-// withoutGain returns the credentials for a program that the task executes: next,
-// unless a tracer that lacks the right would then control them.
-func (tr *trace) withoutGain(old, next *auth.Credentials) *auth.Credentials {
-	if tr.credentials.CanIn(next.UserNamespace, unix.CAP_SYS_PTRACE) {
-		return next
-	}
-	limited := *next
-	if !old.CanHere(unix.CAP_SETUID) && (next.EffectiveUID != old.EffectiveUID || next.EffectiveGID != old.EffectiveGID || !next.Permitted.Within(old.Permitted)) {
-		limited.EffectiveUID, limited.SavedUID, limited.FSUID = old.RealUID, old.RealUID, old.RealUID
-		limited.EffectiveGID, limited.SavedGID, limited.FSGID = old.RealGID, old.RealGID, old.RealGID
-	}
-	limited.Permitted &= old.Permitted
-	limited.Effective &= old.Permitted
-	return &limited
 }
 
 // cloneEvent is how a clone is reported to a tracer that has asked for it, or 0.

@@ -2,7 +2,10 @@
 #include "namespaces.h"
 
 #include <linux/capability.h>
+#include <linux/filter.h>
+#include <linux/seccomp.h>
 #include <linux/securebits.h>
+#include <pthread.h>
 #include <sys/mount.h>
 #include <sys/sendfile.h>
 #include <sys/utsname.h>
@@ -52,6 +55,45 @@ TEST(a_file_gives_capabilities_until_it_changes) {
   OK(setxattr("cat", ATTRIBUTE, &may_kill, sizeof may_kill, 0));
   OK(chown("cat", 0, 0));
   FAILS(getxattr("cat", ATTRIBUTE, NULL, 0), ENODATA);
+}
+
+// report_without_capabilities prepares for a cat that has only what its file gives.
+static void report_without_capabilities(void) {
+  OK(dup2(OK(open("status", O_WRONLY | O_CREAT | O_TRUNC, 0644)), 1));
+  OK(prctl(PR_SET_SECUREBITS, SECBIT_NOROOT));
+  OK(syscall(SYS_capset, &(struct __user_cap_header_struct){_LINUX_CAPABILITY_VERSION_3}, (struct __user_cap_data_struct[2]){}));
+}
+
+static long reported(const char *key) { return strtol(line_of("status", key), NULL, 16); }
+
+TEST(a_program_gains_nothing_while_another_process_can_move_it) {
+  work_in_memory(0);
+  for (int shared = 0; shared < 2; shared++) {
+    EQ(wait_for(IN_NEW(shared ? CLONE_FS : 0, report_without_capabilities(); OK(execl("./cat", "cat", "/proc/self/status", NULL)))), 0);
+    EQ(reported("CapPrm:"), shared ? 0 : 1 << CAP_KILL);
+  }
+}
+
+static void *filter_all_threads(void *delay) {
+  struct sock_filter allow = BPF_STMT(BPF_RET | BPF_K, SECCOMP_RET_ALLOW);
+  OK(prctl(PR_SET_NO_NEW_PRIVS, 1, 0, 0, 0));
+  usleep((long)delay);
+  syscall(SYS_seccomp, SECCOMP_SET_MODE_FILTER, SECCOMP_FILTER_FLAG_TSYNC, &(struct sock_fprog){1, &allow});
+  return NULL;
+}
+
+TEST(a_filter_that_comes_during_execve_does_not_rule_a_privileged_program) {
+  work_in_memory(0);
+  for (long delay = 0; delay < 2000; delay += 50) {
+    EQ(wait_for(IN_CHILD({
+         pthread_t thread;
+         report_without_capabilities();
+         EQ(pthread_create(&thread, NULL, filter_all_threads, (void *)delay), 0);
+         OK(execl("./cat", "cat", "/proc/self/status", NULL));
+       })),
+       0);
+    EQ(reported("CapPrm:"), reported("NoNewPrivs:") ? 0 : 1 << CAP_KILL);
+  }
 }
 
 TEST(nosuid_ignores_them) {
@@ -109,4 +151,18 @@ TEST(proc_shows_the_namespace_that_mounted_it) {
     FAILS(access(format("proc/%d", init), F_OK), ENOENT);
   }
   end_child(init);
+}
+
+TEST(calls_that_look_into_a_process_go_by_what_is_permitted) {
+  enter_as(0);
+  pid_t child = IN_CHILD(pause());
+  struct __user_cap_header_struct header = {_LINUX_CAPABILITY_VERSION_3};
+  struct __user_cap_data_struct sets[2];
+  OK(syscall(SYS_capget, &header, sets));
+  sets[0].effective = sets[1].effective = 0;
+  OK(syscall(SYS_capset, &header, sets));
+  FAILS(open(format("/proc/%d/mem", child), O_RDONLY), EACCES);
+  OK(syscall(SYS_pidfd_getfd, OK(syscall(SYS_pidfd_open, child, 0)), 1, 0));
+  OK(syscall(SYS_get_robust_list, child, &(void *){0}, &(size_t){0}));
+  end_child(child);
 }

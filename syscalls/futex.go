@@ -168,7 +168,7 @@ func getRobustList(t *kernel.Task, tid kernel.PID, head guest.Ptr[guest.Ptr[fute
 	switch {
 	case err != nil:
 		return 0, err
-	case !t.MayInspect(target):
+	case !t.MayAttach(target):
 		return 0, unix.EPERM
 	}
 	if err := size.Store(t, robustListSize); err != nil {

@@ -53,7 +53,7 @@ func (c comparer) kcmp(t *kernel.Task, first, second kernel.PID, kind kcmpKind, 
 	switch {
 	case a == nil || b == nil:
 		return 0, unix.ESRCH
-	case !t.MayInspect(a) || !t.MayInspect(b):
+	case !t.MayAttach(a) || !t.MayAttach(b):
 		return 0, unix.EPERM
 	}
 	x, y := a.Shareable(), b.Shareable()

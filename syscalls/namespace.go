@@ -44,7 +44,7 @@ func joinNamespacesOf(t, target *kernel.Task, flags kernel.CloneFlags) error {
 			chosen = append(chosen, ns)
 		}
 	}
-	if !t.MayInspect(target) {
+	if !t.MayAttach(target) {
 		return unix.EPERM
 	}
 	return t.Join(chosen...)

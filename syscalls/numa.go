@@ -185,15 +185,11 @@ func holdMemoryToMove(t *kernel.Task, pid kernel.PID) (*mm.AddressSpace, error) 
 	if err != nil {
 		return nil, err
 	}
-	memory := target.HoldMemory()
-	switch {
-	case memory == nil:
-		return nil, unix.EINVAL
-	case !t.MayAttach(target):
-		memory.Release()
-		return nil, unix.EPERM
+	memory, err := t.HoldMemoryOf(target, t.MayAttach)
+	if err == unix.ESRCH {
+		err = unix.EINVAL
 	}
-	return memory, nil
+	return memory, err
 }
 
 func migratePages(t *kernel.Task, pid kernel.PID, size uint64, from, to nodeMask) (int, error) {

@@ -146,9 +146,10 @@ func pidfdGetfd(t *kernel.Task, pidfd, fd vfs.FD, flags uint32) (vfs.FD, error) 
 	if target == nil {
 		return 0, unix.ESRCH
 	}
+	// An execve may raise or lower the target's privilege, so the check is made on both sides.
+	allowed := t.MayAttach(target)
 	file, err := fileOfTask(target, fd)
-	// The check comes last, so that a file opened after a gain of privilege cannot slip through.
-	if !t.MayInspect(target) {
+	if !allowed || !t.MayAttach(target) {
 		if err == nil {
 			file.Release()
 		}

@@ -49,15 +49,11 @@ func withBothSides(t *kernel.Task, pid kernel.PID, local guest.Ptr[iovec], local
 	if err != nil || pid == 0 {
 		return 0, unix.ESRCH
 	}
-	memory := target.HoldMemory()
-	if memory == nil {
-		return 0, unix.ESRCH
+	memory, err := t.HoldMemoryOf(target, t.MayAttach)
+	if err != nil {
+		return 0, err
 	}
 	defer memory.Release()
-	// The check comes second, as the target may just have executed a privileged program.
-	if memory != t.Memory() && !t.MayAttach(target) {
-		return 0, unix.EPERM
-	}
 	return use(side{t, own}, side{memory, other})
 }
 

@@ -81,6 +81,28 @@ func (t *Task) HoldMemory() *mm.AddressSpace {
 	return t.memory
 }
 
+// HoldMemoryOf is HoldMemory for another task, which may is to allow unless the
+// two share it. It fails with unix.ESRCH or unix.EPERM.
+func (t *Task) HoldMemoryOf(other *Task, may func(other *Task) bool) (*mm.AddressSpace, error) {
+	for {
+		memory := other.HoldMemory()
+		if memory == nil {
+			return nil, unix.ESRCH
+		}
+		allowed := memory == t.memory || may(other)
+		// An execve, to more privilege or to less, makes that a verdict on another program.
+		if other.Shareable().Memory != memory {
+			memory.Release()
+			continue
+		}
+		if !allowed {
+			memory.Release()
+			return nil, unix.EPERM
+		}
+		return memory, nil
+	}
+}
+
 // HoldFiles returns the task's descriptor table for the caller to Release, or
 // nil if it has exited. Anyone may call it.
 func (t *Task) HoldFiles() *vfs.FDTable {

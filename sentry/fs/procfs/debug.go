@@ -26,18 +26,23 @@ func (s subject) debuggerFiles() []textfs.Node {
 }
 
 // memoryFor returns the subject's address space, which is not held, if c may look into it.
-func (s subject) memoryFor(c vfs.Caller) (memory *mm.AddressSpace, _ error) {
+func (s subject) memoryFor(c vfs.Caller) (*mm.AddressSpace, error) {
 	t := s.task()
-	if t != nil {
-		withMemory(t, func(as *mm.AddressSpace) { memory = as })
-	}
-	switch caller, ok := c.(*kernel.Task); {
-	case memory == nil:
+	caller, ok := c.(*kernel.Task)
+	switch {
+	case t == nil:
 		return nil, unix.ESRCH
-	case !ok || memory != caller.Memory() && !caller.MayInspect(t):
+	case !ok:
 		return nil, unix.EACCES
 	}
-	return memory, nil
+	memory, err := caller.HoldMemoryOf(t, caller.MayInspect)
+	switch err {
+	case nil:
+		memory.Release()
+	case unix.EPERM:
+		err = unix.EACCES
+	}
+	return memory, err
 }
 
 func (s subject) openMemory(c vfs.Caller) (vfs.FileOps, error) {

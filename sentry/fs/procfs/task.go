@@ -82,10 +82,13 @@ func (s subject) file(name string, show func(r reading) error) textfs.Node {
 	})
 }
 
-// secretFile is a file for those who may inspect the subject. The check follows
-// each read too, as the subject may have executed a privileged program.
+// secretFile is a file for those who may inspect the subject. The check comes
+// before and after each read too, as an execve may raise or lower its privilege.
 func (s subject) secretFile(name string, permissions vfs.Mode, show func(r reading) error) textfs.Node {
 	n := s.file(name, func(r reading) error {
+		if err := s.mayInspect(r.caller); err != nil {
+			return err
+		}
 		if err := show(r); err != nil {
 			return err
 		}

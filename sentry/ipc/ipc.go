@@ -69,6 +69,7 @@ type Namespace struct {
 	segmentPages uint64 // of all segments
 	posixQueues  map[string]*Queue
 	posixCount   int // with those that are unlinked and still open
+	released     bool
 }
 
 // NewNamespace returns an empty namespace, over which owner has power.
@@ -86,6 +87,7 @@ func (ns *Namespace) Owner() *auth.UserNamespace { return ns.owner }
 func (ns *Namespace) Release() {
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
+	ns.released = true
 	for _, set := range ns.sets.all() {
 		ns.removeSet(set)
 	}

@@ -85,6 +85,13 @@ func (fs *queueFS) Lookup(_ vfs.Caller, name string) (vfs.Inode, error) {
 	return nil, unix.ENOENT
 }
 
+// StillValid implements vfs.Revalidator: mq_open and mq_unlink do not go through
+// the names that a guest's mounts have cached.
+func (fs *queueFS) StillValid(c vfs.Caller, name string, child vfs.Inode) bool {
+	current, _ := fs.Lookup(c, name)
+	return current == child
+}
+
 func (fs *queueFS) List(vfs.Caller) (entries []vfs.DirEntry, err error) {
 	fs.ns.mu.Lock()
 	defer fs.ns.mu.Unlock()
@@ -111,6 +118,12 @@ func (fs *queueFS) Create(c vfs.Caller, name string, spec vfs.NewNode) (vfs.Inod
 	ns := fs.ns
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
+	switch {
+	case ns.released:
+		return nil, unix.EACCES // nothing would ever remove the queue
+	case ns.posixQueues[name] != nil:
+		return nil, unix.EEXIST
+	}
 	q, err := ns.newQueue(by.Task, by.attributes)
 	if err != nil {
 		return nil, err

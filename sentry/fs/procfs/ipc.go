@@ -82,7 +82,8 @@ func queueSettings() textfs.Node {
 	)
 }
 
-// ipcSetting describes a file of count limits, from first.
+// ipcSetting describes a file of count limits, from first. It is for the root of
+// the user namespace that owns the writer's IPC namespace.
 func ipcSetting(name string, first ipc.Limit, count int) textfs.Node {
 	n := ownFile(name, func(t *kernel.Task, out *textfs.Text) {
 		limits := ipc.Of(t).Limits()
@@ -91,10 +92,14 @@ func ipcSetting(name string, first ipc.Limit, count int) textfs.Node {
 		}
 		out.Printf("%d\n", limits[int(first)+count-1])
 	})
+	n.MayWrite = func(c vfs.Caller) bool {
+		t, ok := c.(*kernel.Task)
+		return ok && t.Credentials().EffectiveUID == ipc.Of(t).Owner().Root()
+	}
 	n.Store = func(c vfs.Caller, text string) error {
 		t, ok := c.(*kernel.Task)
-		if !ok {
-			return unix.ESRCH
+		if !ok || !n.MayWrite(c) {
+			return unix.EPERM
 		}
 		var values []uint64
 		for field := range strings.FieldsSeq(text) {

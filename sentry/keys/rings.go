@@ -2,6 +2,7 @@ package keys
 
 import (
 	"fmt"
+	"runtime"
 	"slices"
 
 	"golang.org/x/sys/unix"
@@ -118,7 +119,17 @@ func (c Caller) userRings() (rings userRings, err error) {
 	}
 	rings.user.gid, rings.session.gid = auth.NoGID, auth.NoGID
 	c.table.users[c.localUser()] = rings
+	if ns := c.Credentials.UserNamespace; ns != nil {
+		runtime.AddCleanup(ns, c.table.forget, c.localUser()) // only the collector knows its end
+	}
 	return rings, nil
+}
+
+func (t *Table) forget(user localUser) {
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	t.release(t.users[user].user, t.users[user].session)
+	delete(t.users, user)
 }
 
 // special finds one of the caller's own keyrings.

@@ -24,6 +24,10 @@ import (
 // MaxEvents is fs.aio-max-nr: what all contexts together may ask for.
 const MaxEvents = 1 << 16
 
+// maxInFlight bounds the requests of all contexts. The smallest ring has room for
+// many more than its maker asked for.
+const maxInFlight = 2 * MaxEvents
+
 // An Event is struct io_event.
 type Event struct {
 	Data    uint64
@@ -51,7 +55,7 @@ type Pool struct {
 	// NewMemory returns an empty file in memory, and that file opened.
 	NewMemory func(c vfs.Caller) (vfs.Inode, vfs.FileOps, error)
 
-	events atomic.Int64
+	events, inFlight atomic.Int64
 }
 
 // Events is fs.aio-nr.
@@ -140,6 +144,7 @@ func (c *Context) Close() {
 	}
 	ring.Close()
 	c.pool.events.Add(-c.asked)
+	c.pool.inFlight.Add(-int64(len(polls)))
 	for p := range polls {
 		p.leave()
 		p.request.done()
@@ -180,6 +185,10 @@ func (c *Context) Begin(at guest.Addr, data uint64, done func()) (*Request, erro
 	if c.unread(c.head())+c.inFlight >= c.size-1 {
 		return nil, unix.EAGAIN
 	}
+	if c.pool.inFlight.Add(1) > maxInFlight {
+		c.pool.inFlight.Add(-1)
+		return nil, unix.EAGAIN
+	}
 	c.inFlight++
 	return &Request{c, Event{Data: data, Request: at}, done}, nil
 }
@@ -189,12 +198,14 @@ func (r *Request) Abandon() {
 	r.context.mu.Lock()
 	defer r.context.mu.Unlock()
 	r.context.inFlight--
+	r.context.pool.inFlight.Add(-1)
 }
 
 // Finish puts the result, a count or a negative errno, in the ring.
 func (r *Request) Finish(result int64) {
 	c := r.context
 	r.event.Result = result
+	c.pool.inFlight.Add(-1)
 	c.mu.Lock()
 	if c.inFlight--; c.ring != nil {
 		c.write(guest.Bytes(&r.event), headerSize+int64(c.tail)*eventSize)

@@ -23,7 +23,12 @@ type MountInfo struct {
 	Unbindable                    bool
 }
 
-// Mounts lists the mounts at or beneath the root, oldest first.
+// MaxListedPaths bounds the bytes of the paths in a list of mounts, since a
+// directory can lie at any depth.
+const MaxListedPaths = 32 << 20
+
+// Mounts lists the mounts at or beneath the root, oldest first. It ends with the
+// one whose paths go beyond MaxListedPaths.
 func (ctx *Context) Mounts() []MountInfo {
 	root := ctx.Root()
 	v := root.mount.vfs
@@ -38,9 +43,12 @@ func (ctx *Context) Mounts() []MountInfo {
 	for _, m := range mounts {
 		visible[m.group] = true
 	}
-	list := make([]MountInfo, len(mounts))
-	for i, m := range mounts {
-		list[i] = m.describe(root, visible)
+	list, size := make([]MountInfo, 0, len(mounts)), 0
+	for _, m := range mounts {
+		info := m.describe(root, visible)
+		if list, size = append(list, info), size+len(info.Path)+len(info.Root); size > MaxListedPaths {
+			break
+		}
 	}
 	return list
 }

@@ -2,6 +2,7 @@ package vfs_test
 
 import (
 	"slices"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -53,5 +54,23 @@ func TestPropagationStopsAtTheLimit(t *testing.T) {
 	w.fails(err, unix.ENOSPC)
 	if after := len(w.Mounts()); after != before || after > vfs.MaxMounts {
 		t.Errorf("%d mounts became %d in a bind that failed", before, after)
+	}
+}
+
+func TestAListOfMountsHoldsBoundedPaths(t *testing.T) {
+	const depth, mounts = 1000, 300
+	w, name := newWorld(t), strings.Repeat("x", unix.NAME_MAX)
+	for range depth {
+		w.must(w.Chdir(w, w.mkdir(name)))
+	}
+	for range mounts {
+		w.must(w.v.Mount(w.Cwd(), w.newFS(), vfs.MountOptions{}))
+	}
+	size := 0
+	for _, m := range w.Mounts() {
+		size += len(m.Path) + len(m.Root)
+	}
+	if over := size - vfs.MaxListedPaths; over <= 0 || over > depth*(len(name)+1)+1 {
+		t.Errorf("the paths take %d bytes, want the first to pass %d to be the last", size, vfs.MaxListedPaths)
 	}
 }

@@ -20,7 +20,8 @@ type VFS struct {
 	// pathless holds the files that are in no directory.
 	pathless struct{ anonymous, pipes, sockets, unlinked *mount }
 
-	listed atomic.Int64 // entries in the snapshots of open directories
+	listed   atomic.Int64 // entries in the snapshots of open directories
+	keptText atomic.Int64
 
 	lastDevice  atomic.Uint32
 	lastIno     atomic.Uint64
@@ -52,6 +53,10 @@ func New() *VFS {
 
 // NewDevice returns an unused st_dev, for a filesystem that has no disk.
 func (v *VFS) NewDevice() Device { return Device(unix.Mkdev(0, v.lastDevice.Add(1))) }
+
+// KeptText counts the bytes that open files of /proc and its like hold. A guest can
+// mount any number of those, so they share the count.
+func (v *VFS) KeptText() *atomic.Int64 { return &v.keptText }
 
 // RegisterCharDevice makes driver open the character devices numbered dev. A nil
 // driver withdraws the number.

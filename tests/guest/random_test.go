@@ -18,7 +18,7 @@ func TestRandomSyscallsLeaveTheSentryWhole(t *testing.T) {
 	for _, platform := range harness.Platforms {
 		t.Run(platform, func(t *testing.T) {
 			log := filepath.Join(t.TempDir(), "log")
-			out := run(t, dir, harness.Redoubt(t), "--platform="+platform, "--debug-log", log, "do", "--", "./random", "1", "20")
+			out := run(t, dir, harness.Redoubt(t), "--platform="+platform, "--debug-log", log, "do", "--", "./random", "1", "24")
 			if made, err := strconv.Atoi(strings.TrimSpace(out)); err != nil || made == 0 {
 				t.Errorf("the program printed %q, want how many calls it made", out)
 			}
@@ -27,4 +27,8 @@ func TestRandomSyscallsLeaveTheSentryWhole(t *testing.T) {
 			}
 		})
 	}
+}
+
+func TestTheSentryBoundsWhatLinuxDoesNot(t *testing.T) {
+	run(t, compile(t, "testdata/limits.c"), harness.Redoubt(t), "do", "--", "./program")
 }

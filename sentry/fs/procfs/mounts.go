@@ -30,7 +30,11 @@ func eachMount(r reading, show func(m vfs.MountInfo)) error {
 		return unix.EINVAL
 	}
 	escape := strings.NewReplacer(" ", `\040`, "\t", `\011`, "\n", `\012`, `\`, `\134`).Replace
+	size := 0
 	for _, m := range ctx.Mounts() {
+		if size += len(m.Path) + len(m.Root); size > vfs.MaxListedPaths {
+			return unix.ENOMEM
+		}
 		m.Source, m.Root, m.Path = escape(m.Source), escape(m.Root), escape(m.Path)
 		show(m)
 	}

@@ -13,8 +13,8 @@ const (
 	// maxText bounds one file. Reading a longer one fails with ENOMEM.
 	maxText = 32 << 20
 
-	// maxKept bounds the text that all open files hold between reads. Beyond it
-	// each read makes the text afresh.
+	// maxKept bounds the text that all open files of a sandbox hold between reads.
+	// Beyond it each read makes the text afresh.
 	maxKept = 64 << 20
 )
 
@@ -91,7 +91,7 @@ func (f *openFile) ReadAt(c vfs.Caller, dst []byte, offset int64) (int, error) {
 }
 
 func (f *openFile) keep(text []byte) {
-	kept := &f.inode.fs.kept
+	kept := f.inode.fs.kept
 	if kept.Add(int64(cap(text)-cap(f.text))) > maxKept {
 		kept.Add(-int64(cap(text)))
 		text = nil

@@ -60,3 +60,13 @@ func TestOverlongTextIsAnError(t *testing.T) {
 		t.Errorf("got %v, want ENOMEM", err)
 	}
 }
+
+func TestFilesystemsShareTheBoundOnText(t *testing.T) {
+	v := vfs.New()
+	first, second := New(v, "test", 0, DirOf("")).(*filesystem), New(v, "test", 0, DirOf("")).(*filesystem)
+	a, b := &openFile{inode: &inode{fs: first}}, &openFile{inode: &inode{fs: second}}
+	a.keep(make([]byte, maxKept))
+	if b.keep(make([]byte, 1)); a.text == nil || b.text != nil {
+		t.Errorf("they keep %d and %d bytes, want %d and 0", len(a.text), len(b.text), maxKept)
+	}
+}

@@ -19,13 +19,12 @@ type filesystem struct {
 	dev   vfs.Device
 	root  vfs.Directory
 
-	// kept is the bytes of text that open files hold.
-	kept atomic.Int64
+	kept *atomic.Int64
 }
 
 // New returns a filesystem of the given type and statfs magic number.
 func New(v *vfs.VFS, kind string, magic int64, root Node) vfs.Filesystem {
-	fs := &filesystem{kind: kind, magic: magic, dev: v.NewDevice()}
+	fs := &filesystem{kind: kind, magic: magic, dev: v.NewDevice(), kept: v.KeptText()}
 	fs.root = newDirectory(&inode{fs: fs, node: root, ino: 1, made: vfs.Now()})
 	return fs
 }

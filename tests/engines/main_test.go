@@ -7,12 +7,14 @@
 package engines
 
 import (
+	"context"
 	"errors"
 	"flag"
 	"fmt"
 	"io/fs"
 	"os"
 	"os/exec"
+	"os/signal"
 	"path/filepath"
 	"runtime"
 	"slices"
@@ -130,7 +132,9 @@ func isolate() error {
 
 	// tini reaps the engines' orphans. It is killed if this thread ends.
 	runtime.LockOSThread()
-	cmd := exec.Command("tini", append([]string{"-s", "--"}, args...)...)
+	ctx, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM)
+	defer stop()
+	cmd := exec.CommandContext(ctx, "tini", append([]string{"-s", "--"}, args...)...)
 	cmd.Stdout, cmd.Stderr = os.Stdout, os.Stderr
 	cmd.Env = []string{
 		"PATH=/usr/sbin:/usr/bin:/sbin:/bin:/usr/local/bin:" + os.Getenv("PATH"), "HOME=" + private, "TMPDIR=" + private, "CI=" + os.Getenv("CI"),

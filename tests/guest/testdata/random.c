@@ -66,23 +66,25 @@ static const struct call general[] = {
 
 static const struct call mounts[] = {
     CALL(mount, "PPTGO"), CALL(mount, "PPTGO"), CALL(mount, "PPTG0"), CALL(mount, "PPT00"), CALL(umount2, "Ps"), CALL(pivot_root, "PP"),
-    CALL(open_tree, "dPK"), CALL(move_mount, "dPdPV"), CALL(mount_setattr, "dPKU3"), CALL(fsopen, "T0"), CALL(fspick, "dPs"),
+    CALL(open_tree, "DPK"), CALL(move_mount, "deDP4"), CALL(move_mount, "DPDPV"),
+    CALL(umount2, "P2"), CALL(mount, "0PTG0"), CALL(chdir, "/"), CALL(chdir, "/"), CALL(mount_setattr, "DPKU3"), CALL(fsopen, "T0"), CALL(fspick, "DPs"),
     CALL(fsconfig, "d6000"), CALL(fsconfig, "dsOO0"), CALL(fsmount, "d0s"), CALL(mkdir, "P7"), CALL(mkdir, "P7"), CALL(rmdir, "P"),
     CALL(rename, "PP"), CALL(creat, "P7"), CALL(unlink, "P"), CALL(chdir, "P"), CALL(fchdir, "d"), CALL(chroot, "P"), CALL(getcwd, "ml"),
     CALL(open, "P0"), CALL(open, "q0"), CALL(read, "dml"), CALL(close, "d"), CALL(unshare, "N"), CALL(setns, "d0"),
-    CALL(name_to_handle_at, "dPHb0"), CALL(open_by_handle_at, "dHf"), CALL(inotify_add_watch, "dPI"), CALL(sync, ""),
+    CALL(name_to_handle_at, "DPHb0"), CALL(open_by_handle_at, "dHf"), CALL(inotify_add_watch, "dPI"), CALL(sync, ""),
 };
 
 static const struct call watches[] = {
     CALL(inotify_init1, "f"), CALL(inotify_add_watch, "dpI"), CALL(inotify_add_watch, "dqI"), CALL(inotify_rm_watch, "ds"),
-    CALL(fcntl, "dLs"), CALL(fcntl, "dLI"), CALL(fsetxattr, "dXAn0"), CALL(setxattr, "pXAn0"), CALL(getxattr, "pXbn"), CALL(removexattr, "pX"),
+    CALL(fcntl, "dLs"), CALL(fcntl, "dLI"), CALL(fsetxattr, "dXA50"), CALL(setxattr, "pXA50"), CALL(getxattr, "pXbn"), CALL(removexattr, "pX"),
     CALL(open, "pf7"), CALL(creat, "p7"), CALL(mkdir, "p7"), CALL(rename, "pp"), CALL(link, "pp"), CALL(unlink, "p"), CALL(rmdir, "p"),
     CALL(truncate, "pn"), CALL(chmod, "pf"), CALL(read, "dbn"), CALL(write, "dbn"), CALL(close, "d"),
 };
 
 static const struct call tasks[] = {
-    CALL(ptrace, "Rtnb"), CALL(ptrace, "Rtbb"), CALL(ptrace, "Rt0s"), CALL(ptrace, "Rt00"), CALL(ptrace, "Rtmn"), CALL(ptrace, "Rt0I"),
-    CALL(ptrace, "Rtsv"), CALL(ptrace, "Rtun"), CALL(ptrace, "Yt00"), CALL(ptrace, "Yt00"), CALL(wait4, "-oWo"), CALL(wait4, "-oWo"),
+    CALL(ptrace, "Rrnb"), CALL(ptrace, "Rrbb"), CALL(ptrace, "Rr0s"), CALL(ptrace, "Rr00"), CALL(ptrace, "Rrmn"), CALL(ptrace, "Rr0I"),
+    CALL(ptrace, "Rrsv"), CALL(ptrace, "Rrun"), CALL(ptrace, "Yt00"), CALL(ptrace, "Yt00"), CALL(ptrace, "Yt00"),
+    CALL(wait4, "-oWo"), CALL(wait4, "-oWo"),
     CALL(getrusage, "-b"), CALL(kill, "ts"), CALL(tkill, "ts"), CALL(clone, "C0000"), CALL(execve, "E00"), CALL(unshare, "N"),
     CALL(setns, "dN"), CALL(setns, "d0"), CALL(pidfd_open, "tf"), CALL(pidfd_send_signal, "ds00"), CALL(kcmp, "ttsdd"),
     CALL(process_vm_readv, "tvsvs0"), CALL(process_vm_writev, "tvsvs0"), CALL(process_madvise, "dvss0"), CALL(membarrier, "f00"),
@@ -119,6 +121,7 @@ static char *const arena = (char *)0x200000000000; // alone, so that the memory 
 static _Atomic long *made;
 static pid_t first; // of the round
 static long contexts[2], keys[4];
+static __thread long tracee, newest = 20; // the last descriptor that the thread got
 static __thread uint64_t state;
 static __thread long buffers[8][64];
 
@@ -195,7 +198,8 @@ static void *steps(void) {
 static void *access_list(void) {
   static __thread uint32_t words[1 << 14];
   words[0] = 2;
-  for (int i = 0; i < 6; i++) words[1 + 2 * i] = (i == 1 ? 1 << below(3) : i == 2 ? 32 : 1 << i) | below(8) << 16, words[2 + 2 * i] = below(2);
+  int whole = below(2);
+  for (int i = 0; i < 6; i++) words[1 + 2 * i] = (whole ? 1 << i : i < 2 ? 1 << 2 * i : 32) | below(8) << 16;
   return words;
 }
 
@@ -215,14 +219,19 @@ static long argument(char letter) {
   static __thread long scratch[64];
   switch (letter) {
     case '-': return -1;
+    case '/': return (long)"/tmp";
     case '1': return 1;
+    case '2': return 2;
     case '3': return 32;
+    case '4': return 4;
+    case '5': return PICK(long, 20, 28, 52); // the sizes of attributes
     case '6': return PICK(long, 6, 7); // create, or reconfigure
     case '7': return 0777;
     case '8': return 8;
     case 'A': return (long)access_list();
     case 'B': return (long)submissions();
     case 'C': return PICK(long, 0, argument('N'), CLONE_FS, CLONE_FILES, CLONE_SYSVSEM, CLONE_PARENT, CLONE_PTRACE, CLONE_VFORK) | PICK(long, 0, SIGCHLD);
+    case 'D': return below(4) ? AT_FDCWD : argument('d');
     case 'E': return (long)(below(8) ? "a" : "/bin/true");
     case 'F': return (long)filter();
     case 'G': return PICK(long, 0, MS_BIND, MS_BIND, MS_MOVE, MS_SHARED, MS_SHARED, MS_SLAVE, MS_PRIVATE, MS_UNBINDABLE, MS_REMOUNT | below(4),
@@ -257,7 +266,9 @@ static long argument(char letter) {
     case 'a': return (long)address();
     case 'b': return below(8) ? (long)buffer() : argument('m');
     case 'c': return PICK(long, below(17), 36 + below(3), 1024 + below(12)); // for fcntl
-    case 'd': return below(16) ? (long)below(24) : AT_FDCWD;
+    case 'd': return theme != themes && below(2) ? newest : below(16) ? (long)below(24) : AT_FDCWD;
+    case 'e': return (long)"";
+    case 'r': return tracee;
     case 'f': return PICK(long, 0, below(4), 1L << below(32), 1L << below(22) | 1L << below(22) | below(4));
     case 'h': return (long)message();
     case 'i': return PICK(long, 0x5400 + below(0x60), 0x8900 + below(0x40));
@@ -287,6 +298,8 @@ static void *work(void *seed) {
       if (j > 0 && call.shape[j - 1] == 'b' && (unsigned long)a[j] > 512) a[j - 1] = argument('m');
     }
     long result = syscall(call.number, a[0], a[1], a[2], a[3], a[4], a[5]);
+    if (call.number == SYS_ptrace && result == 0) tracee = a[1];
+    if (result > 20 && result < 100 && fcntl(result, F_GETFD) >= 0) newest = result;
     if (call.number == SYS_add_key && result > 0) keys[below(4)] = result;
     if (call.number == SYS_clone && result == 0) i = (i + CALLS * 9) / 10, state = ~state; // a child lives briefly
     ++*made;

@@ -122,6 +122,11 @@ func (a *attachment) Backing(c vfs.Caller, shared bool) (platform.HostFD, error)
 	return a.FileOps.(vfs.Mappable).Backing(c, shared)
 }
 
+// Allocate implements vfs.Allocator, for MADV_REMOVE.
+func (a *attachment) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
+	return a.FileOps.(vfs.Allocator).Allocate(c, mode, offset, length)
+}
+
 func (a *attachment) Close() {
 	a.FileOps.Close()
 	a.ns.mu.Lock()

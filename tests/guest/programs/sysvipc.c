@@ -184,3 +184,14 @@ TEST(proc_lists_a_segment) {
   OK(shmctl(segment, IPC_RMID, NULL));
   CHECK(found);
 }
+
+TEST(madvise_frees_the_pages_of_a_segment) {
+  int id = OK(shmget(IPC_PRIVATE, 8192, 0600));
+  char *writable = OK(shmat(id, NULL, 0)), *readable = OK(shmat(id, NULL, SHM_RDONLY));
+  OK(shmctl(id, IPC_RMID, NULL));
+  writable[0] = writable[4096] = 1;
+  FAILS(madvise(readable, 4096, MADV_REMOVE), EACCES);
+  OK(madvise(writable, 4096, MADV_REMOVE));
+  EQ(readable[0], 0);
+  EQ(readable[4096], 1);
+}

@@ -184,8 +184,11 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 	p := t.process
 	if !o.Flags.Any(unix.CLONE_THREAD) {
 		p = t.kernel.newProcess(id, p.limits.Load(), t.cloneActions(o.Flags))
-		p.SetDumpable(t.process.Dumpable())
-		p.memoryOwner.Store(t.process.MemoryOwner())
+		if o.Flags.Any(unix.CLONE_VM) {
+			p.secrecy.Store(t.process.secrecy.Load())
+		} else {
+			p.newSecrecy(t.process.Dumpable(), t.process.MemoryOwner())
+		}
 		p.container = t.process.container
 		p.protected = id.own() == initPID
 	}

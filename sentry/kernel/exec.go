@@ -46,10 +46,11 @@ func (t *Task) Exec(image *Image) error {
 	t.keyrings.Exec()
 
 	// Nobody may look in while the memory and the credentials do not belong together.
-	p.SetDumpable(false)
+	owner := p.MemoryOwner()
 	if image.Unreadable {
-		p.memoryOwner.Store(nil) // a namespace's root gets no right to read it either
+		owner = nil // a namespace's root gets no right to read it either
 	}
+	p.newSecrecy(false, owner)
 	t.SetName(image.Name)
 	t.altStack = SignalStack{Flags: stackDisabled}
 	t.restart, t.lastFault, t.debug = nil, faultRecord{}, debugRegisters{}
@@ -74,9 +75,8 @@ func (t *Task) Exec(image *Image) error {
 	t.SetCredentials(next)
 	ordinary := next.EffectiveUID == next.RealUID && next.EffectiveGID == next.RealGID && !changesPrivilege(old, next)
 	if !image.Unreadable {
-		p.memoryOwner.Store(next.UserNamespace)
+		p.newSecrecy(ordinary, next.UserNamespace)
 	}
-	p.SetDumpable(ordinary && !image.Unreadable)
 
 	if memory != nil {
 		memory.ReleaseTo(&p.ledger)

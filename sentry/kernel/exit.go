@@ -66,6 +66,7 @@ func (t *Task) exit() {
 
 	t.runErrands()
 	t.confined.filter.Swap(nil).Release()
+	t.pacer = nil // or each dead task would keep its dead tracer, and so on without end
 	t.leaveMemory()
 	t.releaseResources()
 	t.releaseVforkParent()

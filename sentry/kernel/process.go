@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -33,8 +32,7 @@ type Process struct {
 	done chan struct{}
 
 	limits      atomic.Pointer[Limits]
-	undumpable  atomic.Bool
-	memoryOwner atomic.Pointer[auth.UserNamespace]
+	secrecy     atomic.Pointer[secrecy]
 	zombie      atomic.Bool // set under both locks
 	signalled   vfs.Events  // a signal became pending in some thread
 	stateEvents vfs.Events  // the process or a thread exited, or was reaped
@@ -139,16 +137,6 @@ func (p *Process) childList() []*Process {
 	}
 	return children
 }
-
-// Dumpable reports whether the process's user may look into it.
-func (p *Process) Dumpable() bool { return !p.undumpable.Load() }
-
-// SetDumpable changes Dumpable.
-func (p *Process) SetDumpable(dumpable bool) { p.undumpable.Store(!dumpable) }
-
-// MemoryOwner is the user namespace in which the program was executed. It takes
-// privilege there to look into a process that is not dumpable.
-func (p *Process) MemoryOwner() *auth.UserNamespace { return p.memoryOwner.Load() }
 
 // Subreaper reports whether the process adopts its orphaned descendants.
 func (p *Process) Subreaper() bool {

@@ -93,6 +93,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 		return nil, fmt.Errorf("the sandbox has its limit of %d tasks: %w", MaxTasks, err)
 	}
 	p := k.newProcess(id, &spec.Limits, &actionTable{})
+	p.newSecrecy(true, nil)
 	p.done, p.container = make(chan struct{}), spec.Container
 	p.held.Store(spec.Held)
 	if id.own() == initPID {

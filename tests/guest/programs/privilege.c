@@ -166,3 +166,17 @@ TEST(calls_that_look_into_a_process_go_by_what_is_permitted) {
   OK(syscall(SYS_get_robust_list, child, &(void *){0}, &(size_t){0}));
   end_child(child);
 }
+
+static int hide_memory(void *unused) { return prctl(PR_SET_DUMPABLE, 0); }
+
+static int run_true(void *unused) { return execl("/bin/true", "true", NULL); }
+
+TEST(processes_that_share_memory_are_dumpable_together) {
+  static char stack[1 << 16];
+  OK(prctl(PR_SET_DUMPABLE, 1));
+  EQ(wait_for(IN_CHILD(hide_memory(NULL))), 0);
+  EQ(wait_for(OK(clone(run_true, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL))), 0);
+  EQ(prctl(PR_GET_DUMPABLE), 1);
+  EQ(wait_for(OK(clone(hide_memory, stack + sizeof stack, CLONE_VM | CLONE_VFORK | SIGCHLD, NULL))), 0);
+  EQ(prctl(PR_GET_DUMPABLE), 0);
+}

@@ -8,9 +8,13 @@ linters:
       exclude-functions:
         - golang.org/x/sys/unix.Close
         - (*os.File).Close
+        - (net.Conn).Close
+        - (net.Listener).Close
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
+    misspell:
+      ignore-rules: [prefered] # a field of Linux's
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

@@ -29,7 +29,7 @@ type ledger struct {
 }
 
 func (u *Usage) add(other Usage) {
-	u.Paging.Add(other.Paging)
+	u.Add(other.Paging)
 	u.Sleeps += other.Sleeps
 }
 
@@ -46,9 +46,9 @@ func (l *ledger) Enter(paging platform.Paging) {
 	defer l.mu.Unlock()
 	for each := l; each != nil; each = each.heir {
 		if each == l {
-			each.own.Paging.Add(paging)
+			each.own.Add(paging)
 		} else {
-			each.children.Paging.Add(paging)
+			each.children.Add(paging)
 		}
 		each.due--
 		for _, reader := range each.readers {

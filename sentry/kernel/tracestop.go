@@ -59,7 +59,7 @@ func (t *Task) stopForTracer(s *traceStop) {
 	for ok {
 		t.sleep()
 		p.mu.Lock()
-		ok = !s.over && t.killed.Load() == killed && !p.hurried && !(s.listening && tr.wantsStop())
+		ok = !s.over && t.killed.Load() == killed && !p.hurried && (!s.listening || !tr.wantsStop())
 		p.mu.Unlock()
 	}
 	p.mu.Lock()

@@ -149,7 +149,7 @@ func TestHostSocketsAreClosedUnlessAllowed(t *testing.T) {
 				r := redoubt(t, "--host-uds="+flag)
 				volume, err := os.MkdirTemp("", "sockets") // A socket's path is short.
 				r.must(err)
-				defer os.RemoveAll(volume)
+				defer func() { _ = os.RemoveAll(volume) }()
 				listener, err := net.Listen(network, volume+"/hosts")
 				r.must(err)
 				defer listener.Close()

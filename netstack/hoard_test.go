@@ -158,3 +158,23 @@ func TestANetworkThatHasEndedDoesNotStart(t *testing.T) {
 		t.Errorf("it has %v, and %d more goroutines", all, runtime.NumGoroutine()-before)
 	}
 }
+
+func TestANetworkThatHasEndedIsFreed(t *testing.T) {
+	const count = 200
+	live := func() int {
+		var stats runtime.MemStats
+		runtime.GC()
+		runtime.GC() // The first leaves what pools hold.
+		runtime.ReadMemStats(&stats)
+		return int(stats.HeapAlloc)
+	}
+	before := live()
+	for range count {
+		n := New()
+		n.Interfaces()
+		<-released(n)
+	}
+	if each := (live() - before) / count; each > 2048 {
+		t.Errorf("each has left %d bytes", each)
+	}
+}

@@ -129,7 +129,7 @@ func describeAddress(i socket.Interface, prefix netip.Prefix) []byte {
 	}
 	return slices.Concat(body,
 		attribute(unix.IFA_FLAGS, socket.Int(unix.IFA_F_PERMANENT)),
-		attribute(unix.IFA_CACHEINFO, socket.Encode(unix.IfaCacheinfo{Prefered: math.MaxUint32, Valid: math.MaxUint32})),
+		attribute(unix.IFA_CACHEINFO, socket.Encode(unix.IfaCacheinfo{Prefered: math.MaxUint32, Valid: math.MaxUint32})), //nolint:misspell // Linux spells it so.
 	)
 }
 

@@ -12,6 +12,9 @@ import (
 // defaultCacheSize is how many names the cache keeps.
 const defaultCacheSize = 32 << 10
 
+// maxFleetingNames is how many it keeps in one Fleeting directory.
+const maxFleetingNames = 256
+
 // A node is one name in a filesystem, present or absent. While anything holds a
 // node, looking its name up gives that same node, so that mounts stay in place
 // and renames reach every holder.
@@ -151,6 +154,11 @@ func (nc *nameCache) record(dir *node, name string, inode Inode) *node {
 	fresh := newNode(dir, name, inode)
 	nc.mu.Lock()
 	defer nc.mu.Unlock()
+	if len(dir.children) >= maxFleetingNames {
+		if d, ok := dir.dir.(Fleeting); ok && d.IsFleeting() {
+			nc.evictBeneath(dir)
+		}
+	}
 	child := dir.children[name]
 	if child == nil {
 		child = dir.evicted[name].Value()
@@ -182,6 +190,11 @@ func (nc *nameCache) remove(child *node) {
 func (nc *nameCache) purge(n *node) {
 	nc.mu.Lock()
 	defer nc.mu.Unlock()
+	nc.evictBeneath(n)
+}
+
+// evictBeneath is purge for a caller that holds mu.
+func (nc *nameCache) evictBeneath(n *node) {
 	for pending := []*node{n}; len(pending) > 0; pending = pending[1:] {
 		for _, child := range pending[0].children {
 			pending = append(pending, child)

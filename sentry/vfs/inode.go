@@ -108,6 +108,12 @@ type Revalidator interface {
 	StillValid(c Caller, name string, child Inode) bool
 }
 
+// A Fleeting directory has names that go and never return, as processes do. The cache
+// keeps few of them, since each holds on to what it stood for.
+type Fleeting interface {
+	IsFleeting() bool
+}
+
 // A Prefetcher is a Directory for which one long lookup is cheaper than many.
 type Prefetcher interface {
 	// Prefetch precedes a Lookup that missed the cache, with what remains of

@@ -179,6 +179,8 @@ func (d *directory) StillValid(c vfs.Caller, name string, child vfs.Inode) bool 
 	return n.Identity == cached.Identity && n.Mode == cached.Mode
 }
 
+func (d *directory) IsFleeting() bool { return d.node.Live != nil }
+
 func (d *directory) List(c vfs.Caller) ([]vfs.DirEntry, error) {
 	if err := d.guard(c); err != nil {
 		return nil, err

@@ -153,6 +153,22 @@ TEST(a_socket_keeps_its_network_counted) {
   }
 }
 
+TEST(a_look_at_proc_does_not_keep_a_namespace_counted) {
+  enter_as(0);
+  OK(try_write("/proc/sys/user/max_user_namespaces", "600"));
+  for (int made = 0, refused = 0; made < 800;) {
+    pid_t child = fork_with(CLONE_NEWUSER);
+    if (child == 0) _exit(access("/proc/self/uid_map", F_OK));
+    if (child > 0) {
+      EQ(wait_for(child), 0);
+      made++;
+    } else { // Namespaces end in the background.
+      CHECK(errno == ENOSPC && refused++ < 300);
+      usleep(50000);
+    }
+  }
+}
+
 TEST(nesting_is_limited) {
   int depth = 0;
   for (pid_t probe; (probe = fork_with(CLONE_NEWUSER)) != -1; depth++) {

@@ -354,6 +354,12 @@ static void play(uint64_t seed) {
   _exit(0);
 }
 
+// reopen undoes what a round may have done to a folder that the next one needs.
+static void reopen(const char *path, mode_t mode) {
+  struct stat now;
+  if (!stat(path, &now) && (now.st_mode & 0111) != 0111 && (chown(path, getuid(), getgid()) || chmod(path, mode))) err(1, "%s", path);
+}
+
 int main(int argc, char **argv) {
   struct utsname system;
   if (argc != 3 || uname(&system) || !strstr(system.release, "redoubt") || getpid() != 1) {
@@ -363,7 +369,7 @@ int main(int argc, char **argv) {
   made = mmap(0, sizeof *made, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0);
   if (chdir("/tmp")) return 1;
   for (long round = 0; round < atol(argv[2]); round++) {
-    if (chown("/tmp", getuid(), getgid()) || chmod("/tmp", 01777)) perror("/tmp"); // the last round may have changed them
+    reopen("/", 0755), reopen("/tmp", 01777);
     long before = *made;
     pid_t child = fork();
     if (child == 0) play(atol(argv[1]) << 20 | round);

@@ -80,7 +80,7 @@ func loadRemoteIovecs(m guest.Memory, array guest.Ptr[iovec], count uint64) (kep
 
 func copySides(t *kernel.Task, to, from side) (int, error) {
 	total, done := min(to.pieces.size(), from.pieces.size()), 0
-	for done < total {
+	for done < total && !t.Killed() {
 		buffer := t.Buffer(total - done)
 		n, reading := from.pieces.gather(from.memory, done, buffer)
 		n, writing := to.pieces.scatter(to.memory, done, buffer[:n])

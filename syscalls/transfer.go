@@ -194,7 +194,7 @@ func (x *transfer) writeFrom(src iovecs) (int, error) {
 			return progress(done, fault)
 		}
 		n, err := x.writeAll(buffer[:filled])
-		if done += n; err != nil || n < len(buffer) || done == size {
+		if done += n; err != nil || n < len(buffer) || done == size || x.t.Killed() {
 			return progress(done, err)
 		}
 	}
@@ -239,7 +239,7 @@ func (x *transfer) readInto(dst iovecs) (int, error) {
 			}
 			return progress(done+copied, fault)
 		}
-		if done += n; err != nil || n < len(buffer) || done == size || x.movesMessages() {
+		if done += n; err != nil || n < len(buffer) || done == size || x.movesMessages() || x.t.Killed() {
 			return progress(done, err)
 		}
 		// An error is left for the next syscall, since a stream reports it only once.

@@ -46,6 +46,9 @@ func (t *Task) Wake() {
 // works for long without blocking asks it now and then.
 func (t *Task) Interrupted() bool { return t.attention.Load() }
 
+// Killed is Interrupted for work that only the task's end may cut short.
+func (t *Task) Killed() bool { return t.killed.Load() }
+
 // Await calls try until it returns something other than unix.EAGAIN, and sleeps
 // in between until p reports one of events. It fails as Block does. try must
 // not call Await.

@@ -193,3 +193,23 @@ TEST(read_restarts_only_with_sa_restart) {
   EQ(read(p[0], big, 1), 1);
   ualarm(0, 0);
 }
+
+// reaches_the_end kills a child in a copy of nearly 2 GiB, and says if that went on.
+static int reaches_the_end(int from_process) {
+  enum { PIECE = 2 << 20, PIECES = 1000 };
+  volatile char *shared = OK(mmap(NULL, PIECE + 1, PROT_READ | PROT_WRITE, MAP_SHARED | MAP_ANONYMOUS, -1, 0));
+  static struct iovec to[PIECES], from[PIECES];
+  for (int i = 0; i < PIECES; i++) to[i] = (struct iovec){(char *)shared, PIECE}, from[i] = (struct iovec){big, PIECE};
+  to[PIECES - 1] = (struct iovec){(char *)shared + PIECE, 1};
+  shared[0] = shared[PIECE] = 1;
+  pid_t child = IN_CHILD(from_process ? process_vm_readv(getpid(), to, PIECES, from, PIECES, 0) : readv(OK(open("/dev/zero", O_RDONLY)), to, PIECES); shared[0] = 0);
+  while (shared[0]) usleep(100);
+  OK(kill(child, SIGKILL));
+  wait_for(child);
+  return !shared[PIECE];
+}
+
+TEST(a_kill_ends_a_long_copy) {
+  for (int from_process = 0; from_process < 2; from_process++)
+    for (int tries = 0; reaches_the_end(from_process); tries++) CHECK(tries < 5); // the kill may come late
+}

@@ -89,12 +89,13 @@ func (f *File) Release() {
 		f.Inode().State().opens.Add(-1)
 		f.dropLease()
 	}
-	f.ops.Close()
+	// As in Linux, this precedes what closing causes, such as a host file's IN_DELETE_SELF.
 	if f.Flags().Writable() {
 		f.notify(unix.IN_CLOSE_WRITE)
 	} else if !f.Flags().Has(unix.O_PATH) {
 		f.notify(unix.IN_CLOSE_NOWRITE)
 	}
+	f.ops.Close()
 	if !f.at.pathless() {
 		f.at.node.files.Add(-1)
 		f.at.node.notifyIfGone()

@@ -16,7 +16,7 @@ import (
 
 // A conversation joins the two sockets of a connection that stays within its
 // network. It gives them what Linux has and the library lacks: urgent data, and
-// delivery before the sender's call returns.
+// data that can be read as soon as the sender's call has returned.
 type conversation struct {
 	key  conversationKey
 	ends [2]localEnd // the client's, then the server's
@@ -31,6 +31,7 @@ type localEnd struct {
 
 	socket        atomic.Pointer[tcpSocket] // while it is open
 	sent, read    atomic.Int64              // bytes
+	due           atomic.Int64              // sent, as it was when segments last left
 	notifications atomic.Uint32
 	urgent        atomic.Pointer[urgentByte]
 }
@@ -115,10 +116,29 @@ func (s *tcpSocket) expectDelivery() delivery {
 	return delivery{to: end.peer, before: end.peer.notifications.Load()}
 }
 
+// patience bounds a wait for the library's goroutines.
+const patience = 10 * time.Millisecond
+
+// awaitDue is for a socket that has nothing to read. It waits for what a local peer
+// has sent already, and reports whether that came. A sender that waited instead
+// would stand idle after every write.
+func (s *tcpSocket) awaitDue(ep tcpip.Endpoint) bool {
+	end := s.end.Load()
+	if end == nil || end.due.Load() <= end.read.Load() {
+		return false
+	}
+	for start := time.Now(); ep.Readiness(waiter.EventIn) == 0; runtime.Gosched() {
+		if time.Since(start) > patience {
+			end.due.Store(0) // A cork may hold the rest.
+			return false
+		}
+	}
+	return true
+}
+
 // await lets the library process the segments, which it does on goroutines of its
 // own. One yield is enough unless another core has taken that work.
 func (d delivery) await() {
-	const patience = 10 * time.Millisecond
 	if d.onWire {
 		return
 	}

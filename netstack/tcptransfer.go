@@ -58,17 +58,23 @@ func (s *tcpSocket) send(data []byte) (int, error) {
 	}
 	ep := s.endpoint()
 	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
-	before, delivery := segments.Value(), s.expectDelivery()
+	before := segments.Value()
 	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
 	s.account.Load().add(n)
 	s.written.Add(n)
-	if end := s.end.Load(); end != nil {
+	end := s.end.Load()
+	if end != nil {
 		end.peer.sent.Add(n)
 	}
 	switch {
 	case segments.Value() != before:
 		s.unthrottle(ep)
-		delivery.await()
+		if end != nil {
+			end.peer.due.Store(end.peer.sent.Load())
+		}
+		if end != nil || !s.network.onWire {
+			deliver()
+		}
 	case n > 0 && n < socket.MessageOverhead:
 		s.throttle(ep)
 	}
@@ -141,6 +147,9 @@ func (s *tcpSocket) receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 	case *tcpip.ErrWouldBlock:
 		if s.isShut(socket.Receiving) {
 			return socket.Incoming{}, nil
+		}
+		if s.awaitDue(ep) {
+			return s.receive(dst, flags)
 		}
 	}
 	return socket.Incoming{}, translate(err)

@@ -18,6 +18,10 @@ import (
 // waiting task holds, and what is copied in vain for a file with little room.
 const streamChunk = 64 << 10
 
+// socketChunk is larger, because each piece that TCP is given ends in a short
+// packet, and each that it gives up may cost one to reopen the window.
+const socketChunk = 256 << 10
+
 // ownOffset stands for the offset that the file itself keeps.
 const ownOffset = -1
 
@@ -86,8 +90,12 @@ func (x *transfer) movesMessages() bool {
 
 // chunk returns a buffer for the pieces of a transfer of size bytes.
 func (x *transfer) chunk(size int) []byte {
-	if !x.file.Positioned() && !x.movesMessages() {
-		size = min(size, streamChunk)
+	switch {
+	case size <= streamChunk, x.file.Positioned(), x.movesMessages():
+	case x.file.Location().Type() == unix.S_IFSOCK:
+		size = min(size, socketChunk)
+	default:
+		size = streamChunk
 	}
 	return x.t.Buffer(size)
 }

@@ -16,6 +16,7 @@ import (
 
 	"gvisor.dev/gvisor/pkg/tcpip/stack"
 
+	"github.com/redoubt-sandbox/redoubt/netstack/link"
 	"github.com/redoubt-sandbox/redoubt/netstack/relay"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
@@ -44,10 +45,11 @@ type Network struct {
 	errors        errorWatchers
 	taps          taps
 
-	uplink  Uplink       // set before the stack starts
-	onWire  bool         // it has packet sockets
-	started atomic.Bool  // the stack has
-	relay   *relay.Relay // set as it does, if there is a broker
+	uplink    Uplink                           // set before the stack starts
+	ethernets atomic.Pointer[[]*link.Ethernet] // nil until they have started
+	onWire    bool                             // it has packet sockets
+	started   atomic.Bool                      // the stack has
+	relay     *relay.Relay                     // set as it does, if there is a broker
 }
 
 // New returns a network, which costs nothing until its first Internet socket.

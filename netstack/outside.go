@@ -11,6 +11,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 
 	"github.com/redoubt-sandbox/redoubt/netstack/broker"
+	"github.com/redoubt-sandbox/redoubt/netstack/link"
 )
 
 // This file has what a socket does differently in a network that has an uplink.
@@ -112,6 +113,11 @@ func (s *inetSocket) bindPublished(local tcpip.FullAddress) error {
 // flushTime bounds the wait for a peer that takes no more.
 const flushTime = 2 * time.Second
 
+func (n *Network) backlogged() bool {
+	ethernets := n.ethernets.Load()
+	return ethernets != nil && slices.ContainsFunc(*ethernets, (*link.Ethernet).Backlogged)
+}
+
 // Flush waits until what closed sockets were given has left the Sentry, which is
 // about to end. Linux would go on sending it.
 func (n *Network) Flush() {
@@ -131,7 +137,7 @@ func (n *Network) Flush() {
 	}
 	deadline := time.Now().Add(flushTime)
 	for pause := 50 * time.Microsecond; time.Now().Before(deadline); pause = min(2*pause, 10*time.Millisecond) {
-		if (n.relay == nil || n.relay.Flushed()) && !slices.ContainsFunc(s.RegisteredEndpoints(), sending) {
+		if (n.relay == nil || n.relay.Flushed()) && !slices.ContainsFunc(s.RegisteredEndpoints(), sending) && !n.backlogged() {
 			return
 		}
 		time.Sleep(pause)

@@ -120,6 +120,7 @@ func (n *Network) addUplink(s *stack.Stack) error {
 			return fmt.Errorf("add the interface %s: %s", l.Name, err)
 		}
 	}
+	n.ethernets.Store(&ethernets)
 	if err := addAddresses(s, loopbackIndex, u.LoopbackAddresses); err != nil {
 		return fmt.Errorf("add the addresses of %s: %s", loopbackName, err)
 	}

@@ -5,6 +5,7 @@ import (
 	"os"
 	"sync/atomic"
 	"syscall"
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -22,6 +23,8 @@ type Ethernet struct {
 	device
 	socket     platform.HostFD
 	maxOffload int
+	moderator  moderator
+	backlog    backlog
 
 	// summed says that the host vouches for the packet that is being delivered.
 	summed atomic.Bool
@@ -46,6 +49,8 @@ const (
 	// library copies a shared buffer whole to look at a header in it.
 	headSize = 128
 
+	flushEvery = 16 // frames
+
 	// maxPieces is how many buffers one frame is sent from.
 	maxPieces = 16
 )
@@ -54,6 +59,7 @@ const (
 func NewEthernet(socket platform.HostFD, address [6]byte, mtu, offload int) *Ethernet {
 	e := &Ethernet{socket: socket, maxOffload: min(offload, maxOffload)}
 	e.init(address, mtu)
+	e.moderator.start = time.Now()
 	return e
 }
 
@@ -91,6 +97,9 @@ func (*Ethernet) ParseHeader(pkt *stack.PacketBuffer) bool {
 // WritePackets implements stack.LinkEndpoint.
 func (e *Ethernet) WritePackets(packets stack.PacketBufferList) (int, tcpip.Error) {
 	for sent, pkt := range packets.AsSlice() {
+		if e.moderator.note(pkt.Size()); e.backlog.add(pkt) {
+			continue
+		}
 		switch e.send(pkt) {
 		case 0:
 		case unix.EMSGSIZE:
@@ -161,7 +170,15 @@ func (e *Ethernet) Start() error {
 	}
 	// Nothing closes it, so this never returns.
 	go input.Read(func(uintptr) bool { //nolint:errcheck
-		for e.receive() {
+		// A flood of frames must not keep the backlog waiting.
+		for frames := 1; ; frames++ {
+			if !e.receive() {
+				if !e.gather() {
+					break
+				}
+			} else if frames%flushEvery == 0 && e.backlog.open.Load() {
+				e.backlog.flush(e.moderator.inBulk(), e.sendOrDrop)
+			}
 		}
 		return false
 	})
@@ -196,6 +213,7 @@ func (e *Ethernet) receive() bool {
 		return errno != unix.EAGAIN
 	}
 
+	e.moderator.note(size)
 	frame := buffer.MakeWithData(e.head[:min(size, headSize)])
 	if size > headSize {
 		body := buffer.MakeWithView(e.takeBody(size - headSize))

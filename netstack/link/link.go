@@ -1,7 +1,7 @@
 // Package link has the endpoints that carry a network stack's packets: to a host
 // interface, or to another stack. It is not an API.
 //
-// None has a queue. A packet leaves on the goroutine that sends it.
+// A packet leaves on the goroutine that sends it, except during a bulk transfer.
 package link
 
 import (

@@ -13,8 +13,6 @@ linters:
         - fmt.Fprint
         - fmt.Fprintf
         - fmt.Fprintln
-    misspell:
-      ignore-rules: [prefered] # a field of Linux's
 issues:
   max-issues-per-linter: 0
   max-same-issues: 0

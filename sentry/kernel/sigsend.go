@@ -1,6 +1,8 @@
 package kernel
 
 import (
+	"cmp"
+
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 )
@@ -107,6 +109,9 @@ func (p *Process) send(target *Task, s queuedSignal) error {
 	p.signalled.Notify(waiter.ReadableEvents)
 
 	taker := first
+	if target == nil && (sig == unix.SIGPROF || sig == unix.SIGVTALRM) && (s.info.Code == SIKernel || s.timer != nil) {
+		taker = cmp.Or(p.findBusyTaker(sig), first)
+	}
 	if !taker.takes(sig) {
 		if taker = nil; target == nil {
 			taker = p.findTaker(sig)
@@ -145,6 +150,19 @@ func (p *Process) findTaker(sig unix.Signal) *Task {
 	for i := range p.tasks {
 		at := (p.nextTarget + i) % len(p.tasks)
 		if p.tasks[at].takes(sig) {
+			p.nextTarget = at
+			return p.tasks[at]
+		}
+	}
+	return nil
+}
+
+// findBusyTaker is findTaker for a profiler's timer, whose signal Linux gives to
+// the thread that is using the time. Those that run guest code take turns.
+func (p *Process) findBusyTaker(sig unix.Signal) *Task {
+	for i := range p.tasks {
+		at := (p.nextTarget + 1 + i) % len(p.tasks)
+		if p.tasks[at].inGuest.Load() && p.tasks[at].takes(sig) {
 			p.nextTarget = at
 			return p.tasks[at]
 		}

@@ -266,3 +266,20 @@ TEST(timerfd_errors) {
   FAILS(read(fd, &n, 4), EINVAL);
   FAILS(write(fd, &n, 8), EINVAL);
 }
+
+static __thread volatile int samples;
+
+static void sample(int signal) { samples += signal == SIGPROF; }
+
+static void *work_until_sampled(void *unused) {
+  while (samples < 5) {}
+  return unused;
+}
+
+TEST(the_profiling_timer_signals_the_busy_thread) {
+  signal(SIGPROF, sample);
+  OK(setitimer(ITIMER_PROF, &(struct itimerval){{0, 10000}, {0, 10000}}, NULL));
+  pthread_t thread;
+  EQ(pthread_create(&thread, NULL, work_until_sampled, NULL), 0);
+  EQ(pthread_join(thread, NULL), 0);
+}

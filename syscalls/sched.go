@@ -21,7 +21,7 @@ func schedCalls() []entry {
 		call1(unix.SYS_SCHED_GET_PRIORITY_MAX, schedGetPriorityMax),
 		call2(unix.SYS_SCHED_RR_GET_INTERVAL, schedRRGetInterval).partial("policies other than SCHED_RR report no time slice"),
 		call3(unix.SYS_SCHED_GETAFFINITY, schedGetaffinity),
-		call3(unix.SYS_SCHED_SETAFFINITY, schedSetaffinity).partial("on the ptrace platform the set is only recorded"),
+		call3(unix.SYS_SCHED_SETAFFINITY, schedSetaffinity),
 		call3(unix.SYS_GETCPU, getcpu).partial("reports the first CPU that the thread may use; the vDSO reports the true one"),
 	}
 }

@@ -83,6 +83,7 @@ func HostCalls() []filter.Rule {
 		{Syscall: unix.SYS_EPOLL_CTL, Why: "watch a stub for its death"},
 		{Syscall: unix.SYS_EPOLL_PWAIT, Why: "wait for a stub's death"},
 		{Syscall: unix.SYS_CLOSE, Why: "stop watching a stub"},
+		{Syscall: unix.SYS_SCHED_SETAFFINITY, Why: "keep a stub on the processors that the guest chose"},
 	}
 	for _, request := range []uint64{
 		unix.PTRACE_SYSEMU, unix.PTRACE_GETREGS, unix.PTRACE_SETREGS, unix.PTRACE_GET_SYSCALL_INFO, unix.PTRACE_CONT,

@@ -210,3 +210,12 @@ func (t *thread) Release() {
 		t.kill()
 	}
 }
+
+// Pin implements platform.Pinner.
+func (t *thread) Pin(cpus *unix.CPUSet) {
+	t.p.mu.Lock()
+	defer t.p.mu.Unlock()
+	if !t.dead {
+		_ = unix.SchedSetaffinity(int(t.pid), cpus) // It fails only if the sandbox has lost those processors.
+	}
+}

@@ -83,7 +83,9 @@ TEST(exec_from_a_thread_takes_over_the_process) {
 }
 
 TEST(one_of_several_execs_wins) {
-  for (int round = 0; round < 10; round++) EQ(wait_for(IN_CHILD(for (int i = 0; i < 3; i++) start(exec_shell, NULL); exec_shell(NULL))), 0x500);
+  // Linux refuses a new thread, with EAGAIN, while another is in execve.
+  for (int round = 0; round < 10; round++)
+    EQ(wait_for(IN_CHILD(for (int i = 0; i < 3; i++) pthread_create(&(pthread_t){0}, NULL, exec_shell, NULL); exec_shell(NULL))), 0x500);
 }
 
 static void *idle(void *unused) { return NULL; }

@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -119,7 +120,7 @@ func (t *Task) pushFrame(info *SignalInfo, action *SignalAction) error {
 	if err := t.thread.FPState(image[fpOffset:]); err != nil {
 		return err
 	}
-	if _, err := t.CopyOut(at, image); err != nil {
+	if err := t.storeFrame(at, image); err != nil {
 		return err
 	}
 
@@ -131,6 +132,20 @@ func (t *Task) pushFrame(info *SignalInfo, action *SignalAction) error {
 	r.Cs, r.Ss = userCS, userSS
 	r.Eflags &^= flagTrap | flagDirection | flagResume
 	return t.thread.SetFPState(nil)
+}
+
+// storeFrame tries again while the stack is mapped for writing. At the sandbox's memory
+// limit the host can fail a copy until its OOM killer's victim has been freed, and the
+// SIGCHLD for that victim would then kill the parent.
+func (t *Task) storeFrame(at guest.Addr, image []byte) error {
+	const tries, pause = 100, 5 * time.Millisecond
+	for try := 1; ; try++ {
+		_, err := t.CopyOut(at, image)
+		if size := uint64(len(image)); err == nil || try == tries || t.killed.Load() || t.memory.Accessible(at, size, platform.ProtWrite) < size {
+			return err
+		}
+		time.Sleep(pause)
+	}
 }
 
 // SignalReturn is rt_sigreturn. It returns the restored value of rax. A bad

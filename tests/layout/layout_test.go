@@ -30,8 +30,9 @@ var layers = [][]string{
 	{"sentry/vfs"},
 	{"sentry/auth", "sentry/guest"},
 	{"gofer"},
-	{"platform/systrap", "platform/ptrace"},
+	{"platform/systrap", "platform/ptrace", "platform/kvm"},
 	{"platform"},
+	{"policy", "trace"},
 	{"internal"},
 }
 

@@ -13,7 +13,7 @@ import (
 func installFilter(wantDoorbell bool, sockets HostSockets) (FD, error) {
 	program := func(ring filter.Action) filter.Program {
 		doorbell := filter.Rule{Syscall: ringCall, Action: ring, Why: "wait at the doorbell"}
-		return filter.Compile(slices.Concat([]filter.Rule{doorbell}, fileRules(), sockets.rules(), filter.Runtime()), filter.Kill)
+		return filter.Compile(append([]filter.Rule{doorbell}, ServerCalls(sockets)...), filter.Kill)
 	}
 	if wantDoorbell {
 		// This fails under a container manager that has a listener of its own.
@@ -27,6 +27,12 @@ func installFilter(wantDoorbell bool, sockets HostSockets) (FD, error) {
 		}
 	}
 	return NoFD, program(filter.Kill).Install()
+}
+
+// ServerCalls is the gofer's seccomp list. The doorbell's call is not in it, as the
+// host never carries that out.
+func ServerCalls(sockets HostSockets) []filter.Rule {
+	return slices.Concat(fileRules(), sockets.rules(), filter.Runtime())
 }
 
 func fileRules() []filter.Rule {

@@ -115,6 +115,9 @@ func stubRules(page platform.Addr) []filter.Rule {
 	}, host.OrderRules(page, filter.Notify)...)
 }
 
+// StubCalls is the filter of a stub, but for the address of its code.
+func StubCalls() []filter.Rule { return stubRules(0) }
+
 // HostCalls are the rules that the platform needs in the Sentry's own filter.
 func HostCalls() []filter.Rule {
 	ioctl := func(request uint64, why string) filter.Rule {

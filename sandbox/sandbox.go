@@ -55,7 +55,9 @@ func (r *Runtime) full() *oci.Runtime {
 // The status is what a shell would show: the program's own, or 128+n if signal n
 // killed it. With an error it is 127 if the program was not found, 126 if it
 // could not be executed, and otherwise 0.
-func (r *Runtime) Do(args []string) (status int, err error) { return r.full().Do(args) }
+func (r *Runtime) Do(args []string) (status int, err error) {
+	return r.full().Do(oci.DoOptions{Args: args})
+}
 
 // Run runs the OCI bundle in a folder as the container id, which exists until
 // Run returns, and has loopback only. The results are those of [Runtime.Do].

@@ -1,7 +1,6 @@
 package main
 
 import (
-	"errors"
 	"fmt"
 	"runtime/debug"
 	"text/tabwriter"
@@ -62,28 +61,6 @@ func version() string {
 		return build.Main.Version
 	}
 	return "(unknown)"
-}
-
-func (c *cli) do() *cobra.Command {
-	command := &cobra.Command{
-		Use:   "do [flags] [--] PROGRAM [ARGUMENT...]",
-		Short: "Run an installed program in a sandbox",
-		Long: `Run an installed program in a sandbox.
-
-It sees the system's folders and the current folder, but no home folders or
-credentials, a clean environment and loopback only. Its writes are thrown away.`,
-		Example: `  redoubt do -- make test
-  redoubt do -- env DEBUG=1 python3 script.py`,
-		RunE: func(_ *cobra.Command, args []string) (err error) {
-			if len(args) == 0 {
-				return errors.New("do needs a program, as in `redoubt do -- uname -a`")
-			}
-			c.status, err = c.runtime.Do(args)
-			return err
-		},
-	}
-	command.Flags().SetInterspersed(false)
-	return command
 }
 
 func oneID(command *cobra.Command, args []string) error {

@@ -84,6 +84,21 @@ func TextOf(s string) Text {
 	return Text(escaped)
 }
 
+// Raw undoes TextOf.
+func (t Text) Raw() string {
+	var raw []byte
+	for s := string(t); len(s) > 0; {
+		size := 1
+		if r, _, rest, err := strconv.UnquoteChar(s, 0); s[0] == '\\' && err == nil {
+			raw, size = append(raw, byte(r)), len(s)-len(rest)
+		} else {
+			raw = append(raw, s[0])
+		}
+		s = s[size:]
+	}
+	return string(raw)
+}
+
 // A Reporter sends events. A nil one drops them.
 type Reporter struct {
 	socket int

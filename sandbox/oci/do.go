@@ -14,9 +14,15 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 )
 
+// DoOptions are the flags and arguments of `do`.
+type DoOptions struct {
+	Args []string
+}
+
 // Do runs an installed program, and returns its status. With an error that is 127
 // or 126 if the program was to blame, and otherwise 0.
-func (r *Runtime) Do(args []string) (status int, err error) {
+func (r *Runtime) Do(options DoOptions) (status int, err error) {
+	args := options.Args
 	if len(args) == 0 {
 		return 0, errors.New("no program to run")
 	} else if r.Network != "" && r.network() != network.None {

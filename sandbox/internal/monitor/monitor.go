@@ -57,6 +57,7 @@ type Monitor struct {
 	network       *network.Attachment
 	listener      *os.File
 	exit          *state.Exit
+	recorder      recorder
 
 	// The guest is process pid of container id, or for 0 the whole container.
 	id  string
@@ -157,6 +158,7 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
 	}
 	m.end()
+	m.summarize(exit.Status != 0)
 	if m.exit != nil && err == nil {
 		if err := m.exit.Record(int(exit.Status)); err != nil {
 			m.log.Warnf("record the exit status: %v", err)
@@ -225,6 +227,7 @@ func (m *Monitor) Close() {
 	m.dropSentry()
 	m.end()
 	m.network.Close()
+	m.recorder.drain()
 	if m.configPipe != nil {
 		m.configPipe.Close()
 	}

@@ -1,0 +1,130 @@
+package monitor
+
+import (
+	"encoding/json"
+	"fmt"
+	"os"
+	"sync"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/journal"
+)
+
+// maxEvent holds two paths of which every byte is escaped.
+const maxEvent = 64 << 10
+
+// A recorder hears what the gofer, the broker and the Sentry report.
+type recorder struct {
+	// file is the audit log, or nil. It and log are set before anything is heard.
+	file *os.File
+	log  *journal.Log
+
+	readers sync.WaitGroup
+
+	mu      sync.Mutex
+	sockets []int
+	denials journal.Summary
+	err     error  // why the log is incomplete
+	abort   func() // ends the guest, once there is one
+}
+
+// KeepLog takes over an audit log, which journal.Open has opened. It comes before Create.
+func (m *Monitor) KeepLog(file *os.File) { m.recorder.file = file }
+
+// auditSocket returns a blocking socket for a child's audit.Reporter, and whether that
+// is to report all events. The caller closes it once the child has a copy.
+func (m *Monitor) auditSocket() (socket int, all bool, err error) {
+	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
+	if err != nil {
+		return 0, false, fmt.Errorf("make a socket for the audit: %w", err)
+	}
+	r := &m.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.sockets = append(r.sockets, pair[0])
+	r.readers.Go(func() { r.read(pair[0]) })
+	return pair[1], r.file != nil, nil
+}
+
+func (r *recorder) read(socket int) {
+	// Most runs report nothing, and need no buffer.
+	var packet []byte
+	for {
+		size, _, err := unix.Recvfrom(socket, packet, unix.MSG_TRUNC|peekIf(packet == nil))
+		switch {
+		case err == unix.EINTR:
+		case err != nil || size == 0:
+			return
+		case packet == nil:
+			packet = make([]byte, maxEvent)
+		default:
+			var e audit.Event
+			if err := json.Unmarshal(packet[:min(size, maxEvent)], &e); err != nil {
+				r.fail(fmt.Errorf("a report makes no sense: %w", err))
+			} else {
+				r.add(journal.Entry{Event: e})
+			}
+		}
+	}
+}
+
+func peekIf(peek bool) int {
+	if peek {
+		return unix.MSG_PEEK
+	}
+	return 0
+}
+
+func (r *recorder) add(e journal.Entry) {
+	r.mu.Lock()
+	r.denials.Add(e.Event)
+	var err error
+	if r.log != nil && r.err == nil {
+		err = r.log.Write(e)
+	}
+	r.mu.Unlock()
+	if err != nil {
+		r.fail(err)
+	}
+}
+
+// fail keeps a guest from going on unrecorded.
+func (r *recorder) fail(err error) {
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	if r.log == nil || r.err != nil {
+		return
+	}
+	r.err = fmt.Errorf("the sandbox was stopped, because its audit log cannot be kept: %w", err)
+	if r.abort != nil {
+		r.abort()
+	}
+}
+
+// drain returns once all that has been reported is recorded. It may be called again.
+func (r *recorder) drain() {
+	r.mu.Lock()
+	sockets := r.sockets
+	r.sockets = nil
+	r.mu.Unlock()
+	for _, socket := range sockets {
+		// What is queued can still be read, without waiting for the writer to be gone.
+		_ = unix.Shutdown(socket, unix.SHUT_RD)
+	}
+	r.readers.Wait()
+	for _, socket := range sockets {
+		unix.Close(socket)
+	}
+}
+
+// summarize tells the user what was denied.
+func (m *Monitor) summarize(failed bool) {
+	m.recorder.drain()
+	m.recorder.mu.Lock()
+	defer m.recorder.mu.Unlock()
+	for _, line := range m.recorder.denials.Lines(failed) {
+		m.Tell(line)
+	}
+}

@@ -3,6 +3,7 @@ package syscalls
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"strings"
 	"testing"
 
@@ -76,14 +77,24 @@ func TestPanicKillsTheProcess(t *testing.T) {
 func TestEachSyscallHasOneHandlerAndAName(t *testing.T) {
 	seen := map[string]bool{}
 	for _, family := range families(Services{}) {
-		for _, e := range family {
+		for _, e := range slices.Concat(family.files...) {
 			if name := names[e.number]; name == "" || seen[name] {
 				t.Errorf("syscall %d (%q) has no name, or two handlers", e.number, name)
 			}
 			seen[names[e.number]] = true
 		}
 	}
+	for _, family := range families(Services{}) {
+		for _, number := range family.missing {
+			if seen[names[number]] {
+				t.Errorf("%s has a handler, but is listed as missing", names[number])
+			}
+		}
+	}
 	for _, d := range List() {
+		if d.Family == "" {
+			t.Errorf("%s has no family", d.Name)
+		}
 		if supported := d.Support != Unsupported; supported != seen[d.Name] {
 			t.Errorf("%s is listed as %s", d.Name, d.Support)
 		}

@@ -16,19 +16,20 @@ const (
 type Description struct {
 	Number  kernel.SyscallNumber
 	Name    string
+	Family  Family
 	Support Support
 	Limits  string // what a partial syscall leaves out
 }
 
 // List describes every syscall that Linux has, in order of number.
 func List() []Description {
-	entries := index(Services{})
+	entries, familyOf := index(Services{}), familyIndex()
 	var list []Description
 	for number, name := range names {
 		if name == "" {
 			continue
 		}
-		d := Description{Number: kernel.SyscallNumber(number), Name: name, Support: Unsupported}
+		d := Description{Number: kernel.SyscallNumber(number), Name: name, Family: familyOf[number], Support: Unsupported}
 		if e := entries[number]; e != nil {
 			d.Support, d.Limits = Full, e.limits
 			if e.limits != "" {
@@ -42,9 +43,11 @@ func List() []Description {
 
 // index arranges the families' entries by number.
 func index(s Services) (entries [tableSize]*entry) {
-	for _, family := range families(s) {
-		for i := range family {
-			entries[family[i].number] = &family[i]
+	for _, f := range families(s) {
+		for _, file := range f.files {
+			for i := range file {
+				entries[file[i].number] = &file[i]
+			}
 		}
 	}
 	return entries

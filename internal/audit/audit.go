@@ -57,6 +57,9 @@ const (
 	NotAllowed     Reason = "not-allowed"     // no rule has this host and port
 	PrivateAddress Reason = "private-address" // an allowed name led to an address that must be named
 	ServerName     Reason = "server-name"     // TLS or HTTP named another host than the one allowed
+	Unchecked      Reason = "unchecked"       // a name is allowed, but this traffic does not show that it is for that name
+	Unverified     Reason = "unverified"      // the host of a secret did not prove by TLS that it is that host
+	Cleartext      Reason = "cleartext"       // a secret's placeholder was sent without TLS, and stayed a placeholder
 )
 
 // Text is any bytes, as valid UTF-8: a backslash is doubled, and a byte that is

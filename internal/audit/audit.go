@@ -54,6 +54,9 @@ const (
 	Hidden         Reason = "hidden"          // by a rule that the user gave
 	Credential     Reason = "credential"      // hidden by default
 	ReadOnly       Reason = "read-only"       // shown, but not for writing
+	Reserved       Reason = "reserved"        // Redoubt's own, which no rule shows
+	Covered        Reason = "covered"         // beneath another shared path, and reached round its mount
+	SetID          Reason = "set-id"          // it would leave a file that runs with privilege
 	NotAllowed     Reason = "not-allowed"     // no rule has this host and port
 	PrivateAddress Reason = "private-address" // an allowed name led to an address that must be named
 	ServerName     Reason = "server-name"     // TLS or HTTP named another host than the one allowed

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hostview"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
@@ -39,7 +40,7 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	}
 	defer m.Close()
 	m.Anticipate()
-	view, err := hostview.New(args)
+	view, err := hostview.New(args, policy.Files{})
 	if err != nil {
 		return 0, err
 	}

@@ -17,6 +17,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -44,7 +45,7 @@ type View struct {
 }
 
 // New describes a sandbox that runs args as the current user, in the current folder.
-func New(args []string) (*View, error) {
+func New(args []string, files policy.Files) (*View, error) {
 	dir, err := unix.Getwd()
 	if err != nil {
 		return nil, fmt.Errorf("find the current folder: %w; change to one that exists", err)

@@ -132,6 +132,10 @@ type Usage struct {
 	// Memory is the bytes that its processes and its files in memory hold.
 	Memory   int64
 	OOMKills int64
+	// Files is the part of Memory that files hold.
+	Files int64
+	// RefusedTasks counts those that the limit has prevented.
+	RefusedTasks int64
 
 	// Interfaces are the sandbox's.
 	Interfaces []InterfaceUsage

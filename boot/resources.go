@@ -89,7 +89,7 @@ func (c *container) usage() Usage {
 	cpu := c.group.CPUTime()
 	u := Usage{
 		Tasks: int64(c.group.TaskCount()), UserCPU: int64(cpu.User), SystemCPU: int64(cpu.System),
-		Memory: c.group.MemoryUse().Total(), OOMKills: c.group.OOMKills(),
+		Memory: c.group.MemoryUse().Total(), OOMKills: c.group.OOMKills(), Files: c.store.Used(), RefusedTasks: c.group.RefusedTasks(),
 	}
 	for _, i := range c.network.Interfaces() {
 		u.Interfaces = append(u.Interfaces, InterfaceUsage{i.Name, i.Received.Bytes, i.Received.Packets, i.Sent.Bytes, i.Sent.Packets})

@@ -4,3 +4,48 @@
 // It does no I/O but read a policy file. The gofer and the broker enforce its
 // answers, outside the Sentry. Every type here can be sent to them with gob.
 package policy
+
+import (
+	"cmp"
+	"fmt"
+	"slices"
+)
+
+// A Policy is all the rules of a sandbox. Its zero value adds nothing to what a
+// sandbox has by default, and allows no host.
+type Policy struct {
+	Files   Files
+	Network Network
+	Env     []Variable
+	Limits  Limits
+}
+
+// Add puts later rules on top of p. Lists grow, and a limit or a variable that is
+// set again takes its later value.
+func (p *Policy) Add(later Policy) {
+	f, n, l := &p.Files, &p.Network, &p.Limits
+	f.Read = slices.Concat(f.Read, later.Files.Read)
+	f.Write = slices.Concat(f.Write, later.Files.Write)
+	f.Hide = slices.Concat(f.Hide, later.Files.Hide)
+	n.Allow = slices.Concat(n.Allow, later.Network.Allow)
+	n.Pins = slices.Concat(n.Pins, later.Network.Pins)
+	n.Publish = slices.Concat(n.Publish, later.Network.Publish)
+	n.Secrets = slices.Concat(n.Secrets, later.Network.Secrets)
+	for _, v := range later.Env {
+		p.setVariable(v)
+	}
+	l.Memory = cmp.Or(later.Limits.Memory, l.Memory)
+	l.CPUs = cmp.Or(later.Limits.CPUs, l.CPUs)
+	l.Tasks = cmp.Or(later.Limits.Tasks, l.Tasks)
+	l.Timeout = cmp.Or(later.Limits.Timeout, l.Timeout)
+}
+
+// Check reports rules that contradict each other.
+func (p *Policy) Check() error {
+	for _, secret := range p.Network.Secrets {
+		if slices.ContainsFunc(p.Env, func(v Variable) bool { return v.Name == secret.Variable }) {
+			return fmt.Errorf("%s is both a secret and in env, which would show the guest its value; drop it from env", secret.Variable)
+		}
+	}
+	return nil
+}

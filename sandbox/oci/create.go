@@ -9,6 +9,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/cgroup"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hooks"
@@ -33,6 +34,9 @@ type creation struct {
 	bundle     *bundle.Bundle
 	namespaces namespaces
 	container  *state.Container
+
+	// policy is nil without --policy.
+	policy *policy.Policy
 }
 
 // begin checks all that it can without touching the host, and then takes the ID.
@@ -49,6 +53,10 @@ func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 	if err := options.checkTerminal(spec.Process.Terminal); err != nil {
 		return nil, err
 	}
+	rules, err := c.adoptPolicy()
+	if err != nil {
+		return nil, err
+	}
 	folder, err := state.Open(r.StateDir)
 	if err != nil {
 		return nil, err
@@ -57,11 +65,15 @@ func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 	if err != nil {
 		return nil, fmt.Errorf("bundle %s: config.json: %w", c.bundle.Dir, err)
 	}
+	if err := r.checkPod(pod.sandbox); err != nil {
+		return nil, err
+	}
 	c.bundle.Config.ID, c.bundle.Config.Join = id, pod.join
 	c.namespaces = r.planNamespaces(spec, pod, options.Detach)
 	record := state.Record{
 		ID: id, Bundle: c.bundle.Dir, Annotations: spec.Annotations, Created: time.Now().UTC(), Reached: specs.StateCreating,
 		Sandbox: pod.sandbox, Network: c.namespaces.borrowedNetwork(), Process: spec.Process, Hooks: spec.Hooks, IgnoreCgroups: r.IgnoreCgroups,
+		Policy: rules, AuditLog: r.auditPath(),
 		LateStreams: options.Detach && r.Command == "create" && pod.annotated && !spec.Process.Terminal && outputIsCaptured(),
 	}
 	if record.Life, err = state.Identify(os.Getpid()); err != nil {
@@ -75,7 +87,11 @@ func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 
 // describe returns what the monitor is to make. Its namespaces are those of pid, or for 0 its own.
 func (c *creation) describe(pid int) *monitor.Container {
-	return &monitor.Container{Guest: c.bundle.Config, Files: c.bundle.Files, Network: c.namespaces.networkOf(pid)}
+	container := &monitor.Container{Guest: c.bundle.Config, Files: c.bundle.Files, Network: c.namespaces.networkOf(pid)}
+	if c.policy != nil {
+		container.Timeout = c.policy.Limits.Timeout
+	}
+	return container
 }
 
 // place records the first of the container's host processes as its life, and puts
@@ -195,6 +211,11 @@ func (c *creation) launch(log *logs.Log) error {
 		return err
 	}
 	defer handover.close()
+	auditLog, err := c.openAuditLog(handover.streams)
+	if err != nil {
+		return err
+	}
+	defer auditLog.Close()
 	if c.container.LateStreams {
 		null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 		if err != nil {
@@ -214,7 +235,7 @@ func (c *creation) launch(log *logs.Log) error {
 	}
 	defer thread.Close()
 	var d *monitor.Detached
-	if thread.Do(func() { d, err = monitor.Launch(job, process.Args, handover.streams, log) }); err != nil {
+	if thread.Do(func() { d, err = monitor.Launch(job, process.Args, handover.streams, log, auditLog) }); err != nil {
 		return err
 	}
 	defer d.Close()

@@ -4,13 +4,17 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"os"
 	"os/exec"
 	"path/filepath"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hostview"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 )
@@ -18,6 +22,9 @@ import (
 // DoOptions are the flags and arguments of `do`.
 type DoOptions struct {
 	Args []string
+
+	// Rules come on top of those of the Runtime's Policies.
+	Rules []Rule
 }
 
 // Do runs an installed program, and returns its status. With an error that is 127
@@ -40,9 +47,23 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	}
 	defer m.Close()
 	m.Anticipate()
-	view, err := hostview.New(args, policy.Files{})
+	dir, _ := unix.Getwd() // The view explains a failure.
+	p, err := r.loadPolicy(dir, options.Rules)
 	if err != nil {
 		return 0, err
+	}
+	view, container, err := r.describeDo(options, p)
+	if err != nil {
+		return 0, err
+	}
+	auditLog, err := r.openAuditLog(m.Streams)
+	if err != nil {
+		return 0, err
+	}
+	m.KeepLog(auditLog)
+	if host := limits.New(p.Limits, r.IgnoreCgroups); host != nil {
+		m.Limit(host)
+		container.Prepare, container.Adopt = host.Place, host.Adopt
 	}
 	if view.Withheld != "" {
 		m.Tell(fmt.Sprintf("the sandbox does not see the files in %s: %s", view.Dir, view.Withheld))
@@ -50,7 +71,7 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	if _, err := m.UseTerminal(false); err != nil {
 		return 0, err
 	}
-	err = m.Create(&monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}, Network: monitor.Network{Mode: network.None}}, nil)
+	err = m.Create(container, nil)
 	if err == nil {
 		err = m.Start()
 	}
@@ -65,6 +86,21 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 		m.Tell(fmt.Sprintf("the program's changes to %s were thrown away", view.Dir))
 	}
 	return int(exit.Status), err
+}
+
+// describeDo works out what a program of `do` gets.
+func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.View, *monitor.Container, error) {
+	view, err := hostview.New(options.Args, p.Files)
+	if err != nil {
+		return nil, nil, err
+	}
+	c := &monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}, Network: monitor.Network{Mode: network.None}}
+	if err := r.guardOwnFiles(p, writablePaths(c.Files)); err != nil {
+		return nil, nil, err
+	}
+	c.Guest.Process.Env = withVariables(c.Guest.Process.Env, p.Environment(os.LookupEnv))
+	c.Guest.Resources, c.Timeout = limits.Resources(p.Limits), p.Limits.Timeout
+	return view, c, nil
 }
 
 // explainAbsence says so if the host has a program that the guest does not.

@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"os"
@@ -85,7 +86,7 @@ func (r *Runtime) Exec(id string, options ExecOptions) (status int, err error) {
 		if err != nil {
 			return err
 		}
-		if err := options.checkTerminal(spec.Terminal); err != nil {
+		if err := cmp.Or(r.applyPolicy(c, &process), options.checkTerminal(spec.Terminal)); err != nil {
 			return err
 		}
 		log, err := r.openLog(id)
@@ -108,7 +109,7 @@ func (r *Runtime) execDetached(c *state.Container, spec *specs.Process, process 
 		return err
 	}
 	defer handover.close()
-	d, err := monitor.Launch(monitor.Job{Options: r.options(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log)
+	d, err := monitor.Launch(monitor.Job{Options: r.options(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log, nil)
 	if err != nil {
 		return err
 	}

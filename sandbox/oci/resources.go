@@ -8,6 +8,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
 
@@ -23,7 +24,10 @@ func (r *Runtime) Update(id string, changes *specs.LinuxResources) error {
 				if err != nil {
 					return err
 				}
-				limits, err := bundle.Limit(usage.Resources, changes)
+				wanted, err := bundle.Limit(usage.Resources, changes)
+				if err == nil && c.Policy != nil {
+					err = limits.Within(wanted, c.Policy.Limits)
+				}
 				if err != nil {
 					return err
 				}
@@ -36,7 +40,7 @@ func (r *Runtime) Update(id string, changes *specs.LinuxResources) error {
 						return err
 					}
 				}
-				return client.Update(id, limits)
+				return client.Update(id, wanted)
 			})
 		})
 	})

@@ -53,6 +53,11 @@ func (c *creation) run(m *monitor.Monitor) (status int, err error) {
 	if err := c.join(m, c.bundle.Spec.Process.Terminal); err != nil {
 		return 0, fmt.Errorf("bundle %s: %w", c.bundle.Dir, err)
 	}
+	auditLog, err := c.openAuditLog(m.Streams)
+	if err != nil {
+		return 0, err
+	}
+	m.KeepLog(auditLog)
 	// A process cannot change all its threads' namespaces, so one thread stands for the container.
 	pid := os.Getpid()
 	var thread *namespace.Thread

@@ -35,6 +35,10 @@ type Runtime struct {
 
 	Overlay, FileAccess, FileAccessMounts, HostUDS string
 
+	// Policies are the paths of policy files, and AuditLog is that of a record to append to.
+	Policies []string
+	AuditLog string
+
 	// Log is where an engine reads errors.
 	Log, LogFormat string
 

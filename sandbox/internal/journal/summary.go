@@ -4,7 +4,6 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
-	"slices"
 	"strconv"
 	"strings"
 
@@ -80,50 +79,82 @@ func (s *Summary) Lines(failed bool) (lines []string) {
 func describe(e audit.Event) denial {
 	d := denial{kind: e.Kind, count: 1}
 	path, host := e.Path.Raw(), e.Host.Raw()
-	address, _ := netip.ParseAddrPort(e.Address)
 	switch e.Kind {
 	case audit.File:
-		d.what = show(path)
+		d.what, d.remedy = show(path), fileRemedy(e)
 		if e.To != "" {
-			d.what = fmt.Sprintf("%s of %s to %s", show(e.Op), show(path), show(e.To.Raw()))
+			d.what = fmt.Sprintf("the %s of %s to %s", show(e.Op), show(path), show(e.To.Raw()))
+		} else if !isRead(e) {
+			d.what = "a change to " + show(path)
 		}
-	case audit.Lookup:
-		d.what = "the name " + show(host)
-	case audit.Secret:
-		d.what = "$" + show(e.Variable) + " to " + show(host)
-	default:
-		d.what = "a connection to " + show(e.Address)
-		if host != "" {
-			d.what = fmt.Sprintf("a connection to %s at %s", show(host), show(e.Address))
-		}
-	}
-	switch {
-	case e.Kind == audit.Secret:
-		d.remedy = allow("--secret", e.Variable+"="+host)
-	case e.Denied == audit.Hidden:
-		d.remedy = "a --hide rule covers it"
-	case e.Denied == audit.Credential:
-		flag := "--read"
-		if !slices.Contains([]string{"", "lookup", "open", "read", "list", "stat"}, e.Op) {
-			flag = "--write"
-		}
-		d.remedy = "it may hold credentials; " + allow(flag, cmp.Or(e.To.Raw(), path))
 		// Package managers and shells look for the system's settings at every start.
-		d.routine = strings.HasPrefix(path, "/etc/") || strings.HasPrefix(path, "/usr/")
-	case e.Denied == audit.ReadOnly:
-		d.what, d.remedy = "a change to "+show(path), allow("--write", path)
-	case e.Denied == audit.PrivateAddress && address.IsValid():
-		d.remedy = "that address is not public; " + allow("--add-host", host+":"+address.Addr().String())
-	case e.Denied == audit.ServerName:
-		d.remedy = "it asked the server for another name than the one that it looked up"
-	case e.Kind == audit.Lookup:
-		d.remedy = allow("--allow-host", host)
-	case host != "" && address.IsValid():
-		d.remedy = allow("--allow-host", host+":"+strconv.Itoa(int(address.Port())))
+		d.routine = e.Denied == audit.Credential && isRead(e) && (strings.HasPrefix(path, "/etc/") || strings.HasPrefix(path, "/usr/"))
+	case audit.Lookup:
+		d.what, d.remedy = "the name "+show(host), allow("--allow-host", host)
+	case audit.Secret:
+		d.what, d.remedy = fmt.Sprintf("the secret %s to %s", show(e.Variable), show(cmp.Or(host, e.Address))), networkRemedy(e)
 	default:
-		d.remedy = allow("--allow-host", e.Address)
+		d.what, d.remedy = "a connection to "+show(destination(e)), networkRemedy(e)
 	}
 	return d
+}
+
+func isRead(e audit.Event) bool { return e.Op == "lookup" || e.Op == "open" }
+
+func fileRemedy(e audit.Event) string {
+	path := e.Path.Raw()
+	switch e.Denied {
+	case audit.Hidden:
+		return "a --hide rule covers it"
+	case audit.Credential:
+		if isRead(e) {
+			return "it may hold credentials; " + allow("--read", path)
+		} else if e.To != "" {
+			return "that could uncover or replace credentials"
+		}
+		return "it may hold credentials; " + allow("--write", path)
+	case audit.ReadOnly:
+		return allow("--write", path)
+	case audit.Reserved:
+		return "it is Redoubt's own"
+	case audit.SetID:
+		return "no flag allows a file that runs with privilege"
+	}
+	return "another shared path covers it"
+}
+
+// destination is the host and port of a connection, as --allow-host takes them.
+func destination(e audit.Event) string {
+	host := e.Host.Raw()
+	address, err := netip.ParseAddrPort(e.Address)
+	switch {
+	case err != nil:
+		return cmp.Or(host, e.Address)
+	case address.Port() == 0:
+		return cmp.Or(host, address.Addr().String())
+	case host != "":
+		return host + ":" + strconv.Itoa(int(address.Port()))
+	}
+	return e.Address
+}
+
+func networkRemedy(e audit.Event) string {
+	host := e.Host.Raw()
+	switch address, err := netip.ParseAddrPort(e.Address); {
+	case e.Denied == audit.PrivateAddress && err == nil:
+		return "its address is not public; " + allow("--add-host", host+":"+address.Addr().String())
+	case e.Denied == audit.ServerName:
+		return "it was asked for at another host's address; with a connection by that name, " + allow("--allow-host", host)
+	case e.Denied == audit.Unchecked:
+		return "the traffic does not name its host; " + allow("--allow-host", destination(audit.Event{Address: e.Address}))
+	case e.Denied == audit.Cleartext:
+		return "a secret is sent only over https"
+	case e.Denied == audit.Unverified:
+		return "the host's certificate is not trusted; set SSL_CERT_FILE to its authority"
+	case e.Kind == audit.Secret:
+		return allow("--secret", e.Variable+"="+cmp.Or(host, e.Address))
+	}
+	return allow("--allow-host", destination(e))
 }
 
 // allow gives a flag that is safe to paste into a shell.

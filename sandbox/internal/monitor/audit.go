@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/journal"
 )
@@ -30,7 +31,7 @@ type recorder struct {
 	abort   func() // ends the guest, once there is one
 }
 
-// KeepLog takes over an audit log, which journal.Open has opened. It comes before Create.
+// KeepLog takes over an audit log, which journal.Open has opened, or nil. It comes before Create.
 func (m *Monitor) KeepLog(file *os.File) { m.recorder.file = file }
 
 // auditSocket returns a blocking socket for a child's audit.Reporter, and whether that
@@ -119,12 +120,47 @@ func (r *recorder) drain() {
 	}
 }
 
-// summarize tells the user what was denied.
-func (m *Monitor) summarize(failed bool) {
-	m.recorder.drain()
-	m.recorder.mu.Lock()
-	defer m.recorder.mu.Unlock()
-	for _, line := range m.recorder.denials.Lines(failed) {
+// beginRecord opens the run's part of the log, before anything can be reported.
+func (m *Monitor) beginRecord(c *Container) error {
+	r := &m.recorder
+	if r.file == nil {
+		return nil
+	}
+	r.log = journal.NewLog(r.file, c.Guest.ID)
+	start := audit.Event{Kind: journal.Start, Path: audit.TextOf(c.Guest.Process.Dir)}
+	for _, arg := range c.Guest.Process.Args {
+		start.Args = append(start.Args, audit.TextOf(arg))
+	}
+	r.add(journal.Entry{Event: start})
+	return r.err
+}
+
+// armRecord makes a log that fails end the guest, which has been created.
+func (m *Monitor) armRecord() error {
+	r := &m.recorder
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	r.abort = m.abort
+	return r.err
+}
+
+// endRecord closes the run's part of the log, and tells the user what was denied. It
+// fails if the log is incomplete.
+func (m *Monitor) endRecord(exit boot.Exit) error {
+	r := &m.recorder
+	r.drain()
+	r.add(journal.Entry{Event: audit.Event{Kind: journal.End}, Status: new(int(exit.Status)), TimedOut: m.warden.timedOut.Load()})
+	r.mu.Lock()
+	defer r.mu.Unlock()
+	for _, line := range append(r.denials.Lines(exit.Status != 0), m.warden.reached...) {
 		m.Tell(line)
+	}
+	return r.err
+}
+
+func (r *recorder) close() {
+	r.drain()
+	if r.file != nil {
+		r.file.Close()
 	}
 }

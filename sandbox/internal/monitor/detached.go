@@ -81,6 +81,10 @@ func (d *detachedMonitor) close() {
 
 func (d *detachedMonitor) begin() error {
 	d.detached = true
+	if d.job.AuditLog != "" {
+		unix.CloseOnExec(auditFD)
+		d.KeepLog(os.NewFile(auditFD, d.job.AuditLog))
+	}
 	for i := range d.job.Extra {
 		d.Streams.Extra = append(d.Streams.Extra, extraFD+i)
 	}

@@ -7,6 +7,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 )
 
@@ -28,7 +29,7 @@ func Init() {
 	if len(os.Args) > 0 && os.Args[0] == monitorName {
 		os.Exit(detachedMain())
 	}
-	if len(os.Args) != 1 || os.Getpid() != 1 {
+	if len(os.Args) != 1 || os.Getpid() != 1 && os.Args[0] != limits.SweeperName {
 		return
 	}
 	var main func() error
@@ -39,6 +40,8 @@ func Init() {
 		main = goferMain
 	case network.BrokerName:
 		main = network.BrokerMain
+	case limits.SweeperName:
+		main = limits.SweeperMain
 	default:
 		return
 	}

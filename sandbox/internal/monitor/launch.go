@@ -21,7 +21,8 @@ import (
 const (
 	launcherFD = 3
 	logFD      = 4
-	extraFD    = 5 // and up
+	auditFD    = 5
+	extraFD    = 6 // and up
 )
 
 // folderVariable has, in a container's monitor, the path of its record's folder.
@@ -46,9 +47,10 @@ type Job struct {
 // An assignment is a Job, and what its launcher adds.
 type assignment struct {
 	Job
-	LogName string // empty if the log is standard error
-	LogJSON bool
-	Extra   int
+	LogName  string // empty if the log is standard error
+	LogJSON  bool
+	AuditLog string // its name, if one is kept
+	Extra    int
 }
 
 // An outcome is a detached monitor's answer.
@@ -69,8 +71,8 @@ type Detached struct {
 }
 
 // Launch starts a monitor in the namespaces of the calling thread. It does nothing
-// until Assign. The host's ps shows args after its name.
-func Launch(job Job, args []string, streams boot.Streams, log *logs.Log) (*Detached, error) {
+// until Assign. The host's ps shows args after its name. auditLog may be nil.
+func Launch(job Job, args []string, streams boot.Streams, log *logs.Log, auditLog *os.File) (*Detached, error) {
 	// An engine may wait for the end of a pipe that it left open in this process.
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("start the monitor: close_range: %w", err)
@@ -81,9 +83,12 @@ func Launch(job Job, args []string, streams boot.Streams, log *logs.Log) (*Detac
 	}
 	defer unix.Close(pair[1])
 	d := &Detached{assignment: assignment{Job: job, Extra: len(streams.Extra)}, socket: os.NewFile(uintptr(pair[0]), "monitor")}
-	fds := slices.Concat(streams.Standard[:], []int{pair[1], -1}, streams.Extra)
+	fds := slices.Concat(streams.Standard[:], []int{pair[1], -1, -1}, streams.Extra)
 	if log.File != os.Stderr {
 		fds[logFD], d.assignment.LogName, d.assignment.LogJSON = int(log.File.Fd()), log.File.Name(), log.JSON
+	}
+	if auditLog != nil {
+		fds[auditFD], d.assignment.AuditLog = int(auditLog.Fd()), auditLog.Name()
 	}
 	// The container's quota arrives at an uncertain moment, and must not size the Sentry.
 	attr := &syscall.ProcAttr{Dir: "/", Env: []string{"GODEBUG=containermaxprocs=0,updatemaxprocs=0"}}

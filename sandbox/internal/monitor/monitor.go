@@ -58,6 +58,7 @@ type Monitor struct {
 	listener      *os.File
 	exit          *state.Exit
 	recorder      recorder
+	warden        warden
 
 	// The guest is process pid of container id, or for 0 the whole container.
 	id  string
@@ -152,13 +153,18 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	if m.gofer != nil {
 		go m.watchGofer()
 	}
+	finish := m.enforce()
 	exit, err := m.client.Wait(m.id, m.pid)
+	finish()
 	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
 		// `delete --force` or the host has killed the sandbox, and so the guest.
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
 	}
+	if m.warden.timedOut.Load() && exit.Signal == unix.SIGKILL {
+		exit.Status = statusTimedOut
+	}
 	m.end()
-	m.summarize(exit.Status != 0)
+	unrecorded := m.endRecord(exit)
 	if m.exit != nil && err == nil {
 		if err := m.exit.Record(int(exit.Status)); err != nil {
 			m.log.Warnf("record the exit status: %v", err)
@@ -167,6 +173,9 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	m.log.Debugf("finished with status %d", exit.Status)
 	if report := m.readGoferReport(); report != "" {
 		m.log.Warnf("the gofer failed: %s", report)
+	}
+	if unrecorded != nil {
+		return boot.Exit{}, unrecorded
 	}
 	return exit, err
 }
@@ -227,7 +236,8 @@ func (m *Monitor) Close() {
 	m.dropSentry()
 	m.end()
 	m.network.Close()
-	m.recorder.drain()
+	m.recorder.close()
+	m.warden.host.Close()
 	if m.configPipe != nil {
 		m.configPipe.Close()
 	}

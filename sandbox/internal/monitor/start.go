@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -19,6 +20,9 @@ type Container struct {
 	Guest   boot.Container
 	Files   gofer.Config
 	Network Network
+
+	// Timeout, if not 0, is how long it may live.
+	Timeout time.Duration
 
 	// Prepare, if not nil, is called with the host processes of the container,
 	// before they have done anything for it. The Sentry, if it is one, is first.
@@ -40,7 +44,10 @@ type Network struct {
 // Create makes the guest a container, which waits for Start. The record is nil for
 // one that no other command can reach.
 func (m *Monitor) Create(c *Container, record *state.Container) error {
-	m.id = c.Guest.ID
+	m.id, m.warden.timeout = c.Guest.ID, c.Timeout
+	if err := m.beginRecord(c); err != nil {
+		return err
+	}
 	files, err := gofer.Socketpair()
 	if err != nil {
 		return err
@@ -90,8 +97,9 @@ func (m *Monitor) Create(c *Container, record *state.Container) error {
 	err = m.withStreams(&c.Guest.Process, func(streams boot.Streams) error { return m.client.Create(&c.Guest, files[0], streams) })
 	if err != nil {
 		m.log.Debugf("the gofer said: %q", m.readGoferReport())
+		return err
 	}
-	return err
+	return m.armRecord()
 }
 
 func (m *Monitor) children() []int {

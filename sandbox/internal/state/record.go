@@ -66,6 +66,9 @@ type Record struct {
 	Process *specs.Process `json:"process,omitempty"`
 	Hooks   *specs.Hooks   `json:"hooks,omitempty"`
 
+	Policy   *Policy `json:"policy,omitempty"`
+	AuditLog string  `json:"auditLog,omitempty"`
+
 	Cgroup        *cgroup.Group `json:"cgroup,omitempty"`
 	IgnoreCgroups bool          `json:"ignoreCgroups,omitempty"`
 }

@@ -1,0 +1,91 @@
+package monitor
+
+import (
+	"fmt"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
+)
+
+// statusTimedOut is that of timeout(1).
+const statusTimedOut = 124
+
+// patience is how long a Sentry gets to kill a container, before it is killed itself.
+const patience = 5 * time.Second
+
+// A warden holds a guest to the limits that neither its Sentry nor its cgroup does.
+type warden struct {
+	timeout time.Duration
+	host    *limits.Host
+
+	timedOut atomic.Bool
+
+	// reached tells, at the end, which of them the guest ran into.
+	reached []string
+}
+
+// Limit takes over the host's part in the limits of the container that Create is to make.
+func (m *Monitor) Limit(host *limits.Host) { m.warden.host = host }
+
+// abort ends the guest without the Sentry's help. Any goroutine may call it.
+func (m *Monitor) abort() {
+	m.ending.Store(true)
+	if m.sentry != nil {
+		m.sentry.Kill()
+	}
+	m.gofer.Kill()
+	m.client.Close()
+}
+
+// enforce returns a function that ends the watch, and tells which limits were reached.
+func (m *Monitor) enforce() (finish func()) {
+	w := &m.warden
+	if w.timeout == 0 && w.host == nil {
+		return func() {}
+	}
+	done := make(chan struct{})
+	var watchers sync.WaitGroup
+	if w.timeout > 0 {
+		watchers.Go(func() { m.watchTime(done) })
+	}
+	var usage boot.Usage
+	if w.host != nil {
+		files := func() int64 {
+			u, _ := m.client.Usage(m.id) // A Sentry that has gone holds nothing.
+			return u.Files
+		}
+		go w.host.Watch(done, files, m.abort)
+	}
+	return func() {
+		if w.host != nil {
+			defer time.AfterFunc(patience, m.abort).Stop()
+			usage, _ = m.client.Usage(m.id)
+		}
+		close(done)
+		watchers.Wait()
+		w.reached = w.host.Reached(usage.RefusedTasks)
+		if w.timedOut.Load() {
+			w.reached = append(w.reached, fmt.Sprintf("killed the sandbox after %v; a longer --timeout would let it finish", w.timeout))
+		}
+	}
+}
+
+func (m *Monitor) watchTime(done <-chan struct{}) {
+	select {
+	case <-done:
+		return
+	case <-time.After(m.warden.timeout):
+	}
+	m.warden.timedOut.Store(true)
+	go m.signal(boot.ToAll, unix.SIGKILL)
+	select {
+	case <-done:
+	case <-time.After(patience):
+		m.abort()
+	}
+}

@@ -174,6 +174,18 @@ func (c *Client) Forward(id string, port uint16, stream int) error {
 	return err
 }
 
+// Trace has the Sentry write a container's trace to a copy of stream, a connected
+// stream socket, until the container ends or the socket's peer shuts down its writing.
+// only is for syscalls.Select. The container waits while the reader is far behind.
+// The copy becomes non-blocking, and so stream does.
+func (c *Client) Trace(id string, only []string, stream int) error {
+	if err := unix.SetNonblock(stream, true); err != nil {
+		return fmt.Errorf("prepare the stream: %w", err)
+	}
+	_, err := c.callWith(opTrace, traceBody{id, only}, []int{stream})
+	return err
+}
+
 func query[T any](c *Client, id string, op operation) (answer T, err error) {
 	reply, err := c.ask(id, header{Op: op})
 	if err == nil && json.Unmarshal(reply.body, &answer) != nil {

@@ -22,7 +22,10 @@ const (
 type Config struct {
 	Platform Platform
 	Log      LogConfig
-	Strace   bool
+
+	// Strace logs the events of every container, with the syscalls of StraceOnly if it is set.
+	Strace     bool
+	StraceOnly []string
 
 	// NoPatching leaves hot syscall instructions as they are.
 	NoPatching bool

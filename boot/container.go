@@ -35,6 +35,9 @@ type container struct {
 	store  *tmpfs.Store
 	init   *process
 
+	observer *syscalls.Observer
+	traces   traceStreams
+
 	// ending is closed when the first process has exited.
 	ending chan struct{}
 
@@ -84,6 +87,9 @@ func (c *container) create(s *session, config *Container, request *message) (err
 		return err
 	}
 	if err := c.makeNamespaces(config); err != nil {
+		return err
+	}
+	if err := c.observe(config); err != nil {
 		return err
 	}
 	if err := c.connectGofer(request.takeFD()); err != nil {
@@ -227,6 +233,7 @@ func (c *container) stop() {
 	c.stopped = true
 	c.life.Unlock()
 	c.group.End()
+	c.traces.end()
 }
 
 // dismantle frees all that the container has. What another container has open of its

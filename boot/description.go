@@ -42,6 +42,9 @@ type Container struct {
 
 	Resources Resources
 	Process   Process
+
+	// Deny and Fake are the rules of an experiment, for syscalls.NewExperiment.
+	Deny, Fake []string
 }
 
 // Join has, for each namespace that a container shares, the ID of a container that
@@ -192,6 +195,9 @@ type Process struct {
 	// Init makes a first process behave as the init of a container: it ignores signals
 	// that it does not handle. Otherwise it is like a command that a shell has started.
 	Init bool
+
+	// Unobserved leaves it and its descendants out of traces and experiments.
+	Unobserved bool
 }
 
 // Terminal describes the pty that is a process's controlling terminal.

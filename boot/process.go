@@ -90,7 +90,7 @@ func (c *container) spawn(lifeline *session, spec *Process, request *message, ho
 	}
 	p.guest, err = c.kernel.Spawn(kernel.ProcessSpec{
 		Credentials: creds, FS: context, Files: files, Limits: limits, Namespaces: c.namespaces,
-		Container: c.group, Seccomp: c.filter, Held: how.first, Unprotected: p.command,
+		Container: c.group, Seccomp: c.filter, Held: how.first, Unprotected: p.command, Unobserved: spec.Unobserved,
 		Load: func(t *kernel.Task) (*kernel.Image, error) {
 			if p.console != nil {
 				p.console.master.Control(t.Process())

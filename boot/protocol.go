@@ -24,6 +24,7 @@ const (
 	opUpdate
 	opUsage
 	opForward
+	opTrace
 )
 
 // Messages from the Sentry. Those after the replies answer no request.
@@ -148,7 +149,7 @@ type InterfaceUsage struct {
 }
 
 // createBody and execBody are the bodies of their requests. That of any other is
-// the container's ID alone, but for opUpdate. They are gob because, unlike JSON, it
+// the container's ID alone, but for opUpdate and opTrace. They are gob because, unlike JSON, it
 // keeps arguments and paths that are not UTF-8.
 type createBody struct {
 	Container Container
@@ -157,6 +158,11 @@ type createBody struct {
 type execBody struct {
 	ID      string
 	Process Process
+}
+
+type traceBody struct {
+	ID   string
+	Only []string
 }
 
 type updateBody struct {

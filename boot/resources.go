@@ -110,7 +110,7 @@ func (c *container) processes() []ProcessInfo {
 		s := leader.Snapshot()
 		info := ProcessInfo{
 			PID: PID(s.PID.In(pids)), Parent: PID(s.Parent.In(pids)), UID: uint32(c.users.ShownUID(leader.Credentials().EffectiveUID)),
-			State: string(s.State), Started: s.Started.UnixNano(), CPU: int64(p.CPUTime().Total()), Name: s.Name, Args: arguments(leader),
+			State: string(s.State), Started: s.Started.UnixNano(), CPU: int64(p.CPUTime().Total()), Name: s.Name, Args: arguments(leader, maxListedArgs),
 		}
 		for _, t := range p.Tasks() {
 			info.Threads = append(info.Threads, PID(t.ID().In(pids)))
@@ -123,18 +123,18 @@ func (c *container) processes() []ProcessInfo {
 	return list
 }
 
-func arguments(t *kernel.Task) []string {
+func arguments(t *kernel.Task, limit uint64) []string {
 	memory := t.HoldMemory()
 	if memory == nil {
 		return nil
 	}
 	defer memory.Release()
-	return readArguments(memory)
+	return readArguments(memory, limit)
 }
 
-func readArguments(memory *mm.AddressSpace) []string {
+func readArguments(memory *mm.AddressSpace, limit uint64) []string {
 	args := memory.Program().Args
-	text := make([]byte, min(args.Len(), maxListedArgs))
+	text := make([]byte, min(args.Len(), limit))
 	n, _ := memory.CopyIn(args.Start, text) // The program may have unmapped them.
 	return strings.Split(strings.TrimRight(string(text[:n]), "\x00"), "\x00")
 }

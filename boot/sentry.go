@@ -113,7 +113,7 @@ func (s *sentry) assemble(p platform.Platform) (err error) {
 		Memfds:      memfds,
 		AIO:         &aio.Pool{NewMemory: newMemory},
 		UnixSockets: unixsock.NewNamespace(),
-	}, syscalls.Options{Log: s.log, Strace: s.config.Strace})
+	}, syscalls.Options{Log: s.log})
 	s.kernel = kernel.New(kernel.Config{
 		Platform: p, Syscalls: s.table, VFS: s.vfs, NoPatching: s.config.NoPatching,
 		Network: s.network, NewNetwork: s.network.NewNamespace,

@@ -66,7 +66,7 @@ func (s *session) answer(request *message) {
 // handle takes those descriptors out of the request that it keeps.
 func (s *session) handle(request, reply *message) error {
 	switch request.Op {
-	case opAttach, opConnect, opCreate, opForward:
+	case opAttach, opConnect, opCreate, opForward, opTrace:
 		if len(request.fds) == 0 {
 			return errMalformed
 		}
@@ -83,6 +83,8 @@ func (s *session) handle(request, reply *message) error {
 		return s.exec(request, reply)
 	case opUpdate:
 		return s.update(request)
+	case opTrace:
+		return s.trace(request)
 	case opResize:
 		if s.started == nil || s.started.console == nil {
 			return errors.New("the process has no terminal")

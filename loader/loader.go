@@ -12,6 +12,7 @@ import (
 	"path"
 	"slices"
 	"strconv"
+	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -102,7 +103,19 @@ func load(t *kernel.Task, p Program) (*kernel.Image, error) {
 	if p.Nameless {
 		image.Name = main.file.Location().Name()
 	}
+	image.Path, image.Args = absolutePath(t, p), p.Args
 	return image, nil
+}
+
+// absolutePath keeps the name of a symlink, since a program may act on it.
+func absolutePath(t *kernel.Task, p Program) string {
+	switch {
+	case strings.HasPrefix(p.Path, "/dev/fd/"), strings.HasPrefix(p.Path, "/proc/"):
+		return t.FS().PathOf(p.File.Location())
+	case path.IsAbs(p.Path):
+		return p.Path
+	}
+	return path.Join(t.FS().PathOf(t.FS().Cwd()), p.Path)
 }
 
 // followScripts returns, held, the ELF file that runs file, which is known as

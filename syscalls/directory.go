@@ -63,12 +63,12 @@ func mknodat(t *kernel.Task, dir vfs.FD, name guest.Path, mode vfs.Mode, dev uin
 	return createAt(t, dir, name, file)
 }
 
-func symlink(t *kernel.Task, target, name guest.Path) (int, error) {
+func symlink(t *kernel.Task, target guest.String, name guest.Path) (int, error) {
 	return symlinkat(t, target, unix.AT_FDCWD, name)
 }
 
-func symlinkat(t *kernel.Task, target guest.Path, dir vfs.FD, name guest.Path) (int, error) {
-	text, err := target.Load(t)
+func symlinkat(t *kernel.Task, target guest.String, dir vfs.FD, name guest.Path) (int, error) {
+	text, err := guest.Path(target).Load(t)
 	switch {
 	case err != nil:
 		return 0, err

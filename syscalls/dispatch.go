@@ -17,8 +17,7 @@ const maxComplaints = 10
 
 // Options say what a Table logs.
 type Options struct {
-	Log    *logrus.Logger
-	Strace bool
+	Log *logrus.Logger
 }
 
 // A Table is the kernel.Dispatcher of one sandbox.
@@ -39,14 +38,6 @@ func NewTable(s Services, options Options) *Table {
 	return &Table{options: options, entries: index(s)}
 }
 
-// Dispatch implements kernel.Dispatcher.
-func (table *Table) Dispatch(t *kernel.Task, number kernel.SyscallNumber, args kernel.SyscallArgs) (uint64, error) {
-	if table.options.Strace {
-		return table.trace(t, number, args)
-	}
-	return table.call(t, number, args)
-}
-
 func (table *Table) find(number kernel.SyscallNumber) *entry {
 	if number < tableSize {
 		return table.entries[number]
@@ -54,7 +45,8 @@ func (table *Table) find(number kernel.SyscallNumber) *entry {
 	return nil
 }
 
-func (table *Table) call(t *kernel.Task, number kernel.SyscallNumber, args kernel.SyscallArgs) (result uint64, err error) {
+// Dispatch implements kernel.Dispatcher.
+func (table *Table) Dispatch(t *kernel.Task, number kernel.SyscallNumber, args kernel.SyscallArgs) (result uint64, err error) {
 	e := table.find(number)
 	if e == nil {
 		if table.unsupported[min(number, tableSize)].Add(1) == 1 {

@@ -23,25 +23,6 @@ func execCalls() []entry {
 // stringList is execve's argv or envp.
 type stringList loader.StringList
 
-// Describe shows the first few strings.
-func (l stringList) Describe(m guest.Memory) string {
-	const shown = 8
-	var parts []string
-	for i := 0; ; i++ {
-		text, err := loader.StringList(l).Index(i).Load(m)
-		switch {
-		case err != nil:
-			return guest.Addr(l).String()
-		case text != 0 && i < shown:
-			parts = append(parts, text.Describe(m))
-			continue
-		case text != 0:
-			parts = append(parts, "...")
-		}
-		return "[" + strings.Join(parts, ", ") + "]"
-	}
-}
-
 // execFlags is a set of unix.AT_EMPTY_PATH and unix.AT_SYMLINK_NOFOLLOW.
 type execFlags uint32
 

@@ -1,8 +1,6 @@
 package syscalls
 
 import (
-	"strconv"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
@@ -22,62 +20,6 @@ const longestWriteLife = 5
 
 // fcntlCommand is one of unix.F_*.
 type fcntlCommand uint32
-
-func (c fcntlCommand) String() string {
-	switch c {
-	case unix.F_DUPFD:
-		return "F_DUPFD"
-	case unix.F_DUPFD_CLOEXEC:
-		return "F_DUPFD_CLOEXEC"
-	case unix.F_GETFD:
-		return "F_GETFD"
-	case unix.F_SETFD:
-		return "F_SETFD"
-	case unix.F_GETFL:
-		return "F_GETFL"
-	case unix.F_SETFL:
-		return "F_SETFL"
-	case unix.F_GETLK:
-		return "F_GETLK"
-	case unix.F_SETLK:
-		return "F_SETLK"
-	case unix.F_SETLKW:
-		return "F_SETLKW"
-	case unix.F_OFD_GETLK:
-		return "F_OFD_GETLK"
-	case unix.F_OFD_SETLK:
-		return "F_OFD_SETLK"
-	case unix.F_OFD_SETLKW:
-		return "F_OFD_SETLKW"
-	case unix.F_GETOWN:
-		return "F_GETOWN"
-	case unix.F_SETOWN:
-		return "F_SETOWN"
-	case unix.F_GETOWN_EX:
-		return "F_GETOWN_EX"
-	case unix.F_SETOWN_EX:
-		return "F_SETOWN_EX"
-	case unix.F_GETSIG:
-		return "F_GETSIG"
-	case unix.F_SETSIG:
-		return "F_SETSIG"
-	case unix.F_GETPIPE_SZ:
-		return "F_GETPIPE_SZ"
-	case unix.F_SETPIPE_SZ:
-		return "F_SETPIPE_SZ"
-	case unix.F_GETLEASE:
-		return "F_GETLEASE"
-	case unix.F_SETLEASE:
-		return "F_SETLEASE"
-	case unix.F_NOTIFY:
-		return "F_NOTIFY"
-	case unix.F_GET_SEALS:
-		return "F_GET_SEALS"
-	case unix.F_ADD_SEALS:
-		return "F_ADD_SEALS"
-	}
-	return strconv.Itoa(int(c))
-}
 
 // fcntl has the commands that O_PATH allows.
 func fcntl(t *kernel.Task, fd vfs.FD, command fcntlCommand, arg guest.Addr) (int, error) {

@@ -156,11 +156,11 @@ func onConfiguration(t *kernel.Task, fd vfs.FD, operation func(*vfs.Configuratio
 	})
 }
 
-func fsopen(t *kernel.Task, typeName guest.Path, flags uint32) (vfs.FD, error) {
+func fsopen(t *kernel.Task, typeName guest.String, flags uint32) (vfs.FD, error) {
 	if err := checkMountCall(t, flags, unix.FSOPEN_CLOEXEC); err != nil {
 		return 0, err
 	}
-	name, err := typeName.Load(t)
+	name, err := guest.Path(typeName).Load(t)
 	if err != nil {
 		return 0, err
 	}

@@ -22,7 +22,7 @@ func mqueueCalls() []entry {
 	}
 }
 
-func mqOpen(t *kernel.Task, namePtr guest.Path, flags vfs.OpenFlags, mode vfs.Mode, in guest.Ptr[ipc.QueueAttributes]) (vfs.FD, error) {
+func mqOpen(t *kernel.Task, namePtr guest.String, flags vfs.OpenFlags, mode vfs.Mode, in guest.Ptr[ipc.QueueAttributes]) (vfs.FD, error) {
 	var attributes *ipc.QueueAttributes
 	if in != 0 {
 		loaded, err := in.Load(t)
@@ -31,7 +31,7 @@ func mqOpen(t *kernel.Task, namePtr guest.Path, flags vfs.OpenFlags, mode vfs.Mo
 		}
 		attributes = &loaded
 	}
-	name, err := namePtr.Load(t)
+	name, err := guest.Path(namePtr).Load(t)
 	if err != nil {
 		return 0, err
 	}
@@ -49,8 +49,8 @@ func mqOpen(t *kernel.Task, namePtr guest.Path, flags vfs.OpenFlags, mode vfs.Mo
 	return fd, nil
 }
 
-func mqUnlink(t *kernel.Task, namePtr guest.Path) (int, error) {
-	name, err := namePtr.Load(t)
+func mqUnlink(t *kernel.Task, namePtr guest.String) (int, error) {
+	name, err := guest.Path(namePtr).Load(t)
 	if err != nil {
 		return 0, err
 	}

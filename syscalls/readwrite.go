@@ -92,26 +92,26 @@ func transferVector(t *kernel.Task, d direction, fd vfs.FD, array guest.Ptr[iove
 	return x.move(memory)
 }
 
-func read(t *kernel.Task, fd vfs.FD, dst guest.Addr, size uint64) (int, error) {
-	return transferBuffer(t, reading, fd, iovec{dst, size}, ownOffset)
+func read(t *kernel.Task, fd vfs.FD, dst returnedData, size uint64) (int, error) {
+	return transferBuffer(t, reading, fd, iovec{guest.Addr(dst), size}, ownOffset)
 }
 
-func write(t *kernel.Task, fd vfs.FD, src guest.Addr, size uint64) (int, error) {
-	return transferBuffer(t, writing, fd, iovec{src, size}, ownOffset)
+func write(t *kernel.Task, fd vfs.FD, src givenData, size uint64) (int, error) {
+	return transferBuffer(t, writing, fd, iovec{guest.Addr(src), size}, ownOffset)
 }
 
-func pread(t *kernel.Task, fd vfs.FD, dst guest.Addr, size uint64, offset int64) (int, error) {
+func pread(t *kernel.Task, fd vfs.FD, dst returnedData, size uint64, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, unix.EINVAL
 	}
-	return transferBuffer(t, reading, fd, iovec{dst, size}, offset)
+	return transferBuffer(t, reading, fd, iovec{guest.Addr(dst), size}, offset)
 }
 
-func pwrite(t *kernel.Task, fd vfs.FD, src guest.Addr, size uint64, offset int64) (int, error) {
+func pwrite(t *kernel.Task, fd vfs.FD, src givenData, size uint64, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, unix.EINVAL
 	}
-	return transferBuffer(t, writing, fd, iovec{src, size}, offset)
+	return transferBuffer(t, writing, fd, iovec{guest.Addr(src), size}, offset)
 }
 
 func readv(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32) (int, error) {

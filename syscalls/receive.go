@@ -27,13 +27,13 @@ const (
 	messageResultOffset = 40
 )
 
-func recvfrom(t *kernel.Task, fd vfs.FD, data guest.Addr, size uint64, flags socket.MessageFlags, from guest.Addr, length guest.Ptr[int32]) (int, error) {
+func recvfrom(t *kernel.Task, fd vfs.FD, data returnedData, size uint64, flags socket.MessageFlags, from returnedAddress, length guest.Ptr[int32]) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
 	}
 	defer s.release()
-	m, err := s.receive(t, oneIovec(data, size), flags)
+	m, err := s.receive(t, oneIovec(guest.Addr(data), size), flags)
 	socket.ReleaseFiles(m.Files)
 	if err == nil && from != 0 {
 		err = storeSocketAddress(t, m.From, from, length)
@@ -122,7 +122,7 @@ func (s openSocket) receiveMessage(t *kernel.Task, ptr guest.Ptr[messageHeader],
 		result.Flags |= unix.MSG_TRUNC
 	}
 	if header.Name != 0 {
-		if err := storeSocketAddress(t, m.From, header.Name, guest.Ptr[int32](ptr+nameLengthOffset)); err != nil {
+		if err := storeSocketAddress(t, m.From, returnedAddress(header.Name), guest.Ptr[int32](ptr+nameLengthOffset)); err != nil {
 			return 0, err
 		}
 	}

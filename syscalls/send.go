@@ -72,7 +72,7 @@ func loadMessageHeader(t *kernel.Task, ptr guest.Ptr[messageHeader]) (messageHea
 	return header, pieces, err
 }
 
-func sendto(t *kernel.Task, fd vfs.FD, data guest.Addr, size uint64, flags socket.MessageFlags, to guest.Addr, length int32) (int, error) {
+func sendto(t *kernel.Task, fd vfs.FD, data givenData, size uint64, flags socket.MessageFlags, to givenAddress, length int32) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -84,16 +84,16 @@ func sendto(t *kernel.Task, fd vfs.FD, data guest.Addr, size uint64, flags socke
 			return 0, err
 		}
 	}
-	return s.send(t, oneIovec(data, size), m)
+	return s.send(t, oneIovec(guest.Addr(data), size), m)
 }
 
-func sendmsg(t *kernel.Task, fd vfs.FD, header guest.Ptr[messageHeader], flags socket.MessageFlags) (int, error) {
+func sendmsg(t *kernel.Task, fd vfs.FD, header givenMessage, flags socket.MessageFlags) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
 	}
 	defer s.release()
-	sent, _, err := s.sendMessage(t, header, flags)
+	sent, _, err := s.sendMessage(t, guest.Ptr[messageHeader](header), flags)
 	return sent, err
 }
 
@@ -126,7 +126,7 @@ func (s openSocket) sendMessage(t *kernel.Task, ptr guest.Ptr[messageHeader], fl
 	}
 	m := socket.Outgoing{Flags: flags}
 	defer func() { socket.ReleaseFiles(m.Files) }()
-	if m.To, err = loadSocketAddress(t, header.Name, header.NameLength); err != nil {
+	if m.To, err = loadSocketAddress(t, givenAddress(header.Name), header.NameLength); err != nil {
 		return 0, false, err
 	}
 	if err := s.loadControl(t, header, &m); err != nil {

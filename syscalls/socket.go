@@ -126,7 +126,7 @@ func newSocketFile(t *kernel.Task, s socket.Socket, flags vfs.OpenFlags) *vfs.Fi
 	return file
 }
 
-func loadSocketAddress(t *kernel.Task, addr guest.Addr, length int32) (socket.Address, error) {
+func loadSocketAddress(t *kernel.Task, addr givenAddress, length int32) (socket.Address, error) {
 	if length < 0 || length > socket.MaxAddress {
 		return nil, unix.EINVAL
 	}
@@ -134,7 +134,7 @@ func loadSocketAddress(t *kernel.Task, addr guest.Addr, length int32) (socket.Ad
 }
 
 // storeSocketAddress writes as much of an address as there is room for, and its whole length.
-func storeSocketAddress(t *kernel.Task, a socket.Address, addr guest.Addr, length guest.Ptr[int32]) error {
+func storeSocketAddress(t *kernel.Task, a socket.Address, addr returnedAddress, length guest.Ptr[int32]) error {
 	room, err := length.Load(t)
 	if err != nil {
 		return err
@@ -142,7 +142,7 @@ func storeSocketAddress(t *kernel.Task, a socket.Address, addr guest.Addr, lengt
 	if room < 0 {
 		return unix.EINVAL
 	}
-	if _, err := t.CopyOut(addr, a[:min(len(a), int(room))]); err != nil {
+	if _, err := t.CopyOut(guest.Addr(addr), a[:min(len(a), int(room))]); err != nil {
 		return err
 	}
 	return length.Store(t, int32(len(a)))
@@ -198,7 +198,7 @@ func (s Services) socketpair(t *kernel.Task, family socket.Family, typeAndFlags 
 	return 0, nil
 }
 
-func bind(t *kernel.Task, fd vfs.FD, addr guest.Addr, length int32) (int, error) {
+func bind(t *kernel.Task, fd vfs.FD, addr givenAddress, length int32) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -211,7 +211,7 @@ func bind(t *kernel.Task, fd vfs.FD, addr guest.Addr, length int32) (int, error)
 	return 0, s.Bind(t, local)
 }
 
-func connect(t *kernel.Task, fd vfs.FD, addr guest.Addr, length int32) (int, error) {
+func connect(t *kernel.Task, fd vfs.FD, addr givenAddress, length int32) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -247,11 +247,11 @@ func listen(t *kernel.Task, fd vfs.FD, backlog int32) (int, error) {
 	return 0, s.Listen(t, int(min(uint32(backlog), uint32(s.Core().MaxBacklog.Load()))))
 }
 
-func accept(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[int32]) (vfs.FD, error) {
+func accept(t *kernel.Task, fd vfs.FD, addr returnedAddress, length guest.Ptr[int32]) (vfs.FD, error) {
 	return accept4(t, fd, addr, length, 0)
 }
 
-func accept4(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[int32], flags vfs.OpenFlags) (vfs.FD, error) {
+func accept4(t *kernel.Task, fd vfs.FD, addr returnedAddress, length guest.Ptr[int32], flags vfs.OpenFlags) (vfs.FD, error) {
 	if !flags.Within(socketFlags) {
 		return 0, unix.EINVAL
 	}
@@ -300,7 +300,7 @@ func shutdown(t *kernel.Task, fd vfs.FD, how int32) (int, error) {
 	return 0, unix.EINVAL
 }
 
-func getsockname(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[int32]) (int, error) {
+func getsockname(t *kernel.Task, fd vfs.FD, addr returnedAddress, length guest.Ptr[int32]) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -309,7 +309,7 @@ func getsockname(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[in
 	return 0, storeSocketAddress(t, s.LocalAddress(), addr, length)
 }
 
-func getpeername(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[int32]) (int, error) {
+func getpeername(t *kernel.Task, fd vfs.FD, addr returnedAddress, length guest.Ptr[int32]) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -322,7 +322,7 @@ func getpeername(t *kernel.Task, fd vfs.FD, addr guest.Addr, length guest.Ptr[in
 	return 0, storeSocketAddress(t, peer, addr, length)
 }
 
-func getsockopt(t *kernel.Task, fd vfs.FD, level, name int32, addr guest.Addr, length guest.Ptr[int32]) (int, error) {
+func getsockopt(t *kernel.Task, fd vfs.FD, level optionLevel, name optionName, addr guest.Addr, length guest.Ptr[int32]) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -338,7 +338,7 @@ func getsockopt(t *kernel.Task, fd vfs.FD, level, name int32, addr guest.Addr, l
 	if level == unix.SOL_SOCKET && name == unix.SO_GET_FILTER {
 		return 0, storeSocketFilter(t, s.Settings().Filter, addr, room, length)
 	}
-	value, err := s.Option(t, socket.Option{Level: level, Name: name})
+	value, err := s.Option(t, socket.Option{Level: int32(level), Name: int32(name)})
 	if err != nil {
 		return 0, err
 	}
@@ -374,7 +374,7 @@ func storeSocketFilter(t *kernel.Task, f *socket.Filter, addr guest.Addr, room i
 // maxSocketOption is the size of the largest value that any option reads: struct group_req.
 const maxSocketOption = 136
 
-func setsockopt(t *kernel.Task, fd vfs.FD, level, name int32, value guest.Ptr[byte], length int32) (int, error) {
+func setsockopt(t *kernel.Task, fd vfs.FD, level optionLevel, name optionName, value optionValue, length int32) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
@@ -389,5 +389,5 @@ func setsockopt(t *kernel.Task, fd vfs.FD, level, name int32, value guest.Ptr[by
 	if n < min(len(data), 4) {
 		return 0, err
 	}
-	return 0, s.SetOption(t, socket.Option{Level: level, Name: name}, data[:n])
+	return 0, s.SetOption(t, socket.Option{Level: int32(level), Name: int32(name)}, data[:n])
 }

@@ -197,11 +197,11 @@ func asRealUser(creds *auth.Credentials) *auth.Credentials {
 	return &user
 }
 
-func readlink(t *kernel.Task, name guest.Path, buffer guest.Addr, size int32) (int, error) {
+func readlink(t *kernel.Task, name guest.Path, buffer returnedData, size int32) (int, error) {
 	return readlinkat(t, unix.AT_FDCWD, name, buffer, size)
 }
 
-func readlinkat(t *kernel.Task, dir vfs.FD, name guest.Path, buffer guest.Addr, size int32) (int, error) {
+func readlinkat(t *kernel.Task, dir vfs.FD, name guest.Path, buffer returnedData, size int32) (int, error) {
 	if size <= 0 {
 		return 0, unix.EINVAL
 	}
@@ -220,5 +220,5 @@ func readlinkat(t *kernel.Task, dir vfs.FD, name guest.Path, buffer guest.Addr, 
 	if err != nil {
 		return 0, err
 	}
-	return t.CopyOut(buffer, []byte(target[:min(len(target), int(size))]))
+	return t.CopyOut(guest.Addr(buffer), []byte(target[:min(len(target), int(size))]))
 }

@@ -7,9 +7,6 @@
 package syscalls
 
 import (
-	"fmt"
-
-	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
 
@@ -23,8 +20,8 @@ type word interface {
 type entry struct {
 	number kernel.SyscallNumber
 	call   func(t *kernel.Task, args kernel.SyscallArgs) (uint64, error)
-	params []printer
-	result printer
+	params []parameter
+	result parameter
 	limits string
 }
 
@@ -34,19 +31,9 @@ func (e entry) partial(limits string) entry {
 	return e
 }
 
-// A printer shows a register as a value of some type.
-type printer func(m guest.Memory, register uint64) string
-
-func printAs[T word](m guest.Memory, register uint64) string {
-	if d, ok := any(T(register)).(guest.Describer); ok {
-		return d.Describe(m)
-	}
-	return fmt.Sprint(T(register))
-}
-
 func call0[R word](number kernel.SyscallNumber, handler func(*kernel.Task) (R, error)) entry {
 	return entry{
-		number: number, result: printAs[R],
+		number: number, result: typed[R]{},
 		call: func(t *kernel.Task, _ kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t)
 			return uint64(r), err
@@ -56,7 +43,7 @@ func call0[R word](number kernel.SyscallNumber, handler func(*kernel.Task) (R, e
 
 func call1[A, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]))
 			return uint64(r), err
@@ -66,7 +53,7 @@ func call1[A, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A)
 
 func call2[A, B, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A, B) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A], printAs[B]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}, typed[B]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]), B(a[1]))
 			return uint64(r), err
@@ -76,7 +63,7 @@ func call2[A, B, R word](number kernel.SyscallNumber, handler func(*kernel.Task,
 
 func call3[A, B, C, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A, B, C) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A], printAs[B], printAs[C]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}, typed[B]{}, typed[C]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]), B(a[1]), C(a[2]))
 			return uint64(r), err
@@ -86,7 +73,7 @@ func call3[A, B, C, R word](number kernel.SyscallNumber, handler func(*kernel.Ta
 
 func call4[A, B, C, D, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A, B, C, D) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A], printAs[B], printAs[C], printAs[D]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}, typed[B]{}, typed[C]{}, typed[D]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]), B(a[1]), C(a[2]), D(a[3]))
 			return uint64(r), err
@@ -96,7 +83,7 @@ func call4[A, B, C, D, R word](number kernel.SyscallNumber, handler func(*kernel
 
 func call5[A, B, C, D, E, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A, B, C, D, E) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A], printAs[B], printAs[C], printAs[D], printAs[E]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}, typed[B]{}, typed[C]{}, typed[D]{}, typed[E]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]), B(a[1]), C(a[2]), D(a[3]), E(a[4]))
 			return uint64(r), err
@@ -106,7 +93,7 @@ func call5[A, B, C, D, E, R word](number kernel.SyscallNumber, handler func(*ker
 
 func call6[A, B, C, D, E, F, R word](number kernel.SyscallNumber, handler func(*kernel.Task, A, B, C, D, E, F) (R, error)) entry {
 	return entry{
-		number: number, params: []printer{printAs[A], printAs[B], printAs[C], printAs[D], printAs[E], printAs[F]}, result: printAs[R],
+		number: number, params: []parameter{typed[A]{}, typed[B]{}, typed[C]{}, typed[D]{}, typed[E]{}, typed[F]{}}, result: typed[R]{},
 		call: func(t *kernel.Task, a kernel.SyscallArgs) (uint64, error) {
 			r, err := handler(t, A(a[0]), B(a[1]), C(a[2]), D(a[3]), E(a[4]), F(a[5]))
 			return uint64(r), err

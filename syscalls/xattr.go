@@ -46,9 +46,6 @@ type (
 	xattrFD        vfs.FD
 )
 
-func (p followedPath) Describe(m guest.Memory) string   { return guest.Path(p).Describe(m) }
-func (p unfollowedPath) Describe(m guest.Memory) string { return guest.Path(p).Describe(m) }
-
 func (p followedPath) locate(t *kernel.Task) (vfs.Location, error) {
 	return locateAt(t, unix.AT_FDCWD, guest.Path(p), 0)
 }

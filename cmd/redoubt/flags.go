@@ -27,7 +27,7 @@ func (c *cli) addGlobalFlags(flags *pflag.FlagSet) {
 	flags.VarPF((*boolOrAuto)(&r.Rootless), "rootless", "", "give a new network namespace the caller's network, as for an ordinary user").NoOptDefVal = "true"
 	flags.StringArrayVar(&r.Policies, "policy", nil, "take rules for files, hosts and limits from a TOML `file`; may be repeated")
 	flags.StringVar(&r.AuditLog, "audit-log", "", "append what the sandbox changes, asks for and is denied to `file`, as JSON lines")
-	flags.BoolVar(&r.Strace, "strace", false, "log every syscall of the guest")
+	c.addTraceFlags(flags)
 	flags.BoolVar(&r.Debug, "debug", false, "log a start-up timeline, and the syscalls that are not supported")
 	flags.StringVar(&r.DebugLog, "debug-log", "", "append the sandbox's log to `file`, or with a final slash to a new one in a folder")
 	flags.StringVar(&r.DebugLogFormat, "debug-log-format", "", "`format` of --debug-log: text or json")

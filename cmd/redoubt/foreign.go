@@ -35,7 +35,7 @@ var foreign = []foreignFlags{
 		nvproxy-allowed-driver-capabilities= nvproxy-driver-version= criu=`},
 	{names: `alsologtostderr coverage-fd= coverage-report= debug-command= debug-log-fd= debug-to-user-log final-metrics-log= log-fd= log-packets
 		metric-server= panic-log-fd= panic-signal= pcap-log= profile profile-block= profile-cpu= profile-gc-interval= profile-heap= profile-mutex=
-		profiling-metrics= profiling-metrics-log= profiling-metrics-rate-us= ref-leak-mode= strace-event strace-log-size= strace-syscalls= trace= traceback=`},
+		profiling-metrics= profiling-metrics-log= profiling-metrics-rate-us= ref-leak-mode= strace-event strace-log-size= strace-syscalls= traceback=`},
 	{names: "allow-suid oci-seccomp"},
 	{names: "overlay", refusal: "use --overlay2=all:memory"},
 	{names: "fsgofer-host-uds", refusal: "use --host-uds=all"},

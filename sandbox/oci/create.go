@@ -216,6 +216,11 @@ func (c *creation) launch(log *logs.Log) error {
 		return err
 	}
 	defer auditLog.Close()
+	trace, err := c.openTrace(c.container.ID, c.bundle.Files, handover.streams)
+	if err != nil {
+		return err
+	}
+	defer trace.Close()
 	if c.container.LateStreams {
 		null, err := os.OpenFile(os.DevNull, os.O_RDWR, 0)
 		if err != nil {
@@ -235,7 +240,7 @@ func (c *creation) launch(log *logs.Log) error {
 	}
 	defer thread.Close()
 	var d *monitor.Detached
-	if thread.Do(func() { d, err = monitor.Launch(job, process.Args, handover.streams, log, auditLog) }); err != nil {
+	if thread.Do(func() { d, err = monitor.Launch(job, process.Args, handover.streams, log, auditLog, trace) }); err != nil {
 		return err
 	}
 	defer d.Close()

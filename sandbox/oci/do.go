@@ -61,6 +61,9 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 		return 0, err
 	}
 	m.KeepLog(auditLog)
+	if err := r.keepTrace(m, "do", container.Files); err != nil {
+		return 0, err
+	}
 	if host := limits.New(p.Limits, r.IgnoreCgroups); host != nil {
 		m.Limit(host)
 		container.Prepare, container.Adopt = host.Place, host.Adopt
@@ -90,6 +93,7 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 
 // describeDo works out what a program of `do` gets.
 func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.View, *monitor.Container, error) {
+	p.Files.Reserved = append(p.Files.Reserved, r.reservedTrace()...)
 	view, err := hostview.New(options.Args, p.Files)
 	if err != nil {
 		return nil, nil, err

@@ -109,7 +109,7 @@ func (r *Runtime) execDetached(c *state.Container, spec *specs.Process, process 
 		return err
 	}
 	defer handover.close()
-	d, err := monitor.Launch(monitor.Job{Options: r.options(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log, nil)
+	d, err := monitor.Launch(monitor.Job{Options: r.options(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log, nil, nil)
 	if err != nil {
 		return err
 	}

@@ -58,6 +58,9 @@ func (c *creation) run(m *monitor.Monitor) (status int, err error) {
 		return 0, err
 	}
 	m.KeepLog(auditLog)
+	if err := c.keepTrace(m, c.container.ID, c.bundle.Files); err != nil {
+		return 0, err
+	}
 	// A process cannot change all its threads' namespaces, so one thread stands for the container.
 	pid := os.Getpid()
 	var thread *namespace.Thread

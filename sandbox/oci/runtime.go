@@ -9,6 +9,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"path/filepath"
 	"strings"
@@ -39,6 +40,12 @@ type Runtime struct {
 	Policies []string
 	AuditLog string
 
+	// A new container's trace goes to the path Trace or else, unless it is detached, to
+	// TraceTo. TraceOnly is a filter, and Deny and Fake are the rules of an experiment.
+	Trace                 string
+	TraceTo               io.Writer
+	TraceOnly, Deny, Fake []string
+
 	// Log is where an engine reads errors.
 	Log, LogFormat string
 
@@ -55,7 +62,7 @@ type Runtime struct {
 func (r *Runtime) Check() error {
 	_, files := r.fileOptions()
 	return cmp.Or(
-		boot.Platform(r.Platform).Check(), r.network().Check(), files,
+		boot.Platform(r.Platform).Check(), r.network().Check(), files, r.checkTracing(),
 		checkLogFormat("--log-format", r.LogFormat), checkLogFormat("--debug-log-format", r.DebugLogFormat))
 }
 
@@ -66,7 +73,10 @@ func (r *Runtime) fileOptions() (bundle.FileOptions, error) {
 }
 
 func (r *Runtime) options() monitor.Options {
-	return monitor.Options{Platform: boot.Platform(r.Platform), NoPatching: r.NoSyscallPatching, Strace: r.Strace, Debug: r.Debug}
+	return monitor.Options{
+		Platform: boot.Platform(r.Platform), NoPatching: r.NoSyscallPatching, Strace: r.Strace, Debug: r.Debug,
+		Trace: monitor.TraceOptions{Only: r.TraceOnly, Deny: r.Deny, Fake: r.Fake},
+	}
 }
 
 func checkLogFormat(flag, format string) error {

@@ -28,6 +28,9 @@ type Ptr[T any] Addr
 
 func (p Ptr[T]) String() string { return Addr(p).String() }
 
+// Addr is where p points.
+func (p Ptr[T]) Addr() Addr { return Addr(p) }
+
 // Index returns a pointer to the i'th T from p.
 func (p Ptr[T]) Index(i int) Ptr[T] {
 	var v T

@@ -77,6 +77,9 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 	}
 	if child.process != t.process {
 		child.process.EnforceCPULimit()
+		if observer := t.observer(); observer != nil {
+			observer.Fork(t, child.process)
+		}
 	}
 	wait := child.vfork
 	child.runner.Start(child.run)
@@ -189,7 +192,8 @@ func (t *Task) newChild(id *ID, home home, o CloneOptions) (*Task, error) {
 		} else {
 			p.newSecrecy(t.process.Dumpable(), t.process.MemoryOwner())
 		}
-		p.container = t.process.container
+		p.container, p.unobserved = t.process.container, t.process.unobserved
+		p.program.Store(t.process.program.Load())
 		p.protected = id.own() == initPID
 	}
 	child := p.newTask(id, home.credentials)

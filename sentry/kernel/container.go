@@ -17,6 +17,7 @@ type Container struct {
 	kernel    *Kernel
 	resources atomic.Pointer[Resources]
 	paused    atomic.Bool
+	observer  atomic.Pointer[Observer]
 
 	// fileBytes reports the memory of its files. It is set before any process is spawned.
 	fileBytes func() int64

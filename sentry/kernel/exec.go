@@ -17,6 +17,10 @@ type Image struct {
 	Name        string
 	Credentials *auth.Credentials
 
+	// Path is absolute. Args are as the program gets them.
+	Path string
+	Args []string
+
 	// Unreadable says that the task may execute the file but not read it, and so
 	// must not read the program's memory either.
 	Unreadable bool
@@ -52,6 +56,7 @@ func (t *Task) Exec(image *Image) error {
 	}
 	p.newSecrecy(false, owner)
 	t.SetName(image.Name)
+	p.program.Store(new(image.Path))
 	t.altStack = SignalStack{Flags: stackDisabled}
 	t.restart, t.lastFault, t.debug = nil, faultRecord{}, debugRegisters{}
 
@@ -82,6 +87,9 @@ func (t *Task) Exec(image *Image) error {
 		memory.ReleaseTo(&p.ledger)
 	}
 	t.watchThread()
+	if o := t.observer(); o != nil {
+		o.Exec(t, image.Args)
+	}
 	t.releaseVforkParent()
 	t.reportExec(former)
 	return nil

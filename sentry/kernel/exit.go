@@ -72,6 +72,7 @@ func (t *Task) exit() {
 	t.releaseVforkParent()
 	t.releaseBuffer()
 	if last := t.leaveProcess(); last {
+		t.observeExit()
 		p.exit(t)
 	}
 }

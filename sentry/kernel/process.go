@@ -21,6 +21,9 @@ type Process struct {
 	started time.Time
 
 	container *Container
+	program   atomic.Pointer[string]
+	// unobserved hides it, and its descendants, from the container's Observer.
+	unobserved bool
 	// held is set while a spawned process waits for Start.
 	held atomic.Bool
 	// oomKilled is set if it was killed for its container's lack of memory.
@@ -91,10 +94,13 @@ func (p *Process) PID() PID { return p.id.own() }
 func (p *Process) Kernel() *Kernel { return p.kernel }
 
 // ParentPID is the number of the parent, or 0 if that is outside the process's namespace.
-func (p *Process) ParentPID() PID {
+func (p *Process) ParentPID() PID { return p.ParentID().In(p.id.ns) }
+
+// ParentID is nil if the parent is outside the sandbox.
+func (p *Process) ParentID() *ID {
 	p.kernel.mu.RLock()
 	defer p.kernel.mu.RUnlock()
-	return p.parentID().In(p.id.ns)
+	return p.parentID()
 }
 
 func (p *Process) parentID() *ID {

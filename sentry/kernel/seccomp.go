@@ -91,22 +91,32 @@ func (t *Task) passesFilter(arch uint32, traced bool) bool {
 	if t.trace.Load().has(unix.PTRACE_O_SUSPEND_SECCOMP) {
 		return true
 	}
+	returns := true
 	switch verdict.Action() {
 	case seccomp.Allow, seccomp.Log:
 		return true
 	case seccomp.Errno:
 		r.Rax = errnoResult(unix.Errno(min(verdict.Data(), maxErrno)))
 	case seccomp.Trap:
-		r.Rax = r.Orig_rax
+		r.Rax, returns = r.Orig_rax, false
 		t.force(seccompInfo(&call, verdict))
 	case seccomp.Trace:
+		if traced {
+			return true
+		}
 		// What the tracer makes of the call is judged again.
-		return traced || t.reportFiltered(arch, verdict.Data()) && t.stillWantsSyscall() && t.passesFilter(arch, true)
+		if t.reportFiltered(arch, verdict.Data()) && t.stillWantsSyscall() {
+			return t.passesFilter(arch, true)
+		}
 	case seccomp.Notify:
-		return t.passesSupervisor(by, &call)
+		if t.passesSupervisor(by, &call) {
+			return true
+		}
 	default:
+		returns = false
 		t.killForFilter(&call, verdict)
 	}
+	t.observeFiltered(Syscall{SyscallNumber(uint32(call.Number)), call.Args, arch != unix.AUDIT_ARCH_X86_64}, returns)
 	return false
 }
 

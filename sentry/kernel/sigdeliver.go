@@ -14,6 +14,7 @@ func (t *Task) handleSignals() {
 		if !ok {
 			break
 		}
+		t.observeSignal(&info)
 		t.settleInterruption(&action)
 		t.enterHandler(&info, &action)
 	}
@@ -71,6 +72,11 @@ func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
 			t.beginStop(sig)
 		default:
 			t.dieOf(info)
+		}
+		if t.observer() != nil {
+			p.mu.Unlock()
+			t.observeSignal(&info)
+			p.mu.Lock()
 		}
 	}
 }

@@ -37,6 +37,9 @@ type ProcessSpec struct {
 	// other does. By default it ignores those that it has no handler for.
 	Unprotected bool
 
+	// Unobserved hides the process and its descendants from the container's Observer.
+	Unobserved bool
+
 	// Seccomp is the filter that the process starts under, or nil. See seccomp.FromProfile.
 	Seccomp *seccomp.Filter
 
@@ -94,7 +97,7 @@ func (k *Kernel) addSpawned(spec ProcessSpec) (*Task, error) {
 	}
 	p := k.newProcess(id, &spec.Limits, &actionTable{})
 	p.newSecrecy(true, nil)
-	p.done, p.container = make(chan struct{}), spec.Container
+	p.done, p.container, p.unobserved = make(chan struct{}), spec.Container, spec.Unobserved
 	p.held.Store(spec.Held)
 	if id.own() == initPID {
 		id.ns.init, p.protected = p, !spec.Unprotected

@@ -53,11 +53,15 @@ func (t *Task) syscall(arch uint32) {
 func (t *Task) dispatch(arch uint32) {
 	r := t.thread.Registers()
 	number := SyscallNumber(uint32(r.Orig_rax)) // Linux ignores the upper half
-	if number&x32SyscallBit != 0 || arch != unix.AUDIT_ARCH_X86_64 {
-		r.Rax = errnoResult(unix.ENOSYS)
-		return
+	var result uint64
+	var err error
+	if o, foreign := t.observer(), arch != unix.AUDIT_ARCH_X86_64; o != nil {
+		result, err = o.Syscall(t, Syscall{number, syscallArguments(r, arch), foreign})
+	} else if foreign || number&x32SyscallBit != 0 {
+		err = unix.ENOSYS
+	} else {
+		result, err = t.kernel.syscalls.Dispatch(t, number, syscallArguments(r, arch))
 	}
-	result, err := t.kernel.syscalls.Dispatch(t, number, syscallArguments(r, arch))
 	t.releaseBuffer()
 	t.setResult(result, err)
 }

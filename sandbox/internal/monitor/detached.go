@@ -85,6 +85,10 @@ func (d *detachedMonitor) begin() error {
 		unix.CloseOnExec(auditFD)
 		d.KeepLog(os.NewFile(auditFD, d.job.AuditLog))
 	}
+	if d.job.Trace != "" {
+		unix.CloseOnExec(traceFD)
+		d.KeepTrace(os.NewFile(traceFD, d.job.Trace))
+	}
 	for i := range d.job.Extra {
 		d.Streams.Extra = append(d.Streams.Extra, extraFD+i)
 	}

@@ -22,7 +22,8 @@ const (
 	launcherFD = 3
 	logFD      = 4
 	auditFD    = 5
-	extraFD    = 6 // and up
+	traceFD    = 6
+	extraFD    = 7 // and up
 )
 
 // folderVariable has, in a container's monitor, the path of its record's folder.
@@ -50,6 +51,7 @@ type assignment struct {
 	LogName  string // empty if the log is standard error
 	LogJSON  bool
 	AuditLog string // its name, if one is kept
+	Trace    string // likewise
 	Extra    int
 }
 
@@ -71,8 +73,8 @@ type Detached struct {
 }
 
 // Launch starts a monitor in the namespaces of the calling thread. It does nothing
-// until Assign. The host's ps shows args after its name. auditLog may be nil.
-func Launch(job Job, args []string, streams boot.Streams, log *logs.Log, auditLog *os.File) (*Detached, error) {
+// until Assign. The host's ps shows args after its name. auditLog and trace may be nil.
+func Launch(job Job, args []string, streams boot.Streams, log *logs.Log, auditLog, trace *os.File) (*Detached, error) {
 	// An engine may wait for the end of a pipe that it left open in this process.
 	if err := unix.CloseRange(3, math.MaxUint32, unix.CLOSE_RANGE_CLOEXEC); err != nil {
 		return nil, fmt.Errorf("start the monitor: close_range: %w", err)
@@ -83,12 +85,15 @@ func Launch(job Job, args []string, streams boot.Streams, log *logs.Log, auditLo
 	}
 	defer unix.Close(pair[1])
 	d := &Detached{assignment: assignment{Job: job, Extra: len(streams.Extra)}, socket: os.NewFile(uintptr(pair[0]), "monitor")}
-	fds := slices.Concat(streams.Standard[:], []int{pair[1], -1, -1}, streams.Extra)
+	fds := slices.Concat(streams.Standard[:], []int{pair[1], -1, -1, -1}, streams.Extra)
 	if log.File != os.Stderr {
 		fds[logFD], d.assignment.LogName, d.assignment.LogJSON = int(log.File.Fd()), log.File.Name(), log.JSON
 	}
 	if auditLog != nil {
 		fds[auditFD], d.assignment.AuditLog = int(auditLog.Fd()), auditLog.Name()
+	}
+	if trace != nil {
+		fds[traceFD], d.assignment.Trace = int(trace.Fd()), trace.Name()
 	}
 	// The container's quota arrives at an uncertain moment, and must not size the Sentry.
 	attr := &syscall.ProcAttr{Dir: "/", Env: []string{"GODEBUG=containermaxprocs=0,updatemaxprocs=0"}}

@@ -30,6 +30,7 @@ import (
 type Options struct {
 	Platform                  boot.Platform
 	NoPatching, Strace, Debug bool
+	Trace                     TraceOptions
 }
 
 // A Monitor has one guest. Its fields are set in order as that starts, and Close
@@ -58,6 +59,7 @@ type Monitor struct {
 	listener      *os.File
 	exit          *state.Exit
 	recorder      recorder
+	tracer        tracer
 	warden        warden
 
 	// The guest is process pid of container id, or for 0 the whole container.
@@ -75,6 +77,7 @@ func New(options Options, log *logs.Log) (*Monitor, error) {
 	}
 	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
 	m.config.Platform, m.config.Strace, m.config.NoPatching = options.Platform, options.Strace, options.NoPatching
+	m.tracer.TraceOptions, m.config.StraceOnly = options.Trace, options.Trace.Only
 	m.config.Log = boot.LogConfig{Debug: options.Debug, Start: time.Now(), Terminal: log.IsTerminal()}
 	m.log = m.config.Log.NewLog(log, "cli")
 	return m, nil
@@ -163,6 +166,7 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	if m.warden.timedOut.Load() && exit.Signal == unix.SIGKILL {
 		exit.Status = statusTimedOut
 	}
+	untraced := m.tracer.end()
 	m.end()
 	unrecorded := m.endRecord(exit)
 	if m.exit != nil && err == nil {
@@ -176,6 +180,8 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	}
 	if unrecorded != nil {
 		return boot.Exit{}, unrecorded
+	} else if err == nil && !m.detached { // An engine needs the guest's status.
+		err = untraced
 	}
 	return exit, err
 }
@@ -236,6 +242,7 @@ func (m *Monitor) Close() {
 	m.dropSentry()
 	m.end()
 	m.network.Close()
+	_ = m.tracer.end() // Wait has reported it, or the guest never ran.
 	m.recorder.close()
 	m.warden.host.Close()
 	if m.configPipe != nil {

@@ -45,6 +45,7 @@ type Network struct {
 // one that no other command can reach.
 func (m *Monitor) Create(c *Container, record *state.Container) error {
 	m.id, m.warden.timeout = c.Guest.ID, c.Timeout
+	c.Guest.Deny, c.Guest.Fake = m.tracer.Deny, m.tracer.Fake
 	if err := m.beginRecord(c); err != nil {
 		return err
 	}
@@ -97,6 +98,9 @@ func (m *Monitor) Create(c *Container, record *state.Container) error {
 	err = m.withStreams(&c.Guest.Process, func(streams boot.Streams) error { return m.client.Create(&c.Guest, files[0], streams) })
 	if err != nil {
 		m.log.Debugf("the gofer said: %q", m.readGoferReport())
+		return err
+	}
+	if err := m.beginTrace(c, record != nil); err != nil {
 		return err
 	}
 	return m.armRecord()

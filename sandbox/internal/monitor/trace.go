@@ -1,0 +1,92 @@
+package monitor
+
+import (
+	"cmp"
+	"fmt"
+	"io"
+	"os"
+	"sync"
+
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
+	"github.com/redoubt-sandbox/redoubt/trace"
+)
+
+// TraceOptions are the values of --trace-only, --deny and --fake.
+type TraceOptions struct{ Only, Deny, Fake []string }
+
+// A tracer has the feeds of a monitor's container.
+type tracer struct {
+	TraceOptions
+
+	// The trace goes to out, unless that is nil. It may be file, which is the monitor's to close.
+	out  io.Writer
+	file *os.File
+
+	feeds sync.WaitGroup
+	err   error // of out; it is set before feeds is done
+}
+
+// TraceTo has the container's trace written to out, unless that is nil. It comes before Create.
+func (m *Monitor) TraceTo(out io.Writer) { m.tracer.out = out }
+
+// KeepTrace is TraceTo for a file of tracing.Create, or nil, which it takes over.
+func (m *Monitor) KeepTrace(file *os.File) {
+	if file != nil {
+		m.tracer.out, m.tracer.file = file, file
+	}
+}
+
+// Follow calls each with the container's events, one at a time, until Wait returns.
+// only is for syscalls.Select. It comes between Create and Start.
+func (m *Monitor) Follow(only []string, each func(*trace.Event)) error {
+	feed, err := tracing.Open(m.client, m.id, only)
+	if err == nil {
+		m.tracer.feeds.Go(func() { _, _ = feed.Run(tracing.Func(each)) }) // Wait reports a Sentry's death.
+	}
+	return m.explain(err)
+}
+
+// beginTrace follows the creation of a container. named says that other commands know its ID.
+func (m *Monitor) beginTrace(c *Container, named bool) error {
+	t := &m.tracer
+	if t.out == nil {
+		return nil
+	}
+	feed, err := tracing.Open(m.client, m.id, t.Only)
+	if err != nil {
+		return m.explain(err)
+	}
+	if feed.Header.Command = tracing.Command(c.Guest.Process.Args); named {
+		feed.Header.Container = m.id
+	}
+	var out tracing.Output
+	if t.file != nil {
+		out, err = tracing.Replace(t.file, feed.Header)
+	} else {
+		out, err = tracing.JSON(t.out, feed.Header)
+	}
+	if err != nil {
+		feed.Close()
+		return fmt.Errorf("trace: %w", err)
+	}
+	feed.Failed = func(err error) { m.Tell(fmt.Sprintf("the program goes on without its trace: %v", err)) }
+	t.feeds.Go(func() {
+		lost, err := feed.Run(out)
+		if t.err = err; lost != "" {
+			m.Tell("the trace is incomplete: " + lost)
+		}
+	})
+	return nil
+}
+
+// end waits for the last events of a container that has ended. It may be called again.
+func (t *tracer) end() error {
+	t.feeds.Wait()
+	if t.file != nil {
+		t.err, t.file = cmp.Or(t.err, t.file.Close()), nil
+	}
+	if t.err != nil {
+		return fmt.Errorf("the trace is incomplete: %w", t.err)
+	}
+	return nil
+}

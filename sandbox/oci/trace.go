@@ -1,0 +1,136 @@
+package oci
+
+import (
+	"cmp"
+	"errors"
+	"fmt"
+	"io"
+	"os"
+	"path/filepath"
+	"strings"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/reach"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
+	"github.com/redoubt-sandbox/redoubt/syscalls"
+)
+
+func (r *Runtime) checkTracing() error {
+	if len(r.TraceOnly) > 0 {
+		if _, err := syscalls.Select(r.TraceOnly); err != nil {
+			return fmt.Errorf("--trace-only: %w", err)
+		}
+	}
+	_, err := syscalls.NewExperiment(r.Deny, r.Fake)
+	return err
+}
+
+// openTrace opens the file of --trace for a new container, or returns nil.
+func (r *Runtime) openTrace(id string, files gofer.Config, streams boot.Streams) (*os.File, error) {
+	if r.Trace == "" {
+		if len(r.TraceOnly) > 0 && !r.Strace && r.TraceTo == nil {
+			return nil, errors.New("--trace-only needs --trace FILE or --strace")
+		}
+		return nil, nil
+	}
+	path := strings.ReplaceAll(r.Trace, "%ID%", id)
+	// An earlier guest may have left a symlink, to have another file overwritten.
+	w, err := reach.Survey(writablePaths(files))
+	if err == nil {
+		err = w.CheckLinks(path)
+	}
+	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() && isWritableStream(path, streams) {
+		err = errors.New("it is one of the guest's streams, and the two would overwrite each other")
+	}
+	var file *os.File
+	if err == nil {
+		file, err = tracing.Create(path)
+	}
+	if err != nil {
+		return nil, fmt.Errorf("trace %s: %w", path, err)
+	}
+	return file, nil
+}
+
+// keepTrace tells a monitor in this process where the trace goes, if anywhere.
+func (r *Runtime) keepTrace(m *monitor.Monitor, id string, files gofer.Config) error {
+	file, err := r.openTrace(id, files, m.Streams)
+	m.TraceTo(r.TraceTo)
+	m.KeepTrace(file)
+	return err
+}
+
+// reservedTrace has the path of the trace of `do`, unless that is a device or a descriptor.
+func (r *Runtime) reservedTrace() []string {
+	path, err := filepath.Abs(strings.ReplaceAll(r.Trace, "%ID%", "do"))
+	if r.Trace == "" || err != nil || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
+		return nil
+	}
+	return []string{path}
+}
+
+// AttachOptions are the flags of `trace`.
+type AttachOptions struct {
+	// Output is the path for JSON lines, or "-" for Stdout. Without one, Stdout gets text.
+	Output string
+	Stdout io.Writer
+
+	// Detach ends the trace when it is closed.
+	Detach <-chan struct{}
+}
+
+// Attach traces a container until it stops, or the options say so.
+func (r *Runtime) Attach(id string, options AttachOptions) error {
+	return r.with("trace", id, func(c *state.Container) error {
+		return ask(c, func(client *boot.Client) (err error) {
+			var file *os.File
+			if options.Output != "" && options.Output != "-" {
+				if file, err = tracing.Create(options.Output); err != nil {
+					return fmt.Errorf("%s: %w", options.Output, err)
+				}
+				defer func() { err = cmp.Or(err, file.Close()) }()
+			}
+			feed, err := tracing.Open(client, id, r.TraceOnly)
+			if err != nil {
+				return err
+			}
+			defer feed.Close()
+			if feed.Header.Container = id; c.Process != nil {
+				feed.Header.Command = tracing.Command(c.Process.Args)
+			}
+			out := tracing.Text(options.Stdout)
+			if file != nil {
+				out, err = tracing.Replace(file, feed.Header)
+			} else if options.Output != "" {
+				out, err = tracing.JSON(options.Stdout, feed.Header)
+			}
+			if err != nil {
+				return err
+			}
+			return follow(feed, out, options.Detach)
+		})
+	})
+}
+
+func follow(feed *tracing.Feed, out tracing.Output, detach <-chan struct{}) error {
+	done := make(chan struct{})
+	defer close(done)
+	go func() {
+		select {
+		case <-detach:
+			feed.Stop()
+		case <-done:
+		}
+	}()
+	lost, err := feed.Run(out)
+	if err == nil && lost != "" {
+		err = errors.New(lost)
+	}
+	if err != nil {
+		return fmt.Errorf("the trace is incomplete: %w", err)
+	}
+	return nil
+}

@@ -1,0 +1,270 @@
+package syscalls
+
+import (
+	"path"
+	"strconv"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/loader"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
+)
+
+// How much a trace shows. With these, no event comes near trace.MaxLine.
+const (
+	maxShownData    = 32
+	maxShownString  = 256
+	maxShownStrings = 32
+	maxShownPath    = 2 * unix.PathMax
+)
+
+// A decoder shows the arguments of one call. It reads guest memory apart from the
+// handler, so another thread can make the two see different things.
+type decoder struct {
+	t         *kernel.Task
+	registers kernel.SyscallArgs
+
+	// These are set once the call has succeeded.
+	returned bool
+	result   uint64
+
+	// index is the argument being shown.
+	index int
+	text  []byte
+
+	// What the arguments so far have had.
+	dir      vfs.FD // the last descriptor, and
+	afterDir int    // the index that follows it
+	hasPath  bool
+	paths    []string
+	code     string
+	room     int32                           // for a returnedAddress
+	outputs  [len(kernel.SyscallArgs{})]bool // those to show again once the call has returned
+
+	scratch [128]byte
+}
+
+// showAll returns the arguments as the call begins. Without an entry they are all numbers.
+func (d *decoder) showAll(e *entry, shown []string) []string {
+	var ends [len(d.registers)]int
+	count := len(ends)
+	if e != nil {
+		count = len(e.params)
+	}
+	d.text = d.text[:0]
+	for d.index = range count {
+		if e != nil {
+			e.params[d.index].show(d, d.registers[d.index])
+		} else {
+			d.hex(d.registers[d.index])
+		}
+		ends[d.index] = len(d.text)
+	}
+	text, start := string(d.text), 0
+	for _, end := range ends[:count] {
+		shown, start = append(shown, text[start:end]), end
+	}
+	return shown
+}
+
+// showOutputs replaces those of the arguments that a call has filled in.
+func (d *decoder) showOutputs(e *entry, result uint64, shown []string) {
+	d.returned, d.result = true, result
+	for d.index = range e.params {
+		if d.outputs[d.index] {
+			d.text = d.text[:0]
+			e.params[d.index].show(d, d.registers[d.index])
+			shown[d.index] = string(d.text)
+		}
+	}
+}
+
+// showResult is empty for a plain number.
+func (d *decoder) showResult(e *entry, result uint64) string {
+	switch e.result.(type) {
+	case typed[int], typed[int64], typed[vfs.FD], typed[kernel.PID]:
+		return ""
+	}
+	d.text = d.text[:0]
+	e.result.show(d, result)
+	if string(d.text) == string(strconv.AppendInt(d.scratch[:0], int64(result), 10)) {
+		return ""
+	}
+	return string(d.text)
+}
+
+func (d *decoder) add(text string) { d.text = append(d.text, text...) }
+
+func (d *decoder) number(n int64) { d.text = strconv.AppendInt(d.text, n, 10) }
+
+func (d *decoder) hex(n uint64) { d.text = strconv.AppendUint(append(d.text, "0x"...), n, 16) }
+
+func (d *decoder) address(at guest.Addr) {
+	if at == 0 {
+		d.add("NULL")
+	} else {
+		d.hex(uint64(at))
+	}
+}
+
+func (d *decoder) quote(text string, cut bool) {
+	if d.text = strconv.AppendQuote(d.text, text); cut {
+		d.add("...")
+	}
+}
+
+// next is the argument after this one, which for a buffer is its size.
+func (d *decoder) next() uint64 { return d.registers[d.index+1] }
+
+// filled reports whether an output can be read. If not, it shows as its address.
+func (d *decoder) filled(at guest.Addr) bool {
+	if d.returned {
+		return true
+	}
+	d.outputs[d.index] = at != 0
+	d.address(at)
+	return false
+}
+
+// load reads at most len(d.scratch) bytes, or shows their address.
+func (d *decoder) load(at guest.Addr, size uint64) ([]byte, bool) {
+	data := d.scratch[:min(size, uint64(len(d.scratch)))]
+	if _, err := d.t.CopyIn(at, data); err != nil || at == 0 {
+		d.address(at)
+		return nil, false
+	}
+	return data, true
+}
+
+// loadAs reads a T, or shows its address.
+func loadAs[T any](d *decoder, at guest.Ptr[T]) (T, bool) {
+	value, err := at.Load(d.t)
+	if err != nil {
+		d.address(at.Addr())
+	}
+	return value, err == nil
+}
+
+func (d *decoder) descriptor(fd vfs.FD) {
+	if d.dir, d.afterDir = fd, d.index+1; fd == unix.AT_FDCWD {
+		d.add("AT_FDCWD")
+	} else {
+		d.number(int64(fd))
+	}
+}
+
+func (d *decoder) descriptorPair(at guest.Ptr[[2]vfs.FD]) {
+	if !d.filled(at.Addr()) {
+		return
+	}
+	if pair, ok := loadAs(d, at); ok {
+		d.add("[" + pair[0].String() + ", " + pair[1].String() + "]")
+	}
+}
+
+func (d *decoder) string(at guest.String) { d.loadString(at, maxShownString) }
+
+func (d *decoder) loadString(at guest.String, limit int) string {
+	text, err := at.Load(d.t, limit)
+	if err != nil && err != unix.ENAMETOOLONG {
+		d.address(guest.Addr(at))
+	} else {
+		d.quote(text, err != nil)
+	}
+	return text
+}
+
+func (d *decoder) path(at guest.Path) {
+	d.hasPath = true
+	name := d.loadString(guest.String(at), unix.PathMax)
+	if name == "" {
+		return
+	}
+	if !path.IsAbs(name) {
+		from := d.t.FS().Cwd()
+		if d.index > 0 && d.afterDir == d.index && d.dir != unix.AT_FDCWD {
+			dir, err := d.t.Files().Location(d.dir)
+			if err != nil {
+				return
+			} else if dir.Type().IsDir() { // inotify's descriptor comes before a path, too
+				from = dir
+			}
+		}
+		name = d.t.FS().PathOf(from) + "/" + name
+	}
+	d.paths = append(d.paths, shownPath(path.Clean(name)))
+}
+
+func shownPath(name string) string {
+	if len(name) > maxShownPath {
+		name = name[:maxShownPath] + "..."
+	}
+	return string(audit.TextOf(name))
+}
+
+func (d *decoder) data(at guest.Addr, size uint64) {
+	if data, ok := d.load(at, min(size, maxShownData)); ok {
+		d.quote(string(data), size > maxShownData)
+	}
+}
+
+// givenData points at bytes whose count is the next argument.
+type givenData guest.Addr
+
+func (at givenData) show(d *decoder) { d.data(guest.Addr(at), d.next()) }
+
+// returnedData points at room for bytes, whose size is the next argument.
+type returnedData guest.Addr
+
+func (at returnedData) show(d *decoder) {
+	if d.filled(guest.Addr(at)) {
+		// With MSG_TRUNC the result can be more than the buffer holds.
+		d.data(guest.Addr(at), min(d.result, d.next()))
+	}
+}
+
+func (l stringList) show(d *decoder) {
+	start := len(d.text)
+	d.add("[")
+	for i := 0; ; i++ {
+		text, err := loader.StringList(l).Index(i).Load(d.t)
+		if err != nil {
+			d.text = d.text[:start]
+			d.address(guest.Addr(l))
+			return
+		} else if text == 0 {
+			break
+		} else if i > 0 {
+			d.add(", ")
+		}
+		if i == maxShownStrings {
+			d.add("...")
+			break
+		}
+		d.string(text)
+	}
+	d.add("]")
+}
+
+func (d *decoder) openHow(at guest.Ptr[unix.OpenHow]) {
+	if how, ok := loadAs(d, at); ok {
+		d.add("{flags=" + vfs.OpenFlags(how.Flags).String() + ", mode=" + vfs.Mode(how.Mode).String() + ", resolve=")
+		d.hex(how.Resolve)
+		d.add("}")
+	}
+}
+
+// cloneArgs shows the flags, which come first in every size of the structure.
+func (d *decoder) cloneArgs(at guest.Addr) {
+	if flags, ok := loadAs(d, guest.Ptr[uint64](at)); ok {
+		d.add("{flags=" + cloneWord(flags).String())
+		if upper := flags >> 32 << 32; upper != 0 {
+			d.add("|")
+			d.hex(upper)
+		}
+		d.add(", ...}")
+	}
+}

@@ -1,0 +1,165 @@
+package syscalls
+
+import (
+	"slices"
+	"strconv"
+	"sync"
+	"sync/atomic"
+	"time"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/sentry/guest"
+	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
+	"github.com/redoubt-sandbox/redoubt/trace"
+)
+
+// MaxExecArgs bounds the bytes of a program's arguments that its event has.
+const MaxExecArgs = 64 << 10
+
+// A Sink takes the events of a trace.
+type Sink interface {
+	// Record takes one at a time, and does not keep it.
+	Record(e *trace.Event)
+	// Pace stalls a task while the sink is far behind.
+	Pace(t *kernel.Task)
+}
+
+// A Tracer is one trace of a container.
+type Tracer struct {
+	Sink  Sink
+	Only  *Selection
+	Start time.Time
+}
+
+func (tr *Tracer) record(e *trace.Event, when time.Time) {
+	e.Time = max(when.Sub(tr.Start), 0)
+	tr.Sink.Record(e)
+}
+
+// An Observer traces one container, and runs its experiment. While it has neither
+// to do, the kernel does not know of it.
+type Observer struct {
+	table      *Table
+	container  *kernel.Container
+	pids       *kernel.PIDNamespace
+	experiment *Experiment
+
+	// mu puts the events in an order. Nothing of the kernel's is locked under it.
+	mu      sync.Mutex
+	tracers atomic.Pointer[[]*Tracer] // replaced under mu
+	running runningCalls
+}
+
+// Observe returns the observer of a container whose first process is in pids.
+// The experiment may be nil.
+func (table *Table) Observe(c *kernel.Container, pids *kernel.PIDNamespace, experiment *Experiment) *Observer {
+	o := &Observer{table: table, container: c, pids: pids, experiment: experiment}
+	o.setTracers(nil)
+	return o
+}
+
+func (o *Observer) setTracers(tracers []*Tracer) {
+	if o.tracers.Store(&tracers); len(tracers) > 0 || o.experiment != nil {
+		o.container.SetObserver(o)
+	} else {
+		o.container.SetObserver(nil)
+	}
+}
+
+// Attach starts a trace with an Exec for each process that exists, whose arguments
+// args returns.
+func (o *Observer) Attach(tr *Tracer, args func(*kernel.Task) []string) {
+	processes := o.container.Processes()
+	slices.SortFunc(processes, func(a, b *kernel.Process) int { return int(a.ID().In(o.pids) - b.ID().In(o.pids)) })
+	var opening []trace.Event
+	for _, p := range processes {
+		if tasks := p.Tasks(); len(tasks) > 0 && !p.Unobserved() {
+			opening = append(opening, o.execEvent(tasks[0], args(tasks[0])))
+		}
+	}
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for i := range opening {
+		tr.record(&opening[i], tr.Start)
+	}
+	o.setTracers(append(slices.Clone(*o.tracers.Load()), tr))
+}
+
+// Detach ends a trace with the calls that have yet to return.
+func (o *Observer) Detach(tr *Tracer) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for c := o.running.first; c != nil; c = c.next {
+		c.recordUnfinished(trace.Syscall, tr)
+	}
+	o.setTracers(slices.DeleteFunc(slices.Clone(*o.tracers.Load()), func(other *Tracer) bool { return other == tr }))
+}
+
+// identify fills in whose event it is.
+func (o *Observer) identify(e *trace.Event, p *kernel.Process, thread *kernel.ID) {
+	e.PID, e.TID, e.Program = trace.PID(p.ID().In(o.pids)), trace.PID(thread.In(o.pids)), shownPath(p.Program())
+}
+
+func (o *Observer) record(e *trace.Event) {
+	o.mu.Lock()
+	defer o.mu.Unlock()
+	for _, tr := range *o.tracers.Load() {
+		tr.record(e, time.Now())
+	}
+}
+
+// Signal implements kernel.Observer.
+func (o *Observer) Signal(t *kernel.Task, sig unix.Signal, fault *guest.Addr) {
+	e := trace.Event{Kind: trace.Signal, Signal: signalName(sig)}
+	if fault != nil {
+		e.Address = "0x" + strconv.FormatUint(uint64(*fault), 16)
+	}
+	o.identify(&e, t.Process(), t.ID())
+	o.record(&e)
+	for _, tr := range *o.tracers.Load() {
+		tr.Sink.Pace(t)
+	}
+}
+
+func signalName(sig unix.Signal) string {
+	if name := unix.SignalName(sig); name != "" {
+		return name
+	}
+	return "SIG" + strconv.Itoa(int(sig))
+}
+
+// Fork implements kernel.Observer.
+func (o *Observer) Fork(t *kernel.Task, child *kernel.Process) {
+	e := trace.Event{Kind: trace.Fork, Parent: trace.PID(t.Process().ID().In(o.pids))}
+	o.identify(&e, child, child.ID())
+	o.record(&e)
+}
+
+// Exec implements kernel.Observer.
+func (o *Observer) Exec(t *kernel.Task, args []string) { o.record(new(o.execEvent(t, args))) }
+
+func (o *Observer) execEvent(t *kernel.Task, args []string) trace.Event {
+	e := trace.Event{Kind: trace.Exec, Parent: trace.PID(t.Process().ParentID().In(o.pids))}
+	o.identify(&e, t.Process(), t.ID())
+	room := MaxExecArgs
+	for _, arg := range args {
+		if len(arg) >= room {
+			e.Args = append(e.Args, string(audit.TextOf(arg[:room]))+"...")
+			break
+		}
+		e.Args, room = append(e.Args, string(audit.TextOf(arg))), room-len(arg)-1
+	}
+	return e
+}
+
+// Exit implements kernel.Observer.
+func (o *Observer) Exit(t *kernel.Task, status unix.WaitStatus) {
+	e := trace.Event{Kind: trace.Exit, Status: status.ExitStatus()}
+	if status.Signaled() {
+		e.Status, e.Signal = 128+int(status.Signal()), signalName(status.Signal())
+	}
+	o.identify(&e, t.Process(), t.Process().ID())
+	o.record(&e)
+}

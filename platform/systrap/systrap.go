@@ -16,6 +16,7 @@ import (
 	"errors"
 	"fmt"
 	"runtime"
+	"slices"
 	"sync"
 	"sync/atomic"
 
@@ -115,8 +116,11 @@ func stubRules(page platform.Addr) []filter.Rule {
 	}, host.OrderRules(page, filter.Notify)...)
 }
 
-// StubCalls is the filter of a stub, but for the address of its code.
-func StubCalls() []filter.Rule { return stubRules(0) }
+// StubCalls is the filter of a stub, but for the address of its code, and for the
+// ring, which the host never carries out.
+func StubCalls() []filter.Rule {
+	return slices.DeleteFunc(stubRules(0), func(r filter.Rule) bool { return r.Syscall == ringSyscall })
+}
 
 // HostCalls are the rules that the platform needs in the Sentry's own filter.
 func HostCalls() []filter.Rule {

@@ -54,7 +54,11 @@ func TestDocsHaveEveryCommandAndFlag(t *testing.T) {
 		actual[command.Name()] = honoured(command.LocalFlags())
 	}
 	for _, row := range table(t, "Commands") {
-		documented[names(row[0])[0]] = names(row[1])
+		flags := names(row[1])
+		if at := slices.Index(flags, "do"); at >= 0 { // "and those of `do`"
+			flags = slices.Replace(flags, at, at+1, documented["do"]...)
+		}
+		documented[names(row[0])[0]] = flags
 	}
 	for _, row := range table(t, "Global flags") {
 		documented[""] = append(documented[""], names(row[0])...)

@@ -25,6 +25,9 @@ type DoOptions struct {
 
 	// Rules come on top of those of the Runtime's Policies.
 	Rules []Rule
+
+	// meanwhile, if not nil, runs once the program has started.
+	meanwhile func(*monitor.Monitor, boot.Process)
 }
 
 // Do runs an installed program, and returns its status. With an error that is 127
@@ -83,6 +86,9 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 			err = explainAbsence(err, view, args[0])
 		}
 		return status, err
+	}
+	if options.meanwhile != nil {
+		go options.meanwhile(m, container.Guest.Process)
 	}
 	exit, err := m.Wait()
 	if exit.Wrote {

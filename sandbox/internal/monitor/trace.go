@@ -18,7 +18,7 @@ type TraceOptions struct{ Only, Deny, Fake []string }
 type tracer struct {
 	TraceOptions
 
-	// The trace goes to out, unless that is nil. It may be file, which is the monitor's to close.
+	// The trace goes to each of these that is not nil. file is the monitor's to close.
 	out  io.Writer
 	file *os.File
 
@@ -30,11 +30,7 @@ type tracer struct {
 func (m *Monitor) TraceTo(out io.Writer) { m.tracer.out = out }
 
 // KeepTrace is TraceTo for a file of tracing.Create, or nil, which it takes over.
-func (m *Monitor) KeepTrace(file *os.File) {
-	if file != nil {
-		m.tracer.out, m.tracer.file = file, file
-	}
-}
+func (m *Monitor) KeepTrace(file *os.File) { m.tracer.file = file }
 
 // Follow calls each with the container's events, one at a time, until Wait returns.
 // only is for syscalls.Select. It comes between Create and Start.
@@ -49,7 +45,7 @@ func (m *Monitor) Follow(only []string, each func(*trace.Event)) error {
 // beginTrace follows the creation of a container. named says that other commands know its ID.
 func (m *Monitor) beginTrace(c *Container, named bool) error {
 	t := &m.tracer
-	if t.out == nil {
+	if t.out == nil && t.file == nil {
 		return nil
 	}
 	feed, err := tracing.Open(m.client, m.id, t.Only)
@@ -60,10 +56,13 @@ func (m *Monitor) beginTrace(c *Container, named bool) error {
 		feed.Header.Container = m.id
 	}
 	var out tracing.Output
-	if t.file != nil {
-		out, err = tracing.Replace(t.file, feed.Header)
-	} else {
+	switch {
+	case t.file == nil:
 		out, err = tracing.JSON(t.out, feed.Header)
+	case t.out == nil:
+		out, err = tracing.Replace(t.file, feed.Header)
+	default:
+		out, err = tracing.Replace(t.file, feed.Header, t.out)
 	}
 	if err != nil {
 		feed.Close()

@@ -34,14 +34,14 @@ func isRegular(file *os.File) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// Replace is JSON for a file of Create.
-func Replace(file *os.File, header trace.Header) (Output, error) {
+// Replace is JSON for a file of Create, and for any copies.
+func Replace(file *os.File, header trace.Header, copies ...io.Writer) (Output, error) {
 	if isRegular(file) {
 		if err := file.Truncate(0); err != nil {
 			return nil, err
 		}
 	}
-	return JSON(file, header)
+	return JSON(io.MultiWriter(append(copies, file)...), header)
 }
 
 // Command is a program's arguments for a Header, as far as a line surely has room.

@@ -9,6 +9,7 @@
 //	exits STATUS PROGRAM...   must exit with STATUS
 //	bundle DIR JSON [ARG...]  makes a bundle of the host's /usr; JSON is merged into its config
 //	needs PROGRAM...          skips, or fails in CI, unless they are installed
+//	serve TOKEN               starts HTTPS servers for git, pip and curl on loopback, at $PORT
 //
 // A shell also has `await COMMAND...`, which repeats a command until it succeeds, and
 // `is ID STATUS`. Containers that a script leaves in $STATE* are deleted.
@@ -65,6 +66,7 @@ func TestScripts(t *testing.T) {
 					ts.Check(makeBundle(ts.MkAbs(args[0]), args[1], args[2:]))
 					ts.Check(give(ts.MkAbs(args[0]), user))
 				}),
+				"serve": positive(serve),
 				"needs": positive(func(ts *testscript.TestScript, args []string) {
 					for _, name := range args {
 						harness.SystemTool(ts.Value("t").(testing.TB), name)
@@ -128,7 +130,7 @@ func runAs(ts *testscript.TestScript, user harness.User, status int, args []stri
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = ts.MkAbs("."), ts.Stdout(), ts.Stderr(), 10*time.Second
-	for _, name := range []string{"PATH", "HOME", "WORK", "BINARY", "PLATFORM", "STATE", "ID"} {
+	for _, name := range []string{"PATH", "HOME", "WORK", "BINARY", "PLATFORM", "STATE", "ID", "PORT"} {
 		cmd.Env = append(cmd.Env, name+"="+ts.Getenv(name))
 	}
 	cmd.SysProcAttr = user.Attributes()

@@ -70,7 +70,7 @@ func (m *Monitor) enforce() (finish func()) {
 		watchers.Wait()
 		w.reached = w.host.Reached(usage.RefusedTasks)
 		if w.timedOut.Load() {
-			w.reached = append(w.reached, fmt.Sprintf("killed the sandbox after %v; a longer --timeout would let it finish", w.timeout))
+			w.reached = append(w.reached, fmt.Sprintf("killed the sandbox after %v; a larger --timeout would let it finish", w.timeout))
 		}
 	}
 }

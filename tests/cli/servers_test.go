@@ -1,0 +1,98 @@
+package cli
+
+import (
+	"archive/zip"
+	"crypto/ecdsa"
+	"crypto/elliptic"
+	"crypto/rand"
+	"crypto/tls"
+	"crypto/x509"
+	"crypto/x509/pkix"
+	"encoding/pem"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/http/cgi"
+	"net/http/httptest"
+	"os"
+	"strconv"
+	"time"
+
+	"github.com/rogpeppe/go-internal/testscript"
+)
+
+// serve starts an HTTPS server on loopback, at $PORT, until the script ends. It writes
+// its certificate to ca.crt, and each request's host, path and Authorization to requests.
+//
+//	git.test      the repositories in $WORK/repos, for the bearer of the token
+//	pypi.test     an index that has the package "greeting"
+//	api.test      a word for the bearer of the token
+//	other.test    anything, for anybody
+func serve(ts *testscript.TestScript, args []string) {
+	requests, err := os.OpenFile(ts.MkAbs("requests"), os.O_WRONLY|os.O_CREATE|os.O_APPEND, 0o644)
+	ts.Check(err)
+	private := func(next http.Handler) http.HandlerFunc {
+		return func(w http.ResponseWriter, r *http.Request) {
+			if r.Header.Get("Authorization") == "Bearer "+args[0] {
+				next.ServeHTTP(w, r)
+			} else {
+				w.WriteHeader(http.StatusForbidden)
+			}
+		}
+	}
+	say := func(text string) http.HandlerFunc {
+		return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, text) }
+	}
+	const wheel = "/greeting-1.0-py3-none-any.whl"
+	mux := http.NewServeMux()
+	mux.Handle("git.test/", private(&cgi.Handler{Path: "/usr/bin/env", Args: []string{"git", "http-backend"}, Env: []string{
+		"GIT_PROJECT_ROOT=" + ts.MkAbs("repos"), "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_GLOBAL=" + ts.MkAbs("repos/config"),
+	}}))
+	mux.Handle("pypi.test/simple/greeting/", say(`<!DOCTYPE html><a href="`+wheel+`">`+wheel[1:]+`</a>`))
+	mux.HandleFunc("pypi.test"+wheel, func(w http.ResponseWriter, _ *http.Request) { writeWheel(w) })
+	mux.Handle("api.test/", private(say("world")))
+	mux.Handle("other.test/", say("reached"))
+
+	server := httptest.NewUnstartedServer(http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
+		host, _, _ := net.SplitHostPort(r.Host)
+		fmt.Fprintln(requests, host, r.URL.Path, r.Header.Get("Authorization"))
+		mux.ServeHTTP(w, r)
+	}))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{certify(ts, "git.test", "pypi.test", "api.test", "other.test")}}
+	server.StartTLS()
+	ts.Defer(func() {
+		server.Close()
+		requests.Close()
+	})
+	ts.Setenv("PORT", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
+}
+
+func certify(ts *testscript.TestScript, names ...string) tls.Certificate {
+	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
+	ts.Check(err)
+	template := &x509.Certificate{
+		Subject: pkix.Name{CommonName: "test servers"}, DNSNames: names, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
+		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
+	}
+	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
+	ts.Check(err)
+	ts.Check(os.WriteFile(ts.MkAbs("ca.crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644))
+	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
+}
+
+// writeWheel leaves it to pip to notice a failure.
+func writeWheel(w io.Writer) {
+	archive := zip.NewWriter(w)
+	for name, text := range map[string]string{
+		"greeting.py":                     "word = 'hello'\n",
+		"greeting-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
+		"greeting-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
+		"greeting-1.0.dist-info/RECORD":   "",
+	} {
+		if file, err := archive.Create(name); err == nil {
+			_, _ = io.WriteString(file, text)
+		}
+	}
+	_ = archive.Close()
+}

@@ -8,6 +8,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
 
@@ -74,6 +75,9 @@ func (table *Table) Dispatch(t *kernel.Task, number kernel.SyscallNumber, args k
 			table.refused[number].Add(1)
 		}
 		return 0, errno
+	}
+	if errors.Is(err, platform.ErrDead) {
+		return 0, unix.EFAULT // The task is dying, and the guest never sees it.
 	}
 	table.complain(number, "%s by task %d fails with EIO: %v", syscallName(number), t.TID(), err)
 	return 0, unix.EIO

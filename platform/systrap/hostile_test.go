@@ -101,6 +101,25 @@ func TestMaskingTheInterruptIsFatal(t *testing.T) {
 	})
 }
 
+func TestAHurriedThreadHasLessTime(t *testing.T) {
+	withThread(t, []byte{0xeb, 0xfe}, func(th *thread, _ platform.Runner) {
+		p, s := th.p, th.stub
+		for _, hurried := range []bool{false, true} {
+			if hurried {
+				th.Hurry()
+			}
+			p.mu.Lock()
+			p.overdue[s] = p.patience / 2
+			p.chase(s)
+			p.excuse(s)
+			if s.dead != hurried {
+				t.Errorf("hurried: %v; dead at half its time: %v", hurried, s.dead)
+			}
+			p.mu.Unlock()
+		}
+	})
+}
+
 func TestUnorderedHostCallIsFatal(t *testing.T) {
 	stub := unsafe.Slice((*byte)(stubCode()), 2048)
 	for _, number := range []uint64{unix.SYS_MUNMAP, unix.SYS_MPROTECT, unix.SYS_MMAP} {

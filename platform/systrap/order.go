@@ -59,6 +59,7 @@ func (p *systrap) clone(parent *stub, flags uint64, in *space, slot int) (*stub,
 		return nil, unix.ENOMEM
 	}
 	parent.box.birth = child.birth
+	number := p.openClone(parent.space)
 	result, err := p.order(parent, turnClone, host.NewCall(unix.SYS_CLONE, flags))
 	if err == nil {
 		_, err = host.Result(result)
@@ -71,12 +72,15 @@ func (p *systrap) clone(parent *stub, flags uint64, in *space, slot int) (*stub,
 			err = unix.ENOMEM
 		}
 	}
-	if err == nil {
-		return child, nil
+	if err != nil {
+		if child.pid != 0 {
+			p.kill(in)
+		}
+		p.bury(child)
 	}
-	if child.pid != 0 {
-		p.kill(in)
+	p.closeClone(parent, number, child.pid != 0)
+	if err != nil {
+		return nil, err
 	}
-	p.bury(child)
-	return nil, err
+	return child, nil
 }

@@ -22,6 +22,8 @@ type space struct {
 	slots  []*stub
 	idle   []*stub
 	dead   bool
+
+	lineage
 }
 
 const (

@@ -44,6 +44,7 @@ type stub struct {
 	orderCount int
 	attempts   int
 	cloned     bool
+	unheard    bool // it was allowed to clone, and has made no call since
 	loans      loans
 }
 
@@ -158,6 +159,7 @@ func (p *systrap) handle(n *notification) {
 	s := p.stubs[n.pid]
 	if s != nil {
 		s.loans.recall()
+		s.unheard = false
 	}
 	switch {
 	case s == nil:
@@ -191,6 +193,7 @@ func (p *systrap) vet(s *stub, n *notification) {
 	case s.cloned:
 		p.answer(response{id: n.id, errno: -int32(unix.EAGAIN)}) // one order, one child
 	default:
+		s.unheard = call.Number == unix.SYS_CLONE
 		s.cloned = p.answer(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}) && call.Number == unix.SYS_CLONE
 	}
 }

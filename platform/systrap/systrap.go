@@ -49,6 +49,7 @@ type systrap struct {
 	ringing []*stub          // those with an open notification, oldest first
 	active  []*stub          // those that have the turn, newborns aside
 	slab    *slab
+	clones  uint64 // orders that guests' stubs have had
 
 	pool
 	scheduler

@@ -27,6 +27,7 @@ type thread struct {
 	// Guarded by p.mu.
 	runner      *runner
 	interrupted bool
+	hurried     bool
 	released    bool
 	onDeath     func()
 
@@ -135,6 +136,12 @@ func (t *thread) Interrupt() {
 func (p *systrap) interrupt(s *stub) {
 	s.pid.Signal(interruptSignal)
 	p.expect(s)
+}
+
+func (t *thread) Hurry() {
+	t.p.mu.Lock()
+	defer t.p.mu.Unlock()
+	t.hurried = true
 }
 
 func (t *thread) OnDeath(notify func()) {

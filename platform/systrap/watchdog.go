@@ -19,6 +19,9 @@ const (
 	// patience allows for the fork of a huge process on a crowded host.
 	patience = int(30 * time.Second / tick)
 
+	// haste divides that for a thread that has been hurried.
+	haste = 10
+
 	// quietTicks without progress end the ticking.
 	quietTicks = 10
 )
@@ -55,7 +58,7 @@ func (w *watchdog) excuse(s *stub) {
 // lands in its own code.
 func (p *systrap) chase(s *stub) {
 	p.overdue[s]++
-	if ticks := p.overdue[s]; ticks > p.patience {
+	if ticks := p.overdue[s]; ticks > p.patience || ticks > p.patience/haste && s.thread != nil && s.thread.hurried {
 		p.kill(s.space)
 	} else if s.turn == turnResume && ticks&(ticks-1) == 0 {
 		s.pid.Signal(interruptSignal)

@@ -2,7 +2,7 @@
 //
 // A waiter checks the guest's word and joins its queue under one lock, which a
 // waker takes too, so no wake-up is lost. Two buckets are locked in order of
-// index. An address space's lock, and whatever an Owners takes, come after.
+// index. No bucket is locked while a guest's word is changed: see claim.go.
 package futex
 
 import (
@@ -62,7 +62,7 @@ func (w Word) expect(t Task, value uint32) error {
 // returns the old value. An error from change leaves the word alone.
 func (w Word) update(t Task, change func(old uint32) (uint32, error)) (uint32, error) {
 	// Another thread can make the swap fail for ever, a hostile stub can make each
-	// one slow, and the caller holds a bucket that other processes need.
+	// one slow, and the caller has claimed a word that other processes may need.
 	const maxAttempts, maxTime = 1000, time.Second
 	start := time.Now()
 	old, err := w.load(t)
@@ -114,6 +114,7 @@ type bucket struct {
 
 	mu          sync.Mutex
 	first, last *waiter
+	claims      []claim
 }
 
 type waiter struct {
@@ -213,6 +214,9 @@ func (w *waiter) sleep(deadline time.Time) error {
 func (w *waiter) withdraw() bool {
 	for b := w.bucket.Load(); b != nil; b = w.bucket.Load() {
 		b.mu.Lock()
+		if w.self != nil {
+			b.awaitUnclaimed(w.id) // The word may be about to name it.
+		}
 		queued := w.bucket.Load() == b
 		if queued {
 			b.unlink(w)
@@ -246,7 +250,7 @@ func (tb *Table) wait(w *waiter, word Word, value uint32, deadline time.Time) (e
 
 func (tb *Table) enqueue(w *waiter, word Word, value uint32) error {
 	b := tb.bucketOf(w.id)
-	b.mu.Lock()
+	b.lockFor(w.id)
 	defer b.mu.Unlock()
 	err := word.expect(w.task, value)
 	if err == nil {
@@ -265,7 +269,7 @@ func (tb *Table) Wake(t Task, word Word, bitset Bitset, count int) (int, error) 
 		return 0, err
 	}
 	b := tb.bucketOf(id)
-	b.mu.Lock()
+	b.lockFor(id)
 	woken, err := b.wake(id, bitset, count)
 	b.mu.Unlock()
 	if woken == 0 && err == nil && id.IsShared() {

@@ -38,12 +38,9 @@ func (tb *Table) LockPI(t Task, l PILock) error {
 	}
 	tb.lockers.Add(1)
 	defer tb.lockers.Add(-1)
-	b := tb.bucketOf(id)
 	w := &waiter{task: t, id: id, self: l.Self}
 	for w.owner != w.self {
-		b.mu.Lock()
-		err := b.takeOrQueue(w, l)
-		b.mu.Unlock()
+		err := tb.takeOrQueue(w, l)
 		if err == nil {
 			err = w.sleep(l.Deadline)
 		}
@@ -56,7 +53,10 @@ func (tb *Table) LockPI(t Task, l PILock) error {
 
 // takeOrQueue makes w the lock's owner, or queues it behind the owner. If w
 // already names an owner, that one exited while w was waiting.
-func (b *bucket) takeOrQueue(w *waiter, l PILock) error {
+func (tb *Table) takeOrQueue(w *waiter, l PILock) error {
+	p := tb.lockOne(w.id)
+	defer p.settle()
+	b := p.bucket1
 	var others uint32
 	for other := range b.waitersOn(w.id) {
 		if other.self == nil {
@@ -65,7 +65,7 @@ func (b *bucket) takeOrQueue(w *waiter, l PILock) error {
 		others = hasWaiters
 	}
 	dead, self := w.owner, uint32(w.self.TID())
-	_, err := l.Word.update(w.task, func(old uint32) (uint32, error) {
+	_, err := p.update(w.task, l.Word, func(old uint32) (uint32, error) {
 		holder := TID(old & ownerMask)
 		switch {
 		case holder == w.self.TID():
@@ -98,14 +98,14 @@ func (tb *Table) UnlockPI(t Task, word Word, self *Owner) error {
 	if err != nil {
 		return err
 	}
-	b := tb.bucketOf(id)
-	b.mu.Lock()
-	defer b.mu.Unlock()
+	p := tb.lockOne(id)
+	defer p.settle()
+	b := p.bucket1
 	var heir *waiter
 	for heir = range b.waitersOn(id) {
 		break
 	}
-	_, err = word.update(t, func(old uint32) (uint32, error) {
+	_, err = p.update(t, word, func(old uint32) (uint32, error) {
 		switch {
 		case TID(old&ownerMask) != self.TID():
 			return 0, unix.EPERM
@@ -127,7 +127,7 @@ func (tb *Table) UnlockPI(t Task, word Word, self *Owner) error {
 }
 
 // abandonPI wakes those who wait for the locks of an owner that has exited.
-// The first of them to run takes each lock.
+// The first of them to run takes each lock. Those on a claimed word are left to settle.
 func (tb *Table) abandonPI(o *Owner) {
 	if tb.lockers.Load() == 0 {
 		return
@@ -137,7 +137,7 @@ func (tb *Table) abandonPI(o *Owner) {
 		b.mu.Lock()
 		for w := b.first; w != nil; {
 			next := w.next
-			if w.owner == o {
+			if w.owner == o && b.claimOn(w.id) < 0 {
 				b.release(w)
 			}
 			w = next

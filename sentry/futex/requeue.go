@@ -1,42 +1,6 @@
 package futex
 
-import (
-	"golang.org/x/sys/unix"
-
-	"github.com/redoubt-sandbox/redoubt/sentry/mm"
-)
-
-// A pair is two words whose buckets are locked.
-type pair struct {
-	id1, id2         mm.WordID
-	bucket1, bucket2 *bucket
-}
-
-func (tb *Table) lockPair(t Task, first, second Word) (p pair, err error) {
-	if p.id1, err = first.id(t); err != nil {
-		return p, err
-	}
-	if p.id2, err = second.id(t); err != nil {
-		return p, err
-	}
-	p.bucket1, p.bucket2 = tb.bucketOf(p.id1), tb.bucketOf(p.id2)
-	low, high := p.bucket1, p.bucket2
-	if low.index > high.index {
-		low, high = high, low
-	}
-	low.mu.Lock()
-	if high != low {
-		high.mu.Lock()
-	}
-	return p, nil
-}
-
-func (p pair) unlock() {
-	p.bucket1.mu.Unlock()
-	if p.bucket2 != p.bucket1 {
-		p.bucket2.mu.Unlock()
-	}
-}
+import "golang.org/x/sys/unix"
 
 // A Requeue wakes some waiters on From, and makes some more wait on To.
 type Requeue struct {
@@ -128,8 +92,8 @@ func (tb *Table) WakeOp(t Task, first, second Word, count1, count2 int, op Opera
 	if err != nil {
 		return 0, err
 	}
-	defer p.unlock()
-	old, err := second.update(t, op.apply)
+	defer p.settle()
+	old, err := p.update(t, second, op.apply)
 	if err != nil {
 		return 0, err
 	}

@@ -4,6 +4,7 @@ import (
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 )
 
@@ -46,6 +47,20 @@ func (p *Process) die(status unix.WaitStatus) {
 	for _, t := range p.tasks {
 		t.stopped = false
 		t.kill()
+	}
+	if p.protected {
+		p.cutShort()
+	}
+}
+
+// cutShort is for a process that dies with its PID namespace. Few are left to care
+// for its robust futexes, and a hostile thread must not put off the end of its
+// container for long. The caller holds p.mu.
+func (p *Process) cutShort() {
+	for _, t := range p.tasks {
+		if thread, ok := t.thread.(platform.Hurrier); ok {
+			thread.Hurry()
+		}
 	}
 }
 
@@ -164,6 +179,9 @@ func (p *Process) exit(last *Task) {
 		ns.ended = true
 		for other := range ns.processes {
 			other.Kill()
+			other.mu.Lock()
+			other.cutShort()
+			other.mu.Unlock()
 		}
 	}
 	// Whoever waits for an init may count on its namespace being empty. The end of

@@ -76,7 +76,7 @@ func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice)
 			if m.Flags.Has(Locked) && advice != unix.MADV_DONTNEED_LOCKED || advice == unix.MADV_FREE && m.object != nil {
 				return unix.EINVAL
 			}
-			return as.host.Discard(on, m.Range)
+			return as.order(func() error { return as.host.Discard(on, m.Range) })
 		}
 	case unix.MADV_REMOVE:
 		return func(m Mapping) error { return as.punchHole(c, m) }

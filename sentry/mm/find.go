@@ -4,8 +4,8 @@ import "github.com/redoubt-sandbox/redoubt/platform"
 
 // MappingAt returns the mapping that contains addr. Its file is not held: see Mappings.
 func (as *AddressSpace) MappingAt(addr Addr) (Mapping, bool) {
-	as.mu.RLock()
-	defer as.mu.RUnlock()
+	as.mu.peek()
+	defer as.mu.unpeek()
 	return as.tree.at(addr)
 }
 

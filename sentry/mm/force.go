@@ -33,9 +33,9 @@ func (as *AddressSpace) force(on platform.Thread, addr Addr, data []byte, right 
 		lent := Range{Start: at.RoundDown(), End: (at + Addr(len(part))).RoundUp()}
 		if m.allows(right) {
 			n, err = transfer(at, part)
-		} else if err = as.host.Protect(on, lent, m.Prot|right); err == nil {
+		} else if err = as.setRights(on, lent, m.Prot|right); err == nil {
 			n, err = transfer(at, part)
-			if restoring := as.host.Protect(on, lent, m.Prot); err == nil {
+			if restoring := as.setRights(on, lent, m.Prot); err == nil {
 				err = restoring
 			}
 		}

@@ -170,10 +170,11 @@ func (c Caller) check(before, after Usage) error {
 
 // establish has the platform map m, and records it.
 func (as *AddressSpace) establish(on platform.Thread, m Mapping, backing platform.HostFD) error {
-	err := as.host.Map(on, platform.Mapping{
+	mapping := platform.Mapping{
 		Range: m.Range, Prot: m.Prot, Shared: m.Flags.Has(Shared), NoReserve: m.Flags.Has(NoReserve),
 		FD: backing, Offset: m.Offset,
-	})
+	}
+	err := as.order(func() error { return as.host.Map(on, mapping) })
 	if err == nil {
 		as.record(m)
 	}
@@ -209,7 +210,7 @@ func (as *AddressSpace) unmap(on platform.Thread, r Range) error {
 			return unix.ENOMEM
 		}
 	}
-	if err := as.host.Unmap(on, r); err != nil {
+	if err := as.order(func() error { return as.host.Unmap(on, r) }); err != nil {
 		return err
 	}
 	as.tree.remove(r)
@@ -279,17 +280,22 @@ func (as *AddressSpace) protect(c Caller, m Mapping, prot platform.Prot) error {
 	if !as.canSplit(m.Range) || c.check(as.tree.usage, after) != nil {
 		return unix.ENOMEM
 	}
-	if err := as.host.Protect(c.Thread, m.Range, prot); err != nil {
+	if err := as.setRights(c.Thread, m.Range, prot); err != nil {
 		return err
 	}
 	as.tree.put(m)
 	return nil
 }
 
+// setRights has the platform protect r, and records nothing.
+func (as *AddressSpace) setRights(on platform.Thread, r Range, prot platform.Prot) error {
+	return as.order(func() error { return as.host.Protect(on, r, prot) })
+}
+
 // Heap is the range from the first break to the present one.
 func (as *AddressSpace) Heap() Range {
-	as.mu.RLock()
-	defer as.mu.RUnlock()
+	as.mu.peek()
+	defer as.mu.unpeek()
 	return Range{Start: as.program.Heap, End: as.brk}
 }
 

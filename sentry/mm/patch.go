@@ -177,7 +177,7 @@ func (as *AddressSpace) freeSlot(on platform.Thread, site Addr) (Addr, bool) {
 // sees half an instruction: one that runs there faults, and tries again.
 func (as *AddressSpace) rewrite(on platform.Thread, edits ...edit) bool {
 	page := Range{Start: edits[0].at.RoundDown(), End: edits[0].at.RoundDown() + platform.PageSize}
-	if as.host.Protect(on, page, platform.ProtRead|platform.ProtWrite) != nil {
+	if as.setRights(on, page, platform.ProtRead|platform.ProtWrite) != nil {
 		return false
 	}
 	var err error
@@ -186,7 +186,7 @@ func (as *AddressSpace) rewrite(on platform.Thread, edits ...edit) bool {
 			_, err = as.host.Write(e.at, e.code)
 		}
 	}
-	return as.host.Protect(on, page, platform.ProtRead|platform.ProtExec) == nil && err == nil
+	return as.setRights(on, page, platform.ProtRead|platform.ProtExec) == nil && err == nil
 }
 
 // WasBeingPatched reports whether a fault on fetching the instruction at addr

@@ -38,8 +38,9 @@ func (as *AddressSpace) populate(c Caller, r Range, write bool) error {
 		if c.Killed.Load() {
 			return unix.EINTR
 		}
+		part := Range{Start: r.Start, End: min(r.End, r.Start+piece)}
 		as.mu.Lock()
-		err := as.host.Populate(c.Thread, Range{Start: r.Start, End: min(r.End, r.Start+piece)}, write)
+		err := as.order(func() error { return as.host.Populate(c.Thread, part, write) })
 		as.mu.Unlock()
 		if err != nil {
 			return asFault(err)

@@ -62,7 +62,7 @@ func (as *AddressSpace) Remap(c Caller, mv Move) (Addr, error) {
 	if err != nil {
 		return 0, err
 	}
-	if err := as.host.Remap(c.Thread, from, to); err != nil {
+	if err := as.order(func() error { return as.host.Remap(c.Thread, from, to) }); err != nil {
 		return 0, err
 	}
 	old := whole.clip(from)

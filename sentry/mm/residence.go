@@ -66,8 +66,8 @@ func (as *AddressSpace) Residence() (r Residence) {
 		}
 		*total += as.ResidentIn(m)
 	}
-	as.mu.Lock()
-	defer as.mu.Unlock()
+	as.sampling.Lock()
+	defer as.sampling.Unlock()
 	as.peakResident = max(as.peakResident, r.Resident())
 	r.Peak = as.peakResident
 	return r
@@ -76,16 +76,16 @@ func (as *AddressSpace) Residence() (r Residence) {
 // PeakResident is Residence's Peak. It samples afresh only as often as takes a
 // twentieth of the time, since some programs call getrusage all the time.
 func (as *AddressSpace) PeakResident() uint64 {
-	as.mu.RLock()
+	as.sampling.Lock()
 	peak, next := as.peakResident, as.nextSample
-	as.mu.RUnlock()
+	as.sampling.Unlock()
 	start := time.Now()
 	if start.Before(next) {
 		return peak
 	}
 	peak = as.Residence().Peak
-	as.mu.Lock()
-	defer as.mu.Unlock()
+	as.sampling.Lock()
+	defer as.sampling.Unlock()
 	as.nextSample = start.Add(20 * time.Since(start))
 	return peak
 }

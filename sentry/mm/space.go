@@ -5,7 +5,7 @@
 // take no lock: the platform's own protections decide how far they get.
 //
 // An address space's lock is held across platform calls and while files are
-// released, and is taken after a futex bucket's.
+// released. What other processes ask of it does not wait for those calls.
 package mm
 
 import (
@@ -29,17 +29,19 @@ type AddressSpace struct {
 	users    atomic.Int32
 	barriers atomic.Uint32
 
-	mu           sync.RWMutex
-	tree         tree
-	peak         uint64 // of tree.usage.Total
+	sampling     sync.Mutex
 	peakResident uint64
 	nextSample   time.Time // for PeakResident
-	program      Program
-	brk          Addr
-	stackTop     Addr
-	patches      []patch
-	unpatched    bool // for good, since a debugger has been here
-	lockFuture   bool // mlockall(MCL_FUTURE)
+
+	mu         guard
+	tree       tree
+	peak       uint64 // of tree.usage.Total
+	program    Program
+	brk        Addr
+	stackTop   Addr
+	patches    []patch
+	unpatched  bool // for good, since a debugger has been here
+	lockFuture bool // mlockall(MCL_FUTURE)
 }
 
 // A Caller is the task that changes an address space, and its resource limits
@@ -122,10 +124,14 @@ func (as *AddressSpace) ReleaseTo(ledger platform.Ledger) {
 }
 
 // NewThread adds a thread. It does not add a user.
-func (as *AddressSpace) NewThread(on platform.Thread) (platform.Thread, error) {
+func (as *AddressSpace) NewThread(on platform.Thread) (thread platform.Thread, err error) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	return as.host.NewThread(on)
+	err = as.order(func() (err error) {
+		thread, err = as.host.NewThread(on)
+		return err
+	})
+	return thread, err
 }
 
 // Fork returns a copy with one user, and its first thread. Its cost in the
@@ -133,7 +139,12 @@ func (as *AddressSpace) NewThread(on platform.Thread) (platform.Thread, error) {
 func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread, error) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	host, thread, err := as.host.Fork(on)
+	var host platform.AddressSpace
+	var thread platform.Thread
+	err := as.order(func() (err error) {
+		host, thread, err = as.host.Fork(on)
+		return err
+	})
 	if err != nil {
 		return nil, nil, err
 	}
@@ -235,23 +246,23 @@ func (as *AddressSpace) SetProgram(p Program) {
 // Program returns what SetProgram recorded. Its Executable stays open as long
 // as the address space has a user.
 func (as *AddressSpace) Program() Program {
-	as.mu.RLock()
-	defer as.mu.RUnlock()
+	as.mu.peek()
+	defer as.mu.unpeek()
 	return as.program
 }
 
 // Usage returns the present sizes, and the largest Total so far.
 func (as *AddressSpace) Usage() (now Usage, peak uint64) {
-	as.mu.RLock()
-	defer as.mu.RUnlock()
+	as.mu.peek()
+	defer as.mu.unpeek()
 	return as.tree.usage, as.peak
 }
 
 // Mappings returns a snapshot in order of address. Its files are not held:
 // ask them only for their names and inodes.
 func (as *AddressSpace) Mappings() []Mapping {
-	as.mu.RLock()
-	defer as.mu.RUnlock()
+	as.mu.peek()
+	defer as.mu.unpeek()
 	all := as.tree.overlapping(as.bounds())
 	if vdso := as.layout.VDSO; vdso.Len() > 0 {
 		all = append(all, Mapping{Range: vdso, Prot: platform.ProtRead | platform.ProtExec, Flags: VDSO})

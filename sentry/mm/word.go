@@ -40,12 +40,15 @@ func (as *AddressSpace) SharedWord(addr Addr) (WordID, error) {
 // CompareAndSwap atomically replaces old with next in the aligned word at
 // addr, and returns what it found. The caller has just read the word, which
 // shows that it does not lie past the end of a file.
-func (as *AddressSpace) CompareAndSwap(on platform.Thread, addr Addr, old, next uint32) (uint32, error) {
+func (as *AddressSpace) CompareAndSwap(on platform.Thread, addr Addr, old, next uint32) (found uint32, err error) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	if m, ok := as.tree.at(addr); !ok || !m.allows(platform.ProtWrite) {
 		return 0, unix.EFAULT
 	}
-	found, err := as.host.CompareAndSwap(on, addr, old, next)
+	err = as.order(func() (err error) {
+		found, err = as.host.CompareAndSwap(on, addr, old, next)
+		return err
+	})
 	return found, asFault(err)
 }

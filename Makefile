@@ -5,13 +5,14 @@ APPS_ROOTFS ?= /var/tmp/redoubt-apps-rootfs
 ROUNDS ?= 3
 ROWS ?= sandbox,micro,apps
 PLATFORM ?= systrap
+FUZZTIME ?= 5m
 
 GOLANGCI_LINT := bin/golangci-lint-v2.12.2
 GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -20,6 +21,16 @@ build:
 test: tools
 	CGO_ENABLED=0 go test -count=1 ./...
 	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./tests/...
+
+test-stress: tools
+	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long
+
+# go test fuzzes one target at a time.
+fuzz:
+	@set -e; grep -ro --include='*_test.go' '^func Fuzz[[:alnum:]_]*' . | sort | while IFS=': ' read -r file _ name; do \
+		echo "$$name in $${file%/*}"; \
+		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS) "$${file%/*}" </dev/null; \
+	done
 
 test-engines: tools
 	CGO_ENABLED=0 go test -count=1 ./tests/engines -all

@@ -1,5 +1,5 @@
 // The Sentry's own bounds, where Linux has none. It runs only in a sandbox.
-#include "../programs/check.h"
+#include "../../guest/programs/check.h"
 
 #include <linux/aio_abi.h>
 #include <poll.h>

@@ -1,0 +1,27 @@
+// Package stress runs hostile and greedy guests, and checks that the Sentry
+// outlasts them. Each test has a short form, and a long one for -long.
+package stress
+
+import (
+	"flag"
+	"os/exec"
+	"path/filepath"
+	"testing"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
+)
+
+var long = flag.Bool("long", false, "run each test at its full size")
+
+func TestMain(m *testing.M) { harness.Main(m) }
+
+// compile builds a C source as ./program in a new folder, which it returns.
+func compile(t *testing.T, source string) string {
+	t.Helper()
+	dir := t.TempDir()
+	gcc := exec.Command(harness.Tool(t, "gcc"), "-O1", "-Wall", "-pthread", "-o", filepath.Join(dir, "program"), source)
+	if out, err := gcc.CombinedOutput(); err != nil {
+		t.Fatalf("compile %s: %v\n%s", source, err, out)
+	}
+	return dir
+}

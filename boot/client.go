@@ -5,11 +5,11 @@ import (
 	"encoding/gob"
 	"encoding/json"
 	"fmt"
-	"strings"
 	"sync"
-	"unicode"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 )
 
 // maxReason bounds a text from the Sentry.
@@ -284,10 +284,5 @@ func (m *message) failure() *Failure {
 
 // text is a body that is fit to print.
 func (m *message) text() string {
-	return strings.Map(func(r rune) rune {
-		if unicode.IsControl(r) {
-			return unicode.ReplacementChar
-		}
-		return r
-	}, string(m.body[:min(len(m.body), maxReason)]))
+	return escape.Line(string(m.body[:min(len(m.body), maxReason)]))
 }

@@ -16,6 +16,7 @@ import (
 	"time"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/logs"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
@@ -141,7 +142,7 @@ func (r *Runtime) warn(err error) { r.Warn(err.Error()) }
 
 // Report says why a command failed, on standard error and in the engine's log.
 func (r *Runtime) Report(err error) {
-	text := strings.ReplaceAll(err.Error(), "\n", "; ")
+	text := escape.Line(strings.ReplaceAll(err.Error(), "\n", "; "))
 	r.record("error", text)
 	fmt.Fprintln(os.Stderr, "redoubt:", text)
 }

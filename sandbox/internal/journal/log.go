@@ -39,9 +39,8 @@ type Entry struct {
 
 	audit.Event
 
-	// PID is a program's, as the guest sees it. Cut says that it has more than Args.
+	// PID is a program's, as the guest sees it.
 	PID int32 `json:"pid,omitempty"`
-	Cut bool  `json:"cut,omitempty"`
 
 	Status   *int `json:"status,omitempty"`
 	TimedOut bool `json:"timed_out,omitempty"`

@@ -2,6 +2,7 @@ package monitor
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -11,6 +12,8 @@ import (
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/journal"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
+	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
 // maxEvent holds two paths of which every byte is escaped.
@@ -135,9 +138,41 @@ func (m *Monitor) beginRecord(c *Container) error {
 	return r.err
 }
 
+// followPrograms logs those that the Sentry says it runs.
+func (m *Monitor) followPrograms() error {
+	feed, err := tracing.Open(m.client, m.id, []string{"none"})
+	if err != nil {
+		return m.explain(err)
+	}
+	record := func(e *trace.Event) {
+		if e.Kind != trace.Exec {
+			return
+		}
+		// A trace's text is escaped as an event's is.
+		program := audit.Event{Kind: audit.Program, Path: audit.Text(e.Program)}
+		for _, arg := range e.Args {
+			program.Args = append(program.Args, audit.Text(arg))
+		}
+		m.recorder.add(journal.Entry{Event: program, PID: int32(e.PID)})
+	}
+	m.tracer.feeds.Go(func() {
+		if lost, _ := feed.Run(tracing.Func(record)); lost != "" {
+			if phase, err := m.client.Phase(m.id); err == nil && phase != boot.PhaseStopped {
+				m.recorder.fail(errors.New(lost))
+			}
+		}
+	})
+	return nil
+}
+
 // armRecord makes a log that fails end the guest, which has been created.
 func (m *Monitor) armRecord() error {
 	r := &m.recorder
+	if r.log == nil {
+		return nil
+	} else if err := m.followPrograms(); err != nil {
+		return err
+	}
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	r.abort = m.abort
@@ -149,7 +184,7 @@ func (m *Monitor) armRecord() error {
 func (m *Monitor) endRecord(exit boot.Exit) error {
 	r := &m.recorder
 	r.drain()
-	r.add(journal.Entry{Event: audit.Event{Kind: journal.End}, Status: new(int(exit.Status)), TimedOut: m.warden.timedOut.Load()})
+	r.add(journal.Entry{Event: audit.Event{Kind: journal.End}, Status: new(int(exit.Status)), TimedOut: m.warden.timedOut})
 	r.mu.Lock()
 	defer r.mu.Unlock()
 	for _, line := range append(r.denials.Lines(exit.Status != 0), m.warden.reached...) {

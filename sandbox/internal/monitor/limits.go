@@ -3,7 +3,6 @@ package monitor
 import (
 	"fmt"
 	"sync"
-	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,7 +22,7 @@ type warden struct {
 	timeout time.Duration
 	host    *limits.Host
 
-	timedOut atomic.Bool
+	timedOut bool
 
 	// reached tells, at the end, which of them the guest ran into.
 	reached []string
@@ -42,18 +41,17 @@ func (m *Monitor) abort() {
 	m.client.Close()
 }
 
-// enforce returns a function that ends the watch, and tells which limits were reached.
-func (m *Monitor) enforce() (finish func()) {
+// enforce returns a function that ends the watch, and notes which limits were reached.
+func (m *Monitor) enforce() (finish func(*boot.Exit)) {
 	w := &m.warden
 	if w.timeout == 0 && w.host == nil {
-		return func() {}
+		return func(*boot.Exit) {}
 	}
 	done := make(chan struct{})
 	var watchers sync.WaitGroup
 	if w.timeout > 0 {
 		watchers.Go(func() { m.watchTime(done) })
 	}
-	var usage boot.Usage
 	if w.host != nil {
 		files := func() int64 {
 			u, _ := m.client.Usage(m.id) // A Sentry that has gone holds nothing.
@@ -61,7 +59,8 @@ func (m *Monitor) enforce() (finish func()) {
 		}
 		go w.host.Watch(done, files, m.abort)
 	}
-	return func() {
+	return func(exit *boot.Exit) {
+		var usage boot.Usage
 		if w.host != nil {
 			defer time.AfterFunc(patience, m.abort).Stop()
 			usage, _ = m.client.Usage(m.id)
@@ -69,7 +68,9 @@ func (m *Monitor) enforce() (finish func()) {
 		close(done)
 		watchers.Wait()
 		w.reached = w.host.Reached(usage.RefusedTasks)
-		if w.timedOut.Load() {
+		// The guest may have ended by itself at the last moment.
+		if w.timedOut = w.timedOut && exit.Signal == unix.SIGKILL; w.timedOut {
+			exit.Status = statusTimedOut
 			w.reached = append(w.reached, fmt.Sprintf("killed the sandbox after %v; a larger --timeout would let it finish", w.timeout))
 		}
 	}
@@ -81,7 +82,7 @@ func (m *Monitor) watchTime(done <-chan struct{}) {
 		return
 	case <-time.After(m.warden.timeout):
 	}
-	m.warden.timedOut.Store(true)
+	m.warden.timedOut = true
 	go m.signal(boot.ToAll, unix.SIGKILL)
 	select {
 	case <-done:

@@ -19,6 +19,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/logs"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
@@ -94,6 +95,7 @@ func (m *Monitor) UseTerminal(all bool) (found bool, err error) {
 
 // Tell says one line to the user, wherever the log goes.
 func (m *Monitor) Tell(text string) {
+	text = escape.Line(text)
 	if m.detached {
 		m.logFile.Print("warning", text)
 	} else {
@@ -158,15 +160,12 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	}
 	finish := m.enforce()
 	exit, err := m.client.Wait(m.id, m.pid)
-	finish()
 	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
 		// `delete --force` or the host has killed the sandbox, and so the guest.
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
 	}
-	if m.warden.timedOut.Load() && exit.Signal == unix.SIGKILL {
-		exit.Status = statusTimedOut
-	}
 	untraced := m.tracer.end()
+	finish(&exit)
 	m.end()
 	unrecorded := m.endRecord(exit)
 	if m.exit != nil && err == nil {

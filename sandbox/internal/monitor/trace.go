@@ -8,7 +8,6 @@ import (
 	"sync"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
-	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
 // TraceOptions are the values of --trace-only, --deny and --fake.
@@ -31,16 +30,6 @@ func (m *Monitor) TraceTo(out io.Writer) { m.tracer.out = out }
 
 // KeepTrace is TraceTo for a file of tracing.Create, or nil, which it takes over.
 func (m *Monitor) KeepTrace(file *os.File) { m.tracer.file = file }
-
-// Follow calls each with the container's events, one at a time, until Wait returns.
-// only is for syscalls.Select. It comes between Create and Start.
-func (m *Monitor) Follow(only []string, each func(*trace.Event)) error {
-	feed, err := tracing.Open(m.client, m.id, only)
-	if err == nil {
-		m.tracer.feeds.Go(func() { _, _ = feed.Run(tracing.Func(each)) }) // Wait reports a Sentry's death.
-	}
-	return m.explain(err)
-}
 
 // beginTrace follows the creation of a container. named says that other commands know its ID.
 func (m *Monitor) beginTrace(c *Container, named bool) error {

@@ -8,17 +8,22 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// maxPeers bounds the addresses from which an unpublished socket awaits answers.
+// maxPeers bounds the addresses from which an unpublished socket awaits answers, or
+// that a published one under a Fence may answer.
 const maxPeers = 1024
 
 // A datagramSocket is a host socket for UDP or Ping.
 type datagramSocket struct {
 	policy    *Policy
+	guard     *guard // or nil
 	protocol  Protocol
 	ipv6      bool
 	published bool
 	host      descriptor
 	flow      *Flow
+
+	// lastDenied keeps a stream of datagrams from being reported one by one.
+	lastDenied netip.AddrPort
 
 	mu sync.Mutex
 	// The latest peers are in two generations, so that old ones can be forgotten.
@@ -42,7 +47,7 @@ func (s *server) openDatagrams(protocol Protocol, ipv6 bool, local netip.AddrPor
 		return noFlow, err
 	}
 	return s.start(fd, func(host descriptor, flow *Flow) {
-		d := &datagramSocket{policy: &s.policy, protocol: protocol, ipv6: ipv6, published: local.IsValid(), host: host, flow: flow}
+		d := &datagramSocket{policy: &s.policy, guard: s.guard, protocol: protocol, ipv6: ipv6, published: local.IsValid(), host: host, flow: flow}
 		go func() {
 			for host.read(d.receive) == nil {
 			}
@@ -58,14 +63,17 @@ func (d *datagramSocket) send(m Message) error {
 	if d.protocol == Ping {
 		m.Remote = netip.AddrPortFrom(m.Remote.Addr(), 0)
 	}
-	if d.policy.dial(d.protocol, m.Remote) != nil {
+	if d.guard != nil && d.protocol == UDP && m.Remote.Port() == DNSPort {
+		d.guard.answerDatagram(d.flow, m)
+		return nil
+	} else if !d.allows(m.Remote) {
 		d.flow.Offer(Message{Kind: Refused, Remote: m.Remote})
 		return nil
 	}
 	var source []byte
 	if !d.published {
 		d.notePeer(m.Remote)
-	} else if m.Local.IsValid() {
+	} else if m.Local.IsValid() && (d.guard == nil || d.guard.PublishWidely) {
 		source = d.sourceControl(m.Local.Addr())
 	}
 	return d.host.use(func(fd int) error {
@@ -78,6 +86,22 @@ func (d *datagramSocket) send(m Message) error {
 		}
 		return nil
 	})
+}
+
+// allows decides one datagram. Under a Fence, a published port may also answer its clients.
+func (d *datagramSocket) allows(to netip.AddrPort) bool {
+	if d.guard == nil {
+		return d.policy.dial(d.protocol, to) == nil
+	} else if d.knows(to) {
+		return true
+	} else if !to.IsValid() || to == d.lastDenied {
+		return false
+	} else if d.guard.report(d.guard.decide(d.protocol, to)) != nil {
+		d.lastDenied = to
+		return false
+	}
+	d.notePeer(to)
+	return true
 }
 
 // sourceControl makes an answer leave from the address that was asked. Linux
@@ -100,10 +124,10 @@ func (d *datagramSocket) notePeer(peer netip.AddrPort) {
 	d.peers[peer] = true
 }
 
-func (d *datagramSocket) hears(peer netip.AddrPort) bool {
+func (d *datagramSocket) knows(peer netip.AddrPort) bool {
 	d.mu.Lock()
 	defer d.mu.Unlock()
-	return d.published || d.peers[peer] || d.formerPeers[peer]
+	return d.peers[peer] || d.formerPeers[peer]
 }
 
 // receive passes on one datagram.
@@ -116,7 +140,10 @@ func (d *datagramSocket) receive(fd int) error {
 		return err
 	} else if err != nil {
 		d.relayReports(fd)
-	} else if remote := fromSockaddr(from); d.hears(remote) {
+	} else if remote := fromSockaddr(from); d.published || d.knows(remote) {
+		if d.published && d.guard != nil {
+			d.notePeer(remote)
+		}
 		// While the Sentry is behind, the host's queue fills and drops.
 		return d.flow.SendFrom(b, Message{Kind: Data, Remote: remote, Local: destination(control[:controlSize]), Payload: b.Payload()[:n]})
 	}

@@ -51,15 +51,7 @@ func (f *Flow) SetDeadline(t time.Time) { _ = f.file.SetReadDeadline(t) } // It 
 
 func (f *Flow) receive(withFlows bool, handle func(Message) error) error {
 	for {
-		var b *Buffer
-		var m Message
-		err := f.read(func(fd int) (err error) {
-			b = NewBuffer()
-			if m, err = receiveMessage(fd, b, withFlows); err != nil {
-				b.Release()
-			}
-			return err
-		})
+		b, m, err := f.next(withFlows)
 		if err == unix.EMFILE && withFlows {
 			continue // That connection is lost, but not the listener.
 		} else if err != nil {
@@ -70,6 +62,18 @@ func (f *Flow) receive(withFlows bool, handle func(Message) error) error {
 			return err
 		}
 	}
+}
+
+// next waits for a message. The caller releases its Buffer.
+func (f *Flow) next(withFlow bool) (b *Buffer, m Message, err error) {
+	err = f.read(func(fd int) (err error) {
+		b = NewBuffer()
+		if m, err = receiveMessage(fd, b, withFlow); err != nil {
+			b.Release()
+		}
+		return err
+	})
+	return b, m, err
 }
 
 func receiveMessage(socket int, b *Buffer, withFlow bool) (Message, error) {

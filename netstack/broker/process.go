@@ -8,6 +8,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 )
@@ -19,13 +20,12 @@ const maxFlows = 16384
 // Serve is the whole life of a broker, which is process 1 of its own PID and mount
 // namespaces. It confines the process, calls ready, and answers on control until
 // the other end closes. With lowPorts it keeps the right to listen below port 1024.
-func Serve(control int, policy Policy, lowPorts bool, ready func()) error {
-	s := &server{policy: policy}
+func Serve(control int, policy Policy, reporter *audit.Reporter, lowPorts bool, ready func()) error {
 	var limit unix.Rlimit
 	if err := unix.Getrlimit(unix.RLIMIT_NOFILE, &limit); err != nil {
 		return fmt.Errorf("read the limit on open files: %w", err)
 	}
-	s.room.Store(int64(min(limit.Cur/8, maxFlows)))
+	s := newServer(policy, reporter, int64(min(limit.Cur/8, maxFlows)))
 	if err := confineSelf(lowPorts); err != nil {
 		return err
 	}
@@ -76,6 +76,7 @@ func HostCalls() []filter.Rule {
 		{Syscall: unix.SYS_LISTEN, Why: "publish a TCP port"},
 		{Syscall: unix.SYS_ACCEPT4, Why: "take a connection to a published port"},
 		{Syscall: unix.SYS_GETSOCKNAME, Why: "see which address a connection came to"},
+		{Syscall: unix.SYS_GETRANDOM, Why: "the keys of TLS, and the numbers of DNS questions"},
 		{Syscall: unix.SYS_FCNTL, When: filter.When(filter.IsInt(1, unix.F_GETFL)), Why: "hand Go's poller a socket"},
 		{
 			Syscall: unix.SYS_SOCKETPAIR, When: filter.When(filter.IsInt(0, unix.AF_UNIX), filter.IsInt(1, unix.SOCK_SEQPACKET|socketFlags)),

@@ -4,7 +4,8 @@
 // The Sentry asks for a flow on the control socket. It gets one end of a Unix
 // socket pair, and the broker relays between the other end and a host socket. So
 // the Sentry never holds an Internet socket, which it could point elsewhere.
-// Policy decides every dial and listen, and the broker trusts nothing it is sent.
+// Policy decides every dial and listen, or a Fence if the user gave rules, and the
+// broker trusts nothing it is sent.
 package broker
 
 import (
@@ -24,6 +25,16 @@ const (
 	UDP
 	Ping
 )
+
+func (p Protocol) String() string {
+	switch p {
+	case TCP:
+		return "tcp"
+	case UDP:
+		return "udp"
+	}
+	return "ping"
+}
 
 // A Kind says what a Message means, and which of its fields count.
 type Kind uint8

@@ -8,13 +8,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
 )
 
 // A server is a broker's state.
 type server struct {
 	policy Policy
+	guard  *guard       // if the policy has a Fence
 	room   atomic.Int64 // for more flows
+}
+
+func newServer(policy Policy, reporter *audit.Reporter, room int64) *server {
+	s := &server{policy: policy}
+	if policy.Fence != nil {
+		s.guard, room = newGuard(policy.Fence, reporter), min(room, maxFencedFlows)
+	}
+	s.room.Store(room)
+	return s
 }
 
 // serve answers requests until the Sentry has gone.
@@ -51,6 +62,8 @@ const noFlow = -1
 // handle returns the Sentry's end of a new flow, or noFlow.
 func (s *server) handle(r Message) (far int, err error) {
 	switch {
+	case r.Kind == dial && r.Protocol == TCP && s.guard != nil:
+		return s.dialFenced(r.Remote)
 	case r.Kind == dial && r.Protocol == TCP:
 		if err := s.policy.dial(TCP, r.Remote); err != nil {
 			return noFlow, err
@@ -60,6 +73,9 @@ func (s *server) handle(r Message) (far int, err error) {
 		return s.openDatagrams(r.Protocol, r.Local.Addr().Is6(), netip.AddrPort{}, true)
 	case r.Kind == listen && (r.Protocol == TCP || r.Protocol == UDP) && r.Local.IsValid():
 		host, published := s.policy.listen(r.Protocol, r.Local)
+		if s.guard != nil {
+			host, published = s.guard.listen(r.Protocol, r.Local, r.OnlyIPv6)
+		}
 		if !published {
 			return noFlow, nil
 		} else if r.Protocol == TCP {
@@ -72,19 +88,30 @@ func (s *server) handle(r Message) (far int, err error) {
 
 // start takes over a host socket, makes a flow for it, and runs relay on both.
 func (s *server) start(socket int, relay func(host descriptor, flow *Flow)) (far int, err error) {
+	far, err = s.startFlow(func(flow *Flow) {
+		host := newDescriptor(socket)
+		relay(host, flow)
+		host.close()
+	})
+	if err != nil {
+		unix.Close(socket)
+	}
+	return far, err
+}
+
+// startFlow makes a flow, which lasts until serve returns.
+func (s *server) startFlow(serve func(*Flow)) (far int, err error) {
 	pair := [2]int{}
 	if err = unix.ENOBUFS; s.room.Add(-1) >= 0 {
 		pair, err = unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|socketFlags, 0)
 	}
 	if err != nil {
 		s.room.Add(1)
-		unix.Close(socket)
 		return noFlow, err
 	}
 	go func() {
-		host, flow := newDescriptor(socket), &Flow{newDescriptor(pair[0])}
-		relay(host, flow)
-		host.close()
+		flow := &Flow{newDescriptor(pair[0])}
+		serve(flow)
 		flow.Close()
 		s.room.Add(1)
 	}()

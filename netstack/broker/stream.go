@@ -1,8 +1,10 @@
 package broker
 
 import (
+	"errors"
 	"io"
 	"net/netip"
+	"os"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -26,6 +28,27 @@ func (s *server) dial(remote netip.AddrPort) (far int, err error) {
 			return flow.Send(Message{Kind: Done})
 		})
 	})
+}
+
+// connect waits for a connection, until a deadline if that is not zero.
+func connect(protocol Protocol, remote netip.AddrPort, deadline time.Time) (descriptor, error) {
+	fd, err := newSocket(protocol, remote.Addr().Is6())
+	if err != nil {
+		return descriptor{}, err
+	}
+	if err := unix.Connect(fd, toSockaddr(remote, false)); err != nil && err != unix.EINPROGRESS {
+		unix.Close(fd)
+		return descriptor{}, err
+	}
+	host := newDescriptor(fd)
+	_ = host.file.SetWriteDeadline(deadline) // It is open.
+	if err = host.write(connectOutcome); errors.Is(err, os.ErrDeadlineExceeded) {
+		err = unix.ETIMEDOUT
+	}
+	if _ = host.file.SetWriteDeadline(time.Time{}); err != nil {
+		host.close()
+	}
+	return host, err
 }
 
 func connectOutcome(fd int) error {

@@ -70,6 +70,9 @@ func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 	}
 	c.bundle.Config.ID, c.bundle.Config.Join = id, pod.join
 	c.namespaces = r.planNamespaces(spec, pod, options.Detach)
+	if err := c.fence(rules, pod.sandbox); err != nil {
+		return nil, err
+	}
 	record := state.Record{
 		ID: id, Bundle: c.bundle.Dir, Annotations: spec.Annotations, Created: time.Now().UTC(), Reached: specs.StateCreating,
 		Sandbox: pod.sandbox, Network: c.namespaces.borrowedNetwork(), Process: spec.Process, Hooks: spec.Hooks, IgnoreCgroups: r.IgnoreCgroups,
@@ -148,13 +151,13 @@ func (c *creation) runHooks(pid int, thread *namespace.Thread) (err error) {
 	}
 	// In the specification's lifecycle, "creating" ends before these hooks.
 	status := c.container.Describe(specs.StateCreated)
-	if err := hooks.Run("prestart", prestart(h), status); err != nil {
+	if err := hooks.Run("prestart", shielded(c.container, prestart(h)), status); err != nil {
 		return err
 	}
-	if err := hooks.Run("createRuntime", h.CreateRuntime, status); err != nil {
+	if err := hooks.Run("createRuntime", shielded(c.container, h.CreateRuntime), status); err != nil {
 		return err
 	}
-	inside := func() { err = hooks.Run("createContainer", h.CreateContainer, status) }
+	inside := func() { err = hooks.Run("createContainer", shielded(c.container, h.CreateContainer), status) }
 	if thread != nil {
 		thread.Do(inside)
 	} else {

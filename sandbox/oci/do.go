@@ -36,8 +36,8 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	args := options.Args
 	if len(args) == 0 {
 		return 0, errors.New("no program to run")
-	} else if r.Network != "" && r.network() != network.None {
-		return 0, fmt.Errorf("--network=%s is not supported: `do` has only its own loopback; use --network=none", r.Network)
+	} else if r.network() == network.Host {
+		return 0, errors.New("--network=host is not supported: `do` reaches only what --allow-host names; for no way out at all, use --network=none")
 	}
 	log, err := r.openLog("")
 	if err != nil {
@@ -104,13 +104,13 @@ func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.Vie
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}, Network: monitor.Network{Mode: network.None}}
+	c := &monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}}
 	if err := r.guardOwnFiles(p, writablePaths(c.Files)); err != nil {
 		return nil, nil, err
 	}
 	c.Guest.Process.Env = withVariables(c.Guest.Process.Env, p.Environment(os.LookupEnv))
 	c.Guest.Resources, c.Timeout = limits.Resources(p.Limits), p.Limits.Timeout
-	return view, c, nil
+	return view, c, r.fenceDo(c, p.Network)
 }
 
 // explainAbsence says so if the host has a program that the guest does not.

@@ -10,9 +10,10 @@ import (
 )
 
 // awaitNetwork records that the engine may yet fill the network namespace of pid.
+// Under a policy the broker is there already, and will use whatever comes.
 func (c *creation) awaitNetwork(pid int) error {
 	n := c.namespaces.networkOf(pid)
-	if n.Mode == network.None || !n.Fresh || !c.namespaces.has(specs.NetworkNamespace) || !network.IsEmpty(n.Namespace) {
+	if n.Mode == network.None || n.Fence != nil || !n.Fresh || !c.namespaces.has(specs.NetworkNamespace) || !network.IsEmpty(n.Namespace) {
 		return nil
 	}
 	return c.container.Change(func() error {

@@ -193,7 +193,7 @@ func (r *Runtime) destroy(c *state.Container) error {
 		return c.Cgroup.Destroy()
 	})
 	if err == nil && c.Hooks != nil {
-		hooks.RunAll("poststop", c.Hooks.Poststop, c.Describe(specs.StateStopped), r.warn)
+		hooks.RunAll("poststop", shielded(c, c.Hooks.Poststop), c.Describe(specs.StateStopped), r.warn)
 	}
 	return err
 }

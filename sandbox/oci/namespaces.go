@@ -38,7 +38,8 @@ func (r *Runtime) planNamespaces(spec *specs.Spec, pod pod, detach bool) namespa
 			// The caller's network is no stand-in for one that is named, which may be meant to reach less.
 			n.network.Rootless = n.network.Rootless && n.network.Fresh
 			n.network.Shared = !n.network.Fresh && n.network.Mode == network.Sandbox && network.InUse(ns.Path)
-			if n.network.Fresh && n.network.Mode == network.Host && !detach && !hooked {
+			dialsOut := n.network.Mode == network.Host || n.network.Mode == network.Sandbox && len(r.Policies) > 0
+			if n.network.Fresh && dialsOut && !detach && !hooked {
 				n.network.Rootless = true // No engine is there to fill it, or to mean it to stay empty.
 			}
 			if n.network.Fresh && n.network.Rootless && n.network.Mode != network.None && !hooked {

@@ -18,6 +18,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/journal"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/reach"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
@@ -212,6 +213,9 @@ func (r *Runtime) applyPolicy(c *state.Container, process *boot.Process) error {
 	}
 	if c.Policy != nil {
 		process.Env = withVariables(process.Env, c.Policy.Env)
+		if err := network.SetVariables(c.Policy.Network, process); err != nil {
+			return err
+		}
 	}
 	return r.sameLog(c)
 }

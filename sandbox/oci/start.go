@@ -14,6 +14,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hooks"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
 
@@ -58,7 +59,7 @@ func (r *Runtime) start(c *state.Container, release func() error) error {
 		return err
 	})
 	if err == nil && c.Hooks != nil {
-		hooks.RunAll("poststart", c.Hooks.Poststart, c.Describe(specs.StateRunning), r.warn)
+		hooks.RunAll("poststart", shielded(c, c.Hooks.Poststart), c.Describe(specs.StateRunning), r.warn)
 	}
 	return err
 }
@@ -85,6 +86,9 @@ func runInside(c *state.Container, hook specs.Hook, output *hooks.Output) error 
 		spec.Env = hook.Env
 	}
 	process, err := bundle.Process(&spec)
+	if err == nil && c.Policy != nil {
+		err = network.SetVariables(c.Policy.Network, &process)
+	}
 	if err != nil {
 		return err
 	}

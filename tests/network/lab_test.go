@@ -24,6 +24,9 @@ import (
 )
 
 func TestMain(m *testing.M) {
+	if len(os.Args) == 3 && os.Args[1] == "fetch" {
+		os.Exit(fetch(os.Args[2]))
+	}
 	// No test then runs on the first thread, whose namespace /proc shows as this process's.
 	runtime.LockOSThread()
 	harness.Main(m)

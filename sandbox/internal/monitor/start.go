@@ -39,6 +39,7 @@ type Network struct {
 	Namespace string
 	// These are as in network.Request.
 	Fresh, Shared, Rootless bool
+	Fence                   *network.Fence
 }
 
 // Create makes the guest a container, which waits for Start. The record is nil for
@@ -117,21 +118,25 @@ func (m *Monitor) attachNetwork(n Network, adopt func(pid int) error) (err error
 	if n.Mode == network.None {
 		return nil
 	}
-	request := network.Request{Mode: n.Mode, Fresh: n.Fresh, Shared: n.Shared, Rootless: n.Rootless, Log: m.log}
+	request := network.Request{
+		Mode: n.Mode, Fresh: n.Fresh, Shared: n.Shared, Rootless: n.Rootless,
+		Fence: n.Fence, Adopt: adopt, Resident: !m.detached, Log: m.log,
+	}
 	if n.Namespace != "" {
 		if request.Namespace, err = os.Open(n.Namespace); err != nil {
 			return fmt.Errorf("network namespace: %w", err)
 		}
 		defer request.Namespace.Close()
 	}
+	if n.Fence != nil {
+		request.Audit = new(network.Audit)
+		if request.Audit.Socket, request.Audit.All, err = m.auditSocket(); err != nil {
+			return err
+		}
+	}
 	if m.network, err = network.Attach(request); err != nil || m.network.Parcel == nil {
 		return err
 	}
 	defer m.network.Parcel.Close()
-	if broker := m.network.BrokerPID(); broker != 0 && adopt != nil {
-		if err := adopt(broker); err != nil {
-			return err
-		}
-	}
 	return m.explain(m.client.Connect(int(m.network.Parcel.Fd())))
 }

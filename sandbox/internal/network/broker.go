@@ -10,6 +10,7 @@ import (
 	"github.com/sirupsen/logrus"
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -20,12 +21,27 @@ import (
 const BrokerName = "redoubt-broker"
 
 // A broker reads its brokerConfig on descriptor 0, writes a crash report to 2, and
-// serves the Sentry on this one. It writes a newline to 2 once it is confined.
-const brokerControlFD = 3
+// serves the Sentry on the first of these. It writes a newline to 2 once it is confined.
+const brokerControlFD, brokerAuditFD = 3, 4
 
 type brokerConfig struct {
 	Policy   broker.Policy
 	LowPorts bool
+
+	// Reports says that it has brokerAuditFD.
+	Reports, ReportsAll bool
+}
+
+// An Audit is a socket for a broker's audit.Reporter.
+type Audit struct {
+	Socket int
+	All    bool
+}
+
+func (a *Audit) close() {
+	if a != nil {
+		unix.Close(a.Socket)
+	}
 }
 
 // BrokerMain is the whole life of a broker.
@@ -34,7 +50,11 @@ func BrokerMain() error {
 	if err := gob.NewDecoder(os.Stdin).Decode(&config); err != nil {
 		return fmt.Errorf("read the configuration: %w", err)
 	}
-	return broker.Serve(brokerControlFD, config.Policy, config.LowPorts, func() { fmt.Fprintln(os.Stderr) })
+	var reporter *audit.Reporter
+	if config.Reports {
+		reporter = audit.NewReporter(brokerAuditFD, config.ReportsAll)
+	}
+	return broker.Serve(brokerControlFD, config.Policy, reporter, config.LowPorts, func() { fmt.Fprintln(os.Stderr) })
 }
 
 type brokerProcess struct {
@@ -48,7 +68,7 @@ type brokerProcess struct {
 func brokerAttributes(policy broker.Policy) (attr syscall.SysProcAttr, lowPorts bool, err error) {
 	attr, err = child.Unprivileged()
 	attr.Cloneflags &^= unix.CLONE_NEWNET
-	if err != nil || !policy.Listen || !hasCapabilities(unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE) {
+	if err != nil || !policy.ListensLow() || !hasCapabilities(unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE) {
 		return attr, false, err
 	}
 	attr.Cloneflags &^= unix.CLONE_NEWUSER
@@ -69,22 +89,44 @@ func hasCapabilities(capabilities ...int) bool {
 	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil && sets[0].Effective&wanted == wanted
 }
 
-// startBroker returns once the broker is confined.
+// startBroker returns once the broker is confined, unless it can wait until it is needed.
+// It takes over the Request's Audit.
 func (a *Attachment) startBroker(r Request, policy broker.Policy) (*netstack.Broker, error) {
 	control, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_SEQPACKET|unix.SOCK_CLOEXEC, 0)
 	if err != nil {
+		r.Audit.close()
 		return nil, fmt.Errorf("make a socket for the broker: %w", err)
 	}
+	b := &netstack.Broker{FD: platform.HostFD(control[0])}
+	b.Loopback, b.Listens = policy.Asks()
+	if r.Resident && r.Namespace == nil && policy.Fence != nil && policy.Fence.Rules.IsEmpty() {
+		a.standby = new(standby)
+		go a.standby.await(r, policy, control[1])
+		return b, nil
+	}
+	defer r.Audit.close()
 	defer unix.Close(control[1])
-	if a.broker, err = forkBroker(r, policy, control[1]); err == nil {
-		err = a.broker.awaitConfinement()
+	if a.broker, err = launchBroker(r, policy, control[1]); err != nil {
+		unix.Close(control[0])
+		return nil, err
+	}
+	return b, nil
+}
+
+// launchBroker returns the process even with an error, if there is one to end.
+func launchBroker(r Request, policy broker.Policy, control int) (*brokerProcess, error) {
+	p, err := forkBroker(r, policy, control)
+	if err == nil {
+		err = p.awaitConfinement()
 	}
 	if err != nil {
-		unix.Close(control[0])
-		return nil, fmt.Errorf("start the broker: %w", err)
+		return p, fmt.Errorf("start the broker: %w", err)
 	}
-	a.log.Debug("started the broker")
-	return &netstack.Broker{FD: platform.HostFD(control[0]), Loopback: policy.Loopback, Listens: policy.Listen}, nil
+	r.Log.Debug("started the broker")
+	if r.Adopt != nil {
+		err = r.Adopt(p.PID)
+	}
+	return p, err
 }
 
 func forkBroker(r Request, policy broker.Policy, control int) (*brokerProcess, error) {
@@ -97,18 +139,21 @@ func forkBroker(r Request, policy broker.Policy, control int) (*brokerProcess, e
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(pair[1])
-	p := &brokerProcess{report: os.NewFile(uintptr(pair[0]), "broker's report")}
-	if err = gob.NewEncoder(p.report).Encode(brokerConfig{policy, lowPorts}); err == nil {
-		p.Process, err = child.Start(child.Spec{
-			Name: BrokerName, Files: []int{pair[1], pair[1], pair[1], brokerControlFD: control}, Attr: attr,
-			Around: func(fork func() error) error { return inside(r.Namespace, fork) }, EndsByItself: r.late,
-		})
+	config, files := brokerConfig{Policy: policy, LowPorts: lowPorts}, []int{pair[1], pair[1], pair[1], brokerControlFD: control}
+	if r.Audit != nil {
+		config.Reports, config.ReportsAll, files = true, r.Audit.All, append(files, r.Audit.Socket)
 	}
-	if err != nil {
+	p := &brokerProcess{report: os.NewFile(uintptr(pair[0]), "broker's report")}
+	p.Process, err = child.Start(child.Spec{
+		Name: BrokerName, Files: files, Attr: attr,
+		Around: func(fork func() error) error { return inside(r.Namespace, fork) }, EndsByItself: r.late,
+	})
+	if unix.Close(pair[1]); err != nil {
 		p.report.Close()
 		return nil, err
 	}
+	// This fails only if the broker has ended, which awaitConfinement reports.
+	_ = gob.NewEncoder(p.report).Encode(config)
 	return p, nil
 }
 

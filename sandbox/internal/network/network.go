@@ -2,7 +2,8 @@
 //
 // A namespace that is the container's alone is taken over: packet sockets carry
 // its frames to netstack, and a filter keeps them from the host's stack. Any other
-// is left as it is, and the broker uses it as an ordinary program would.
+// is left as it is, and the broker uses it as an ordinary program would. Under a
+// user's rules it is always the broker, and Prepare readies the guest for that.
 package network
 
 import (
@@ -57,6 +58,16 @@ type Request struct {
 	// The broker then uses the caller's. Namespace may be nil.
 	Rootless bool
 
+	// Fence, if not nil, has the user's rules. Audit then takes the broker's reports,
+	// and Attach closes it.
+	Fence *Fence
+	Audit *Audit
+
+	// Adopt, if not nil, is called with the broker's pid before the guest can reach it.
+	Adopt func(pid int) error
+	// Resident says that the caller keeps the host's files, and so can start a broker later.
+	Resident bool
+
 	Log *logrus.Logger
 
 	late bool // see AttachLate
@@ -76,6 +87,7 @@ type Attachment struct {
 	diverted []int // the interfaces' indexes
 	resolver *resolver
 	broker   *brokerProcess
+	standby  *standby
 }
 
 // Attach is called by the first container's monitor, once the hooks have filled
@@ -83,6 +95,7 @@ type Attachment struct {
 func Attach(r Request) (*Attachment, error) {
 	a := &Attachment{log: r.Log, fresh: r.Fresh}
 	if r.Mode == None {
+		r.Audit.close()
 		return a, nil
 	} else if r.Rootless {
 		r.Namespace = nil
@@ -90,11 +103,17 @@ func Attach(r Request) (*Attachment, error) {
 	var u netstack.Uplink
 	var policy *broker.Policy
 	err := inside(r.Namespace, func() (err error) {
-		policy, err = a.connect(r, &u)
+		if r.Fence != nil {
+			policy, err = a.connectFenced(r, &u)
+		} else {
+			policy, err = a.connect(r, &u)
+		}
 		return err
 	})
 	if err == nil && policy != nil {
 		u.Broker, err = a.startBroker(r, *policy)
+	} else {
+		r.Audit.close()
 	}
 	if err == nil && (len(u.Links) > 0 || u.Broker != nil || u.Awaited) {
 		a.Parcel, err = boot.PackUplink(u)
@@ -202,6 +221,9 @@ func (a *Attachment) BrokerPID() int {
 func (a *Attachment) Close() {
 	if a == nil {
 		return
+	}
+	if a.standby != nil {
+		a.broker = a.standby.end()
 	}
 	if a.broker != nil {
 		a.broker.end(a.log)

@@ -11,4 +11,6 @@ type Policy struct {
 	Env     []string       `json:"env,omitempty"`
 	Network policy.Network `json:"network"`
 	Limits  policy.Limits  `json:"limits"`
+	// Authority is the certificate, in PEM, that its sandbox trusts for the hosts of secrets.
+	Authority string `json:"authority,omitempty"`
 }

@@ -1,0 +1,176 @@
+package network
+
+import (
+	"fmt"
+	"net"
+	"net/netip"
+	"os"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/netstack/broker"
+	"github.com/redoubt-sandbox/redoubt/netstack/inspect"
+	"github.com/redoubt-sandbox/redoubt/policy"
+)
+
+// The guest's files. They are beneath /dev because that is a tmpfs in nearly every
+// container, so that their mount point is not left in an image.
+const (
+	trustFolder   = "/dev/redoubt"
+	authorityFile = trustFolder + "/authority.pem"
+	rootsFile     = trustFolder + "/roots.pem"
+)
+
+const resolvConf = "/etc/resolv.conf"
+
+// Prepare readies a sandbox's first container for rules. It is called by the command
+// that the user ran, whose environment has the secrets, once the guest's is complete.
+func Prepare(rules policy.Network, guest *boot.Container, files *gofer.Config) (*Fence, error) {
+	f := &Fence{Broker: broker.Fence{Rules: rules}, ResolvConf: settleResolver(guest, files)}
+	if len(rules.Hosts()) == 0 {
+		return f, nil
+	}
+	var err error
+	if f.Broker.Own, err = ownAddresses(); err != nil || len(rules.Secrets) == 0 {
+		return f, err
+	}
+	if f.Broker.Secrets, err = readSecrets(rules.Secrets); err != nil {
+		return nil, err
+	} else if f.Broker.Roots, err = hostRoots(); err != nil {
+		return nil, err
+	} else if err = f.certify(); err != nil {
+		return nil, fmt.Errorf("make a certificate authority: %w", err)
+	}
+	addTrust(guest, f.Authority, f.Broker.Roots)
+	return f, SetVariables(rules, &guest.Process)
+}
+
+// PrepareMember is Prepare for a container that joins a sandbox, whose Fence had an authority.
+func PrepareMember(rules policy.Network, authority string, guest *boot.Container, files *gofer.Config) error {
+	if settleResolver(guest, files); len(rules.Secrets) == 0 {
+		return nil
+	}
+	roots, err := hostRoots()
+	if err != nil {
+		return err
+	}
+	addTrust(guest, authority, roots)
+	return SetVariables(rules, &guest.Process)
+}
+
+// SetVariables gives a process the placeholders of secrets, and makes it trust the
+// authority. It fails if the process would get a value by other means.
+func SetVariables(rules policy.Network, p *boot.Process) error {
+	if len(rules.Secrets) == 0 {
+		return nil
+	}
+	p.Env = slices.Clone(p.Env)
+	set := func(name, value string) {
+		p.Env = append(slices.DeleteFunc(p.Env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), name+"="+value)
+	}
+	// The first serves OpenSSL and Go. The others' programs bring roots of their own.
+	for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT") {
+		set(name, rootsFile)
+	}
+	set("NODE_EXTRA_CA_CERTS", authorityFile)
+	for _, s := range rules.Secrets {
+		set(s.Variable, s.Placeholder())
+	}
+	for _, s := range rules.Secrets {
+		value := os.Getenv(s.Variable)
+		holds := func(text string) bool { return strings.Contains(text, value) }
+		// A short value, or one such as "secret", may be in any text.
+		if len(value) < inspect.MinValue || holds(s.Placeholder()+rootsFile+authorityFile) {
+			continue
+		} else if slices.ContainsFunc(p.Args, holds) {
+			return fmt.Errorf("secret %s: its value is in the command's arguments; let the guest expand it, as in sh -c '... $%[1]s'", s.Variable)
+		} else if at := slices.IndexFunc(p.Env, holds); at >= 0 {
+			name, _, _ := strings.Cut(strings.ReplaceAll(p.Env[at], value, "..."), "=")
+			return fmt.Errorf("secret %s: its value is also in the guest's variable %s; leave that out, or make it a secret too", s.Variable, name)
+		}
+	}
+	return nil
+}
+
+// WithoutSecrets returns this process's environment, for another of the host's that it starts.
+func WithoutSecrets(rules policy.Network) []string {
+	return slices.DeleteFunc(os.Environ(), func(variable string) bool {
+		return slices.ContainsFunc(rules.Secrets, func(s policy.Secret) bool { return strings.HasPrefix(variable, s.Variable+"=") })
+	})
+}
+
+func readSecrets(rules []policy.Secret) (secrets []inspect.Secret, err error) {
+	for _, s := range rules {
+		if slices.ContainsFunc(secrets, func(old inspect.Secret) bool { return old.Variable == s.Variable }) {
+			continue
+		}
+		value := inspect.Value(os.Getenv(s.Variable))
+		if value == "" {
+			return nil, fmt.Errorf("secret %s: the variable is not set; export it for redoubt", s.Variable)
+		} else if err := value.Check(); err != nil {
+			return nil, fmt.Errorf("secret %s: %w", s.Variable, err)
+		}
+		secrets = append(secrets, inspect.Secret{Variable: s.Variable, Placeholder: s.Placeholder(), Value: value})
+	}
+	return secrets, nil
+}
+
+func ownAddresses() (own policy.Own, err error) {
+	addresses, err := net.InterfaceAddrs()
+	if err != nil {
+		return nil, fmt.Errorf("list the host's addresses: %w", err)
+	}
+	for _, a := range addresses {
+		if prefix, err := netip.ParsePrefix(a.String()); err == nil {
+			own = append(own, prefix.Addr().Unmap())
+		}
+	}
+	return own, nil
+}
+
+// mountAt returns the mount that has a path, or nil for the root.
+func mountAt(guest *boot.Container, path string) *boot.Mount {
+	for i, m := range slices.Backward(guest.Mounts) {
+		if policy.Within(path, m.Path) {
+			return &guest.Mounts[i]
+		}
+	}
+	return nil
+}
+
+// isHostsCopy reports whether a path is in a copy of the host's /etc, as under `do`,
+// whose files can be replaced with no effect outside.
+func isHostsCopy(guest *boot.Container, path string) bool {
+	m := mountAt(guest, path)
+	return m != nil && m.Path == "/etc" && m.ThrowAway && m.Installed
+}
+
+// settleResolver returns the host's path of a resolv.conf that an engine has mounted.
+// Any would do for the guest, as the broker answers at every address.
+func settleResolver(guest *boot.Container, files *gofer.Config) string {
+	if isHostsCopy(guest, resolvConf) {
+		// The host's search list would have the guest ask for each denied name again.
+		guest.Nodes = append(guest.Nodes, boot.Node{Path: resolvConf, Mode: unix.S_IFREG | 0o644, Data: "nameserver " + gateway4().String() + "\n"})
+	} else if m := mountAt(guest, resolvConf); m != nil && m.Kind == boot.Bind && m.Path == resolvConf {
+		// The guest must not choose the broker's server for its next start.
+		export := &files.Exports[m.Export]
+		export.ReadOnly, m.ReadOnly = true, m.ReadOnly || !m.ThrowAway
+		return export.HostPath
+	}
+	return ""
+}
+
+func addTrust(guest *boot.Container, authority string, roots []byte) {
+	const mode = unix.S_IFREG | 0o644
+	all := authority + string(roots)
+	guest.Nodes = append(guest.Nodes, boot.Node{Path: authorityFile, Mode: mode, Data: authority}, boot.Node{Path: rootsFile, Mode: mode, Data: all})
+	// This is for programs that heed no variable, or are started with none.
+	if system := systemRoots(); isHostsCopy(guest, system) {
+		guest.Nodes = append(guest.Nodes, boot.Node{Path: system, Mode: mode, Data: all})
+	}
+	guest.Mounts = append(guest.Mounts, boot.Mount{Kind: boot.Tmpfs, Path: trustFolder, Mode: 0o755, ReadOnly: true, NoSUID: true, NoDev: true, NoExec: true})
+}

@@ -29,7 +29,9 @@ type Container struct {
 	Devices []Device
 	Nodes   []Node
 	// Workspace, if not nil, is a throw-away mount whose changes Exit reports.
-	Workspace     *Mount
+	Workspace *Mount
+	// Added has each mount before those in it. Any that Workspace is in precede that.
+	Added         []Mount
 	ReadOnlyPaths []string
 	MaskedPaths   []string
 

@@ -57,12 +57,25 @@ func (t *tree) build(config *Container) error {
 			return fmt.Errorf("create %s: %w", node.Path, err)
 		}
 	}
+	var inner []Mount
+	for _, m := range config.Added {
+		if config.Workspace == nil || !strings.HasPrefix(config.Workspace.Path, m.Path+"/") {
+			inner = append(inner, m)
+		} else if _, err := t.mount(m); err != nil {
+			return err
+		}
+	}
 	if config.Workspace != nil {
 		top, err := t.mount(*config.Workspace)
 		if err != nil {
 			return err
 		}
 		t.workspace, _ = top.Filesystem().(*overlay.Filesystem)
+	}
+	for _, m := range inner {
+		if _, err := t.mount(m); err != nil {
+			return err
+		}
 	}
 	if _, err := t.ensure(config.Process.Dir, unix.S_IFDIR, maxLinks); err != nil {
 		return fmt.Errorf("working directory %s: %w", config.Process.Dir, err)

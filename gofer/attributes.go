@@ -4,11 +4,16 @@ import (
 	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 )
 
 // xattrPrefix starts the only extended attributes that the gofer serves. Other
 // kinds grant privileges, or steer the host's overlayfs and security modules.
 const xattrPrefix = "user."
+
+// capabilityXattr holds the capabilities that a program runs with.
+const capabilityXattr = "security.capability"
 
 // ServesXattr reports whether the gofer serves an extended attribute.
 func ServesXattr(name string) bool {
@@ -27,10 +32,21 @@ func (c *call) setStat() error {
 	if f.is(unix.S_IFCHR) || f.is(unix.S_IFBLK) {
 		return unix.EPERM
 	}
+	if err := c.mayUse(f); err != nil {
+		return err
+	}
+	mode := f.export.permittedMode(uint32(f.stat.Mode&unix.S_IFMT), change.Mode&0o7777)
+	if has(ChangeMode) && change.Mode&setIDBits&^mode != 0 {
+		return c.refuse(audit.SetID, unix.EPERM)
+	}
 	if has(ChangeSize) {
+		if err := c.mayAlter(f); err != nil {
+			return err
+		}
 		if err := unix.Truncate(f.link(), change.Size); err != nil {
 			return err
 		}
+		c.begun = true
 	}
 	if has(ChangeUID | ChangeGID) {
 		// An owner that stays needs no mapping in the gofer's user namespace.
@@ -44,11 +60,13 @@ func (c *call) setStat() error {
 		if err := unix.Fchownat(int(f.fd), "", uid, gid, unix.AT_EMPTY_PATH); err != nil {
 			return err
 		}
+		c.begun = true
 	}
 	if has(ChangeMode) {
-		if err := unix.Fchmodat(unix.AT_FDCWD, f.link(), change.Mode&0o7777, 0); err != nil {
+		if err := unix.Fchmodat(unix.AT_FDCWD, f.link(), mode, 0); err != nil {
 			return err
 		}
+		c.begun = true
 	}
 	if has(ChangeAtime | ChangeMtime) {
 		times := []unix.Timespec{{Nsec: unix.UTIME_OMIT}, {Nsec: unix.UTIME_OMIT}}
@@ -67,8 +85,13 @@ func (c *call) setStat() error {
 
 func (c *call) xattr() error {
 	// A file's capabilities may be read, for the guest's own execve.
-	if !ServesXattr(c.Name) && (c.Op != opGetXattr || c.Name != "security.capability") {
+	if !ServesXattr(c.Name) && (c.Op != opGetXattr || c.Name != capabilityXattr) {
 		return unix.EOPNOTSUPP
+	}
+	if c.Op != opGetXattr {
+		if err := c.mayUse(&c.file); err != nil {
+			return err
+		}
 	}
 	switch c.Op {
 	case opSetXattr:

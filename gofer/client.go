@@ -21,6 +21,7 @@ var ErrGone = errors.New("the gofer has gone")
 type Client struct {
 	lanes    [laneCount]lane // the fastest first
 	events   FD
+	relayed  bool // events come from the gofer
 	requests atomic.Uint64
 }
 
@@ -62,7 +63,7 @@ func connect(greeting hello, fds []int) (*Client, error) {
 		}
 		return fd
 	}
-	c := &Client{events: NoFD}
+	c := &Client{events: NoFD, relayed: greeting.Relays}
 	var last socketTransport
 	for i := range c.lanes {
 		last = socketTransport(next())
@@ -84,7 +85,7 @@ func connect(greeting hello, fds []int) (*Client, error) {
 	return c, nil
 }
 
-// Events is a non-blocking inotify descriptor, or NoFD. It reports changes to
+// Events is a descriptor for ReadEvents, or NoFD. Its queue reports changes to
 // the names in each directory that has had an Attr.Watch, and to the contents and
 // attributes of it and its files. The gofer may end a watch at any time.
 func (c *Client) Events() FD { return c.events }

@@ -116,7 +116,6 @@ func TestStartUpErrorsNameTheirCause(t *testing.T) {
 	for want, export := range map[string]gofer.Export{
 		"export " + dir + "/absent: no such file": {HostPath: dir + "/absent"},
 		"export here: the path is not absolute":   {HostPath: "here"},
-		`cannot hide "../x"`:                      {HostPath: dir, Hide: []string{"../x"}},
 	} {
 		socket, _ := gofertest.Launch(t, gofer.Config{Exports: []gofer.Export{export}})
 		if _, err := gofer.NewClient(socket); err == nil || !strings.Contains(err.Error(), want) {
@@ -147,7 +146,8 @@ func TestListPagesThroughALargeDirectory(t *testing.T) {
 	client := serve(t, gofer.Export{HostPath: tree(t, names...)})
 	seen, pages := map[string]int{}, 0
 	for from := gofer.Cursor(0); pages == 0 || from != 0; pages++ {
-		entries, next, err := client.List(at(""), from, true)
+		page, err := client.List(at(""), from, true)
+		entries, next := page.Entries, page.Next
 		must(t, err)
 		for _, e := range entries {
 			if e.Type == unix.S_IFREG && e.Node.Size == 200 {

@@ -40,7 +40,7 @@ func refuses(t *testing.T, client *gofer.Client, path string, readable bool) {
 		_, errs["stat"] = client.Stat(at(path))
 		_, _, errs["read"] = client.Open(at(path), unix.O_RDONLY)
 		_, _, errs["read by name"] = client.OpenAt(at(""), path)
-		_, _, errs["list"] = client.List(at(path), 0, true)
+		_, errs["list"] = client.List(at(path), 0, true)
 	}
 	for what, err := range errs {
 		if err == nil {
@@ -196,36 +196,6 @@ func TestMemfdIsReopenedReadOnly(t *testing.T) {
 	}
 	_, err = unix.Mmap(reopened, 0, 4, unix.PROT_WRITE, unix.MAP_SHARED)
 	wantError(t, "a writable mapping", err, unix.EACCES)
-}
-
-func TestHiddenPathsStayHidden(t *testing.T) {
-	dir := tree(t, "file", "home/.ssh/key", "home/token", "home/visible", "dotfiles/aws/key")
-	must(t, os.Symlink(dir+"/dotfiles/aws", dir+"/home/.aws"))
-	must(t, os.Link(dir+"/home/token", dir+"/alias"))
-	client := serve(t, gofer.Export{HostPath: dir, Hide: []string{"home/.ssh", "home/token", "home/.aws", "home/later", "new/later"}})
-	must(t, os.WriteFile(dir+"/home/later", nil, 0o644))
-	for _, path := range []string{"home/.ssh", "home/.ssh/key", "home/token", "alias", "home/.aws", "dotfiles/aws/key", "home/later"} {
-		refuses(t, client, path, false)
-		_, err := client.Walk(at(""), path)
-		wantError(t, "walk "+path, err, unix.ENOENT)
-	}
-	for path, want := range map[string][]string{"": {"dotfiles", "file", "home"}, "home": {"visible"}, "dotfiles": nil} {
-		entries, _, err := client.List(at(path), 0, false)
-		must(t, err)
-		var names []string
-		for _, e := range entries {
-			names = append(names, e.Name)
-		}
-		if slices.Sort(names); !slices.Equal(names, want) {
-			t.Errorf("%q lists %v, want %v", path, names, want)
-		}
-	}
-	wantError(t, "rename a directory above", client.Rename(at(""), "home", at(""), "moved", 0), unix.EBUSY)
-	wantError(t, "rename one into place", client.Rename(at(""), "dotfiles", at(""), "new", 0), unix.EBUSY)
-	_, _, err := client.Create(at(""), "new", mine(unix.S_IFLNK))
-	wantError(t, "a symlink in place of a directory above", err, unix.EACCES)
-	intact(t, dir, "home/.ssh/key")
-	intact(t, dir, "home/token")
 }
 
 func TestMalformedMessagesGetErrors(t *testing.T) {

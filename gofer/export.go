@@ -4,42 +4,55 @@ import (
 	"errors"
 	"fmt"
 	"path"
-	"slices"
 	"strconv"
 	"strings"
+	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // An export is an Export in the gofer's hands.
 type export struct {
-	root       FD
-	publicOnly bool
+	root     FD
+	hostPath string
+	reporter *audit.Reporter
 
-	hiddenPaths []string
-	hiddenFiles []lifetime
+	publicOnly, noSetID bool
+
+	// If it is ruled, top is the place of its root.
+	ruled, hidesSockets bool
+	top                 policy.Place
+	hiddenFiles         map[lifetime]audit.Reason // under any name
+
+	// renaming is held by a rename in a ruled export, and shared by other changes
+	// to names. So the file that was checked is the one that moves.
+	renaming sync.RWMutex
 }
 
-// A lifetime identifies a file on any mount, and even after its inode number has
-// been reused, if its filesystem records births.
-type lifetime struct {
-	dev, ino uint64
-	birth    unix.StatxTimestamp
-}
-
-func lifetimeOf(st *unix.Statx_t) lifetime {
-	return lifetime{unix.Mkdev(st.Dev_major, st.Dev_minor), st.Ino, st.Btime}
-}
-
-func openExport(e Export) (*export, error) {
+func openExport(e Export, reporter *audit.Reporter) (*export, error) {
 	if !path.IsAbs(e.HostPath) {
 		return nil, errors.New("the path is not absolute")
 	}
-	flags := uint(unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC)
+	from, name := unix.AT_FDCWD, e.HostPath
+	if !e.Rules.Empty() {
+		how := unix.OpenHow{Flags: unix.O_PATH | unix.O_CLOEXEC, Resolve: unix.RESOLVE_NO_SYMLINKS}
+		fd, err := unix.Openat2(unix.AT_FDCWD, e.HostPath, &how)
+		if err == unix.ELOOP {
+			return nil, errors.New("a symlink has appeared in its path, so the rules for files would not hold")
+		} else if err != nil {
+			return nil, err
+		}
+		defer unix.Close(fd)
+		from, name = fd, ""
+	}
+	flags := uint(unix.OPEN_TREE_CLONE | unix.OPEN_TREE_CLOEXEC | unix.AT_EMPTY_PATH)
 	if !e.Shallow {
 		flags |= unix.AT_RECURSIVE
 	}
-	root, err := unix.OpenTree(unix.AT_FDCWD, e.HostPath, flags)
+	root, err := unix.OpenTree(from, name, flags)
 	if err != nil {
 		return nil, err
 	}
@@ -51,19 +64,8 @@ func openExport(e Export) (*export, error) {
 	if err := unix.MountSetattr(root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		return nil, fmt.Errorf("restrict its mounts: %w", err)
 	}
-	opened := &export{root: FD(root), publicOnly: e.PublicOnly}
-	for _, hide := range e.Hide {
-		clean := path.Clean(hide)
-		if !validPath(clean) {
-			return nil, fmt.Errorf("cannot hide %q: it is not a relative path within the export", hide)
-		}
-		opened.hiddenPaths = append(opened.hiddenPaths, clean)
-		var st unix.Statx_t
-		if unix.Statx(unix.AT_FDCWD, path.Join(e.HostPath, clean), 0, statxMask, &st) == nil {
-			opened.hiddenFiles = append(opened.hiddenFiles, lifetimeOf(&st))
-		}
-	}
-	return opened, nil
+	opened := &export{root: FD(root), hostPath: path.Clean(e.HostPath), reporter: reporter, publicOnly: e.PublicOnly, noSetID: e.NoSetID}
+	return opened, opened.adoptRules(e.Rules)
 }
 
 func validName(name string) bool {
@@ -86,32 +88,18 @@ func join(dir, name string) string {
 	return dir + "/" + name
 }
 
-// hidesName reports whether a name in the directory at a path is hidden.
-func (e *export) hidesName(dir, name string) bool {
-	return len(e.hiddenPaths) != 0 && slices.Contains(e.hiddenPaths, join(dir, name))
-}
-
-// hidesFile reports whether a file is hidden whatever its name.
-func (e *export) hidesFile(st *unix.Statx_t) bool {
-	return slices.Contains(e.hiddenFiles, lifetimeOf(st))
-}
-
-// hidesBeneath reports whether a name is on the way to a hidden one.
-func (e *export) hidesBeneath(dir, name string) bool {
-	return slices.ContainsFunc(e.hiddenPaths, func(hidden string) bool {
-		return strings.HasPrefix(hidden, join(dir, name)+"/")
-	})
-}
-
 // A file is a host file that a request has resolved. Its descriptor is O_PATH,
 // unless the Sentry sent it or the request created it.
 type file struct {
 	fd   FD
 	stat unix.Statx_t
 
-	// The file's place, if it was found by path.
 	export *export
-	path   string
+
+	// Where it is in the export, unless it was received as a descriptor.
+	path     string
+	place    policy.Place
+	received bool
 
 	adopted bool // see Attr.Adopted
 	kept    bool // the descriptor belongs to recentDirectories
@@ -128,7 +116,7 @@ func (f *file) is(fileType uint16) bool { return f.stat.Mode&unix.S_IFMT == file
 // withholds reports whether the export denies rights, which are unix.S_I*OTH. A
 // file that came as a descriptor has passed this check before.
 func (f *file) withholds(rights uint16) bool {
-	return f.export != nil && f.export.publicOnly && f.stat.Mode&rights != rights
+	return !f.received && f.export.publicOnly && f.stat.Mode&rights != rights
 }
 
 func (f *file) identity() Identity {
@@ -156,22 +144,36 @@ func openBeneath(dir FD, p string) (FD, error) {
 	return FD(fd), err
 }
 
-// descend finds a valid path in a directory. It checks only the last name
-// against what is hidden.
+// descend finds a valid path in a directory. Only the last name is checked against
+// the files that are hidden under any name.
 func (f *file) descend(p string) (file, error) {
-	if f.export.hidesName(f.path, p) {
-		return file{}, unix.ENOENT
+	// The lookup goes no further than a hidden directory.
+	e, dir, name := f.export, f.place, p
+	for e.ruled {
+		first, rest, several := strings.Cut(name, "/")
+		if !several {
+			break
+		}
+		next := dir.Enter(first, true)
+		if !next.Visible() {
+			p, name = p[:len(p)-len(rest)-1], first
+			break
+		}
+		dir, name = next, rest
 	}
-	if f.is(unix.S_IFDIR) && f.withholds(unix.S_IXOTH) {
+	if f.is(unix.S_IFDIR) && f.withholds(unix.S_IXOTH) && !dir.Enter(name, true).Passage() {
 		return file{}, unix.EACCES
 	}
 	fd, err := openBeneath(f.fd, p)
 	if err != nil {
 		return file{}, err
 	}
-	child := file{fd: fd, export: f.export, path: join(f.path, p)}
-	if err = child.restat(); err == nil && f.export.hidesFile(&child.stat) {
-		err = unix.ENOENT
+	child := file{fd: fd, export: e, path: join(f.path, p)}
+	if err = child.restat(); err == nil && e.ruled {
+		if child.place = e.judge(dir, name, &child.stat); !child.place.Visible() {
+			e.reportDenial("lookup", child.path, child.place.Denied())
+			err = unix.ENOENT
+		}
 	}
 	if err != nil {
 		child.close()
@@ -183,7 +185,7 @@ func (f *file) descend(p string) (file, error) {
 // firstStep splits off as much of a path as descend may take at once.
 func (e *export) firstStep(p string) (step, rest string) {
 	end := len(p)
-	if len(e.hiddenPaths) != 0 || e.publicOnly {
+	if len(e.hiddenFiles) != 0 || e.publicOnly {
 		end = strings.IndexByte(p, '/')
 	} else if len(p) >= unix.PathMax {
 		end = strings.LastIndexByte(p[:unix.PathMax], '/')
@@ -196,7 +198,7 @@ func (e *export) firstStep(p string) (step, rest string) {
 
 // resolve finds the file at a path, which must be id unless that is zero.
 func (e *export) resolve(p string, id Identity) (f file, err error) {
-	f = file{fd: e.root, export: e}
+	f = file{fd: e.root, export: e, place: e.top}
 	if p != "" && !validPath(p) {
 		return file{}, unix.EINVAL
 	}

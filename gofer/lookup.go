@@ -14,12 +14,16 @@ const maxNode = unix.PathMax + 1024
 func (f *file) attr(traits Traits) Attr {
 	st := &f.stat
 	timespec := func(t unix.StatxTimestamp) unix.Timespec { return unix.Timespec{Sec: t.Sec, Nsec: int64(t.Nsec)} }
+	mode := uint32(st.Mode)
+	if f.is(unix.S_IFSOCK) && f.export.hidesSockets {
+		mode &^= guestsSocket
+	}
 	return Attr{
 		Identity: f.identity(),
 		Rdev:     unix.Mkdev(st.Rdev_major, st.Rdev_minor),
 		Size:     int64(st.Size), Blocks: int64(st.Blocks),
 		Atime: timespec(st.Atime), Mtime: timespec(st.Mtime), Ctime: timespec(st.Ctime),
-		Mode: uint32(st.Mode), Nlink: st.Nlink, UID: st.Uid, GID: st.Gid,
+		Mode: mode, Nlink: st.Nlink, UID: st.Uid, GID: st.Gid,
 		Traits: traits, Adopted: f.adopted,
 	}
 }
@@ -108,15 +112,15 @@ func (f *file) openDirectory() (FD, error) {
 	return FD(fd), err
 }
 
-// list replies with entries until the message is full. A nameless entry marks
-// the directory's end.
+// list replies with entries until the message is full. A nameless entry with no
+// cursor marks the directory's end.
 func (c *call) list() error {
 	fd, err := c.file.openDirectory()
 	if err != nil {
 		return err
 	}
 	defer fd.Close()
-	if c.Cursor != 0 {
+	if c.withheld = false; c.Cursor != 0 {
 		if _, err := unix.Seek(int(fd), int64(c.Cursor), io.SeekStart); err != nil {
 			return err
 		}
@@ -148,32 +152,39 @@ func (c *call) list() error {
 // hidden. It watches no directory, since a listing may hold thousands.
 func (c *call) addEntry(name string, entry listed) {
 	dir, e := &c.file, c.file.export
-	if name == "." || name == ".." || e.hidesName(dir.path, name) {
+	if name == "." || name == ".." {
+		return
+	}
+	child, wantNode := file{export: e}, c.Flags != 0
+	known := false
+	if wantNode || entry.Type == 0 || len(e.hiddenFiles) != 0 || e.hidesSockets && entry.Type == unix.S_IFSOCK {
+		err := unix.Statx(int(dir.fd), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, statxMask, &child.stat)
+		if known = err == nil; known {
+			entry.Type = uint32(child.stat.Mode & unix.S_IFMT)
+		} else if err == unix.ENOENT {
+			return
+		}
+	}
+	if !known {
+		child.stat = unix.Statx_t{Mode: uint16(entry.Type)}
+	}
+	if e.ruled && !e.judge(dir.place, name, &child.stat).Visible() {
+		if !c.withheld {
+			c.withheld = true
+			c.reply = appendString(appendFixed(c.reply, &listed{Withheld: true, Next: entry.Next}), "")
+		}
 		return
 	}
 	var node Node
-	wantNode := c.Flags != 0
-	if wantNode || entry.Type == 0 || len(e.hiddenFiles) != 0 {
-		var child file
-		err := unix.Statx(int(dir.fd), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, statxMask, &child.stat)
-		if err == unix.ENOENT || err == nil && e.hidesFile(&child.stat) {
-			return
+	if known && wantNode && child.stat.Mnt_id == dir.stat.Mnt_id {
+		traits, err := c.traits(dir)
+		if err == nil && child.is(unix.S_IFLNK) {
+			node.Target, err = readlink(dir.fd, name)
 		}
-		if err == nil {
-			entry.Type = uint32(child.stat.Mode & unix.S_IFMT)
-		}
-		if err == nil && wantNode && child.stat.Mnt_id == dir.stat.Mnt_id {
-			var traits Traits
-			if traits, err = c.traits(dir); err == nil && child.is(unix.S_IFLNK) {
-				node.Target, err = readlink(dir.fd, name)
-			}
-			if err == nil {
-				node.Attr, entry.HasNode = child.attr(traits), 1
-			}
-		}
+		node.Attr, entry.HasNode = child.attr(traits), err == nil
 	}
 	c.reply = appendString(appendFixed(c.reply, &entry), name)
-	if entry.HasNode != 0 {
+	if entry.HasNode {
 		c.reply = appendNode(c.reply, &node)
 	}
 }
@@ -190,6 +201,12 @@ func (c *call) open(f *file) error {
 	}
 	if !f.is(unix.S_IFREG) || traits&procfs != 0 || f.withholds(unix.S_IROTH) {
 		return unix.EACCES
+	}
+	if err = c.mayUse(f); err == nil && c.Flags != unix.O_RDONLY {
+		err = c.mayAlter(f)
+	}
+	if err != nil {
+		return err
 	}
 	fd, err := unix.Openat(unix.AT_FDCWD, f.link(), int(c.Flags)|unix.O_CLOEXEC, 0)
 	if err != nil {

@@ -1,46 +1,38 @@
 package gofer
 
-import "golang.org/x/sys/unix"
+import (
+	"cmp"
+
+	"golang.org/x/sys/unix"
+)
 
 const (
 	renameFlags = unix.RENAME_NOREPLACE | unix.RENAME_EXCHANGE
 	setIDBits   = unix.S_ISUID | unix.S_ISGID
 )
 
-// mayChange checks a name that a request would add to, or take from, a directory.
-func (f *file) mayChange(name string) error {
-	switch {
-	case !f.is(unix.S_IFDIR):
-		return unix.ENOTDIR
-	case !validName(name):
-		return unix.EINVAL
-	case f.export.hidesName(f.path, name):
-		return unix.EACCES
-	case len(f.export.hiddenFiles) != 0:
-		var st unix.Statx_t
-		if unix.Statx(int(f.fd), name, unix.AT_SYMLINK_NOFOLLOW, statxMask, &st) == nil && f.export.hidesFile(&st) {
-			return unix.EACCES
-		}
+// changing keeps renames off until unchanging.
+func (e *export) changing() *export {
+	if e.ruled {
+		e.renaming.RLock()
 	}
-	return nil
+	return e
 }
 
-// mayAdd checks a name for a new file. A symlink on the way to a hidden path
-// would let the guest choose what the host finds there.
-func (f *file) mayAdd(name string, fileType uint32) error {
-	err := f.mayChange(name)
-	if err == nil && fileType != unix.S_IFDIR && f.export.hidesBeneath(f.path, name) {
-		return unix.EACCES
+func (e *export) unchanging() {
+	if e.ruled {
+		e.renaming.RUnlock()
 	}
-	return err
 }
 
 // create makes a file with no set-ID bit, since it is the gofer's until adopt.
 func (c *call) create() (err error) {
 	dir, fileType := int(c.file.fd), c.Change.Mode&unix.S_IFMT
-	if err := c.file.mayAdd(c.Name, fileType); err != nil {
+	defer c.file.export.changing().unchanging()
+	if err := c.mayAdd(&c.file, c.Name, fileType); err != nil {
 		return err
 	}
+	c.Change.Mode = c.file.export.permittedMode(fileType, c.Change.Mode)
 	permissions := c.Change.Mode & 0o7777 &^ setIDBits
 	switch fileType {
 	case unix.S_IFREG:
@@ -59,6 +51,7 @@ func (c *call) create() (err error) {
 	if err != nil {
 		return err
 	}
+	c.begun = true
 	created, err := c.file.descend(c.Name)
 	if err != nil {
 		return err
@@ -77,6 +70,10 @@ func (c *call) createTemp() error {
 	if !c.file.is(unix.S_IFDIR) {
 		return unix.ENOTDIR
 	}
+	if err := c.mayUse(&c.file); err != nil {
+		return err
+	}
+	c.Change.Mode = c.file.export.permittedMode(unix.S_IFREG, c.Change.Mode)
 	return c.createRegular(".", unix.O_TMPFILE)
 }
 
@@ -85,8 +82,8 @@ func (c *call) createRegular(name string, flags int) error {
 	if err != nil {
 		return err
 	}
-	c.replyFD = FD(fd)
-	created := file{fd: c.replyFD}
+	c.replyFD, c.begun = FD(fd), true
+	created := file{fd: c.replyFD, export: c.file.export}
 	if err := created.restat(); err != nil {
 		return err
 	}
@@ -124,7 +121,8 @@ func (c *call) link() error {
 		return err
 	}
 	defer dir.close()
-	if err := dir.mayAdd(c.OtherName, unix.S_IFREG); err != nil {
+	defer dir.export.changing().unchanging()
+	if err := cmp.Or(c.mayUse(&c.file), c.mayAlter(&c.file), c.mayAdd(&dir, c.OtherName, uint32(c.file.stat.Mode&unix.S_IFMT))); err != nil {
 		return err
 	}
 	if err := unix.Linkat(unix.AT_FDCWD, c.file.link(), int(dir.fd), c.OtherName, unix.AT_SYMLINK_FOLLOW); err != nil {
@@ -137,7 +135,8 @@ func (c *call) remove() error {
 	if c.Flags&^unix.AT_REMOVEDIR != 0 {
 		return unix.EINVAL
 	}
-	if err := c.file.mayChange(c.Name); err != nil {
+	defer c.file.export.changing().unchanging()
+	if _, err := c.mayChange(&c.file, c.Name); err != nil {
 		return err
 	}
 	return unix.Unlinkat(int(c.file.fd), c.Name, int(c.Flags))
@@ -147,20 +146,31 @@ func (c *call) rename() error {
 	if c.Flags&^renameFlags != 0 {
 		return unix.EINVAL
 	}
-	if err := c.file.mayChange(c.Name); err != nil {
-		return err
-	}
 	e := c.file.export
+	if !c.file.is(unix.S_IFDIR) {
+		return unix.ENOTDIR
+	}
 	to, err := c.directory(e, c.OtherPath, c.OtherID)
 	if err != nil {
 		return err
 	}
 	defer to.close()
-	if err := to.mayChange(c.OtherName); err != nil {
+	if e.ruled {
+		e.renaming.Lock()
+		defer e.renaming.Unlock()
+	}
+	moved, err := c.mayChange(&c.file, c.Name)
+	if err != nil {
 		return err
 	}
-	if e.hidesBeneath(c.Path, c.Name) || e.hidesBeneath(c.OtherPath, c.OtherName) {
-		return unix.EBUSY
+	replaced, err := c.mayChange(&to, c.OtherName)
+	if err == nil && e.ruled {
+		if err = c.mayMove(moved, &to, c.OtherName); err == nil && c.Flags&unix.RENAME_EXCHANGE != 0 {
+			err = c.mayMove(replaced, &c.file, c.Name)
+		}
+	}
+	if err != nil {
+		return err
 	}
 	return unix.Renameat2(int(c.file.fd), c.Name, int(to.fd), c.OtherName, uint(c.Flags))
 }

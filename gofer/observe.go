@@ -19,11 +19,11 @@ const maxObserved = 1 << 16
 type observations struct {
 	mu      sync.Mutex
 	fd      FD
-	opened  bool
-	watches map[Watch]struct{}
+	lent    FD       // what the Sentry gets
+	watches vantages // nil until the first
 }
 
-// observe replies with a file's watch, and the instance.
+// observe replies with a file's watch, and the instance or its signal.
 func (c *call) observe() error {
 	if c.file.withholds(unix.S_IROTH) {
 		return unix.EACCES
@@ -31,12 +31,19 @@ func (c *call) observe() error {
 	o := &c.observations
 	o.mu.Lock()
 	defer o.mu.Unlock()
-	if !o.opened {
+	if o.watches == nil {
 		fd, err := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
 		if err != nil {
 			return unix.ENOSPC // EMFILE would speak of the guest's own descriptors
 		}
-		o.fd, o.opened, o.watches = FD(fd), true, map[Watch]struct{}{}
+		lent := FD(fd)
+		if c.relays {
+			if lent, err = signalOf(FD(fd)); err != nil {
+				unix.Close(fd)
+				return unix.ENOSPC
+			}
+		}
+		o.fd, o.lent, o.watches = FD(fd), lent, vantages{}
 	}
 	if len(o.watches) >= maxObserved {
 		return unix.ENOSPC
@@ -46,8 +53,8 @@ func (c *call) observe() error {
 		return err
 	}
 	watch := Watch(wd)
-	o.watches[watch] = struct{}{}
-	c.reply, c.lentFD = appendFixed(c.reply, &watch), o.fd
+	o.watches.record(watch, &c.file)
+	c.reply, c.lentFD = appendFixed(c.reply, &watch), o.lent
 	return nil
 }
 
@@ -63,11 +70,17 @@ func (c *call) unobserve() error {
 	return nil
 }
 
-// Observe watches a file or a directory for ObservedEvents. It returns a copy of the
-// non-blocking inotify descriptor that reports them, which is the same each time. A
-// file has one watch, however often this is called.
+// Observe watches a file or a directory for ObservedEvents. It returns a copy of a
+// non-blocking descriptor for ReadEvents, which is the same each time and is readable
+// when there are events. A file has one watch, however often this is called.
 func (c *Client) Observe(file Ref) (watch Watch, events FD, err error) {
 	events, err = c.call(file, request{header: header{Op: opObserve}}, func(d *decoder) { readFixed(d, &watch) })
+	if err == nil && c.relayed {
+		if _, err = unix.FcntlInt(uintptr(events), unix.F_SETFL, unix.O_RDWR|unix.O_NONBLOCK); err != nil {
+			events.Close()
+			return 0, NoFD, err
+		}
+	}
 	return watch, events, err
 }
 

@@ -11,8 +11,10 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // Config is what one gofer serves.
@@ -24,22 +26,36 @@ type Config struct {
 
 	// NoDoorbell makes every request wait on a socket.
 	NoDoorbell bool
+
+	// AuditFD, unless it is 0, is the gofer's socket for an audit.Reporter. It is told
+	// of denials, and with AuditAll of changes too.
+	AuditFD  FD
+	AuditAll bool
+}
+
+// HasRules reports whether any export hides anything.
+func (c Config) HasRules() bool {
+	return slices.ContainsFunc(c.Exports, func(e Export) bool { return !e.Rules.Empty() })
 }
 
 // An Export is a host directory, with the mounts beneath it, or a single file,
 // which may be a socket.
 type Export struct {
-	// HostPath is absolute. Symlinks in it are followed, once, at start-up.
+	// HostPath is absolute. Symlinks in it are followed, once, at start-up, but with
+	// Rules there must be none.
 	HostPath string
 	ReadOnly bool
 
 	// Shallow leaves out the mounts beneath HostPath, as "bind" without "rbind" does.
 	Shallow bool
 
-	// Hide lists paths relative to HostPath, which need not exist. Each seems
-	// absent and cannot be created, and the directories above it cannot be
-	// renamed. What it leads to at start-up stays hidden under any other name.
-	Hide []string
+	// Rules hide paths, which need not exist. Each seems absent and cannot be created,
+	// and no rename takes it out of their reach. What a path that they spell out
+	// leads to at start-up stays hidden under any other name.
+	Rules policy.FileRules
+
+	// NoSetID keeps the guest from leaving a file that runs with privilege.
+	NoSetID bool
 
 	// PublicOnly serves no more than any user of the host could read, whoever
 	// started the gofer. It goes with ReadOnly.
@@ -109,9 +125,8 @@ func Socketpair() ([2]int, error) {
 // That exit closes an inotify instance, which takes 10 ms or more. So nobody
 // should wait for it, and the gofer should not hold the user's standard streams.
 func Serve(socket int, config Config) error {
-	s, err := isolate(config.Exports)
+	s, err := isolate(config)
 	if err == nil {
-		s.sockets = config.HostSockets
 		err = confine.KeepCapabilities(config.capabilities()...)
 	}
 	var o *opening
@@ -148,7 +163,7 @@ type opening struct {
 
 // openLanes makes the lanes, and finishes confining the process.
 func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, error) {
-	o := &opening{lanes: []transport{first}, hello: hello{MustPoll: listenerOutlivesGofer()}}
+	o := &opening{lanes: []transport{first}, hello: hello{Relays: s.relays, MustPoll: listenerOutlivesGofer()}}
 	var last socketTransport
 	for range laneCount - 1 {
 		pair, err := Socketpair()
@@ -158,8 +173,10 @@ func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, 
 		last = socketTransport(pair[0])
 		o.lanes, o.fds = append(o.lanes, last), append(o.fds, pair[1])
 	}
-	if s.watches.open(); s.watches.fd != NoFD {
-		o.hello.HasEvents, o.fds = true, append(o.fds, int(s.watches.fd))
+	if events, err := s.watches.open(s.relays); err != nil {
+		return nil, fmt.Errorf("wait for the host's changes: %w", err)
+	} else if events != NoFD {
+		o.hello.HasEvents, o.fds = true, append(o.fds, int(events))
 	}
 	mailbox, err := newMailbox()
 	if err != nil {
@@ -182,16 +199,19 @@ func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, 
 // isolate leaves the process with nothing of the host's files but the exports.
 // Each is a tree of mounts that is attached nowhere, so that even ".." cannot
 // leave it. The current directory is likewise /proc/self/fd alone.
-func isolate(exports []Export) (*server, error) {
+func isolate(config Config) (*server, error) {
 	if os.Getpid() != 1 {
 		return nil, errors.New("the gofer was not started in namespaces of its own")
 	}
 	if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {
 		return nil, fmt.Errorf("make the gofer's mounts private (is a security module forbidding mounts in user namespaces?): %w", err)
 	}
-	s := &server{mounts: map[uint64]Traits{}}
-	for _, e := range exports {
-		opened, err := openExport(e)
+	s := &server{sockets: config.HostSockets, relays: config.HasRules(), mounts: map[uint64]mount{}}
+	if config.AuditFD != 0 {
+		s.reporter = audit.NewReporter(int(config.AuditFD), config.AuditAll)
+	}
+	for _, e := range config.Exports {
+		opened, err := openExport(e, s.reporter)
 		if err != nil {
 			return nil, fmt.Errorf("export %s: %w", e.HostPath, err)
 		}

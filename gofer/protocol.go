@@ -122,6 +122,18 @@ type Entry struct {
 	Node *Node
 }
 
+// A Page is some of a directory's entries, without "." and "..".
+type Page struct {
+	Entries []Entry
+
+	// Next is where the rest start, or 0 if there are no more.
+	Next Cursor
+
+	// Withheld says that hidden names were left out. If one is looked up, the
+	// gofer should be asked, so that it can tell the user.
+	Withheld bool
+}
+
 // A Cursor is a position in a directory. The zero value is its start.
 type Cursor int64
 
@@ -185,6 +197,7 @@ const (
 	opUnobserve
 	opConnect
 	opAccept
+	opEvents
 )
 
 // header is the fixed part of a request.
@@ -237,8 +250,12 @@ type status = unix.Errno
 type listed struct {
 	Ino     uint64
 	Type    uint32
-	HasNode uint32
-	Next    Cursor
+	HasNode bool
+
+	// Withheld, on a nameless entry, says that a hidden one was left out.
+	Withheld bool
+
+	Next Cursor
 }
 
 // bytesOf is the memory of *v, which holds no pointer.
@@ -290,7 +307,8 @@ func (d *decoder) node() (n Node) {
 // error that kept it from starting. Without an error it carries the sockets of
 // the other lanes, then the descriptors that its fields announce.
 type hello struct {
-	HasEvents   bool // the inotify instance
+	HasEvents   bool // the inotify instance, or its signal
+	Relays      bool // see events.go
 	HasDoorbell bool // the mailbox and the listener
 	MustPoll    bool // see listenerOutlivesGofer
 }

@@ -29,7 +29,7 @@ func TestPublicOnlyServesWhatAnyUserCanRead(t *testing.T) {
 		_, err = client.GetXattr(at(path), "user.note")
 		wantError(t, "getxattr "+path, err, unix.EACCES)
 	}
-	_, _, err = client.List(at("closed"), 0, true)
+	_, err = client.List(at("closed"), 0, true)
 	wantError(t, "list", err, unix.EACCES)
 	_, err = client.Walk(at(""), "closed/inner")
 	wantError(t, "walk", err, unix.EACCES)

@@ -40,9 +40,8 @@ func (c *Client) Walk(dir Ref, path string) (steps []Node, err error) {
 	return steps, nil
 }
 
-// List returns some of a directory's entries, without "." and "..", and where
-// the rest start. That is 0 if there are no more.
-func (c *Client) List(dir Ref, from Cursor, withNodes bool) (entries []Entry, next Cursor, err error) {
+// List reads a directory.
+func (c *Client) List(dir Ref, from Cursor, withNodes bool) (page Page, err error) {
 	r := request{header: header{Op: opList, Cursor: from}}
 	if withNodes {
 		r.Flags = 1
@@ -52,15 +51,15 @@ func (c *Client) List(dir Ref, from Cursor, withNodes bool) (entries []Entry, ne
 			var l listed
 			readFixed(d, &l)
 			entry := Entry{Name: d.string(), Ino: l.Ino, Type: l.Type}
-			if l.HasNode != 0 {
+			if l.HasNode {
 				entry.Node = new(d.node())
 			}
-			if next = l.Next; entry.Name != "" {
-				entries = append(entries, entry)
+			if page.Next, page.Withheld = l.Next, page.Withheld || l.Withheld; entry.Name != "" {
+				page.Entries = append(page.Entries, entry)
 			}
 		}
 	})
-	return entries, next, err
+	return page, err
 }
 
 // Open opens a regular file.

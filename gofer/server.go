@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/breather"
 )
 
@@ -15,12 +16,20 @@ type server struct {
 	watches watches
 	sockets HostSockets
 
+	reporter *audit.Reporter
+	relays   bool // it reads inotify's events for the Sentry
+
 	observations observations
 
 	// mounts holds the exports' mounts that requests have reached, by ID. They
 	// are private to this gofer, so a descriptor on one of them came from it.
 	mu     sync.RWMutex
-	mounts map[uint64]Traits
+	mounts map[uint64]mount
+}
+
+type mount struct {
+	export *export
+	traits Traits
 }
 
 // A call is one request and its reply. A lane reuses it.
@@ -34,6 +43,12 @@ type call struct {
 	lentFD  FD // sent in its place, and kept
 	scratch []byte
 	recent  recentDirectories
+
+	// For the report: why it was refused, and whether it changed something before it failed.
+	denied audit.Reason
+	begun  bool
+
+	withheld bool // the listing has said that it leaves names out
 }
 
 // serve answers the requests on one lane until it fails.
@@ -83,6 +98,8 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 		return c.unobserve()
 	case opAccept:
 		return c.accept(fd)
+	case opEvents:
+		return c.relayEvents()
 	}
 	if int(c.Export) >= len(c.exports) {
 		return unix.EINVAL
@@ -97,7 +114,10 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 		}
 		defer c.file.close()
 	}
-	return c.dispatch()
+	c.denied, c.begun = "", false
+	err = c.dispatch()
+	c.report(err)
+	return err
 }
 
 // resolve finds the file at the request's path.
@@ -158,34 +178,35 @@ func (c *call) dispatch() error {
 // recognise accepts only a descriptor that this gofer handed out. The Sentry has
 // others, such as the file behind the user's standard output.
 func (s *server) recognise(fd FD) (file, error) {
-	f := file{fd: fd}
+	f := file{fd: fd, received: true}
 	if err := f.restat(); err != nil {
 		return file{}, err
 	}
 	s.mu.RLock()
-	_, ours := s.mounts[f.stat.Mnt_id]
+	m, ours := s.mounts[f.stat.Mnt_id]
 	s.mu.RUnlock()
 	if !ours || !f.is(unix.S_IFREG) {
 		return file{}, unix.EPERM
 	}
+	f.export = m.export
 	return f, nil
 }
 
 // traits describes the mount of a file within an export, and records it.
 func (s *server) traits(f *file) (Traits, error) {
 	s.mu.RLock()
-	traits, known := s.mounts[f.stat.Mnt_id]
+	m, known := s.mounts[f.stat.Mnt_id]
 	s.mu.RUnlock()
 	if known {
-		return traits, nil
+		return m.traits, nil
 	}
 	var fs unix.Statfs_t
 	if err := unix.Fstatfs(int(f.fd), &fs); err != nil {
 		return 0, err
 	}
-	traits = traitsOf(fs.Type)
+	traits := traitsOf(fs.Type)
 	s.mu.Lock()
-	s.mounts[f.stat.Mnt_id] = traits
+	s.mounts[f.stat.Mnt_id] = mount{f.export, traits}
 	s.mu.Unlock()
 	return traits, nil
 }

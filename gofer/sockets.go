@@ -61,10 +61,14 @@ func (c *call) newSocket() (int, error) {
 }
 
 func (c *call) connect() error {
-	if c.sockets&OpenSockets == 0 || !c.file.is(unix.S_IFSOCK) {
+	// Where the host's sockets are hidden, only an export that is itself one leads out.
+	if c.sockets&OpenSockets == 0 || !c.file.is(unix.S_IFSOCK) || c.file.export.hidesSockets && c.file.path != "" {
 		return unix.ECONNREFUSED
 	} else if c.file.withholds(unix.S_IWOTH) {
 		return unix.EACCES
+	}
+	if err := c.mayUse(&c.file); err != nil {
+		return err
 	}
 	fd, err := c.newSocket()
 	if err != nil {

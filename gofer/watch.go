@@ -13,18 +13,25 @@ const watchMask = unix.IN_CREATE | unix.IN_DELETE | unix.IN_MOVED_FROM | unix.IN
 // maxWatches bounds one gofer's share of the user's inotify watches.
 const maxWatches = 8192
 
-// watches is the inotify instance that the gofer fills and the Sentry reads.
+// watches is the inotify instance that the gofer fills, for the Sentry's cache.
 type watches struct {
 	fd FD // NoFD if the user has no instance to spare
 
 	mu     sync.Mutex
 	newest Watch
 	order  []Watch // oldest first, and some have ended with their directories
+
+	vantages vantages // nil unless the gofer relays events
 }
 
-func (w *watches) open() {
+// open returns what the Sentry gets, which is NoFD if the instance cannot be made.
+func (w *watches) open(relayed bool) (FD, error) {
 	fd, _ := unix.InotifyInit1(unix.IN_NONBLOCK | unix.IN_CLOEXEC)
-	w.fd = FD(fd)
+	if w.fd = FD(fd); w.fd == NoFD || !relayed {
+		return w.fd, nil
+	}
+	w.vantages = vantages{}
+	return signalOf(w.fd)
 }
 
 // add watches a directory, or returns 0 if it cannot. At the bound it ends the
@@ -44,7 +51,11 @@ func (w *watches) add(dir *file) Watch {
 		w.newest = Watch(wd)
 		w.order = append(w.order, w.newest)
 	}
+	if w.vantages != nil {
+		w.vantages.record(Watch(wd), dir)
+	}
 	if len(w.order) > maxWatches {
+		delete(w.vantages, w.order[0])
 		_, _ = unix.InotifyRmWatch(int(w.fd), uint32(w.order[0]))
 		w.order = w.order[1:]
 	}

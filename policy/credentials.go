@@ -50,7 +50,7 @@ func isEnvFile(name string) bool {
 		return false
 	}
 	for word := range strings.SplitSeq(suffix, ".") {
-		if slices.Contains([]string{"example", "sample", "template", "tmpl", "tpl", "dist", "default", "defaults", "schema", "ts", "js"}, word) {
+		if slices.Contains([]string{"example", "sample", "template", "tmpl", "tpl", "dist", "default", "defaults", "schema"}, word) {
 			return false
 		}
 	}

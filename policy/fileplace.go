@@ -1,6 +1,7 @@
 package policy
 
 import (
+	"cmp"
 	"path"
 	"slices"
 	"strings"
@@ -16,8 +17,8 @@ type Place struct {
 	trail string   // the last names, if they are the first of a credential's
 
 	denied   audit.Reason
-	passage  bool // it is covered, or on the way to a path that is
-	onTheWay bool // a rule spells its name out, and goes on
+	onTheWay audit.Reason // of a rule that spells its name out, and goes on
+	passage  bool         // it is covered, or on the way to a path that is
 
 	hiding, credentials, foldCase bool
 
@@ -27,6 +28,7 @@ type Place struct {
 type rule struct {
 	steps  []step
 	reason audit.Reason
+	shows  bool // it lifts that reason
 }
 
 // A step matches one name, unless its text is anyFolders. That is never the last.
@@ -73,9 +75,15 @@ func (p Place) Visible() bool { return p.denied == "" || p.passage }
 // Passage reports whether the path is, or leads to, the mount point of another export.
 func (p Place) Passage() bool { return p.passage }
 
-// OnTheWay reports whether a hidden path is spelled through this one. A symlink here
-// would lead the host's own use of that path to a place that the guest can reach.
-func (p Place) OnTheWay() bool { return p.onTheWay }
+// OnTheWay returns the reason of a hidden path that is spelled through this one, or "". A
+// symlink here would lead the host's own use of that path to where the guest can reach.
+func (p Place) OnTheWay() audit.Reason { return p.onTheWay }
+
+// Denying returns p hidden, with all beneath it, for a reason that is not in its name.
+func (p Place) Denying(reason audit.Reason) Place {
+	p.deny(reason)
+	return p
+}
 
 // Walk is Enter for each name of a relative path, which may be empty.
 func (p Place) Walk(names string, isDir bool) Place {
@@ -91,7 +99,8 @@ func (p Place) Enter(name string, isDir bool) Place {
 	if !p.hiding {
 		return p
 	}
-	p.passage, p.onTheWay = false, false
+	p.passage, p.onTheWay = false, ""
+	inShown, named := p.denied == "", false
 	var buffer [8]cursor
 	live := buffer[:0]
 	keep := func(c cursor) {
@@ -109,11 +118,15 @@ func (p Place) Enter(name string, isDir bool) Place {
 			continue
 		}
 		p.passage = p.passage || c.reason == audit.Covered
-		if c.next++; c.next == len(c.steps) {
+		if c.next++; c.next == len(c.steps) && c.shows {
+			named = true
+		} else if c.next == len(c.steps) {
 			p.deny(c.reason)
 		} else {
 			keep(c)
-			p.onTheWay = p.onTheWay || s.literal
+			if s.literal {
+				p.onTheWay = c.reason
+			}
 		}
 	}
 	if !slices.Equal(live, p.live) {
@@ -122,8 +135,14 @@ func (p Place) Enter(name string, isDir bool) Place {
 	if p.credentials {
 		p.checkCredential(name, isDir)
 	}
+	if named && inShown && p.denied == audit.Credential {
+		p.show()
+	}
 	return p
 }
+
+// show lifts the denial of a credential that was asked for by name.
+func (p *Place) show() { p.denied, p.trail, p.named = "", "", true }
 
 // deny lets any other reason replace a credential's, which naming the path would lift.
 func (p *Place) deny(reason audit.Reason) {
@@ -149,7 +168,7 @@ func (p *Place) checkCredential(name string, isDir bool) {
 		if found, onTheWay := findCredential(names); found {
 			p.deny(audit.Credential)
 		} else if onTheWay {
-			p.trail, p.onTheWay = names+"/", true
+			p.trail, p.onTheWay = names+"/", cmp.Or(p.onTheWay, audit.Credential)
 		}
 		if trail == "" {
 			break
@@ -159,7 +178,8 @@ func (p *Place) checkCredential(name string, isDir bool) {
 
 // Obstacle returns the reason of a rule that would judge a folder's contents otherwise
 // if the folder moved from p to q, or "" if there is none. byName says that it is
-// only the usual names of credentials, which most such folders do not hold.
+// only the usual names of credentials, which most such folders do not hold. Both
+// places must come from one call of Top.
 func (p Place) Obstacle(q Place) (reason audit.Reason, byName bool) {
 	for _, pair := range [...][2][]cursor{{p.live, q.live}, {q.live, p.live}} {
 		for _, c := range pair[0] {

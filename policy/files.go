@@ -2,6 +2,7 @@ package policy
 
 import (
 	"path"
+	"slices"
 	"strings"
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
@@ -33,6 +34,9 @@ type FileRules struct {
 	// be looked up, as can the folders on the way to it, even hidden ones.
 	Covered []string
 
+	// Shown paths are not credentials, whatever their names, unless their folders are.
+	Shown []string
+
 	// FoldCase is for a filesystem that may ignore the case of letters.
 	FoldCase bool
 }
@@ -61,6 +65,11 @@ func (r FileRules) Judge(hostPath string, isDir bool) Place {
 			}
 		}
 	}
+	for _, at := range r.Shown {
+		shown := newRule(Literal(at), audit.Credential)
+		shown.shows = true
+		p.live = append(p.live, cursor{shown, 0})
+	}
 	return p.Walk(strings.TrimPrefix(hostPath, "/"), isDir)
 }
 
@@ -69,7 +78,7 @@ func (r FileRules) Judge(hostPath string, isDir bool) Place {
 func (r FileRules) Top(hostPath string) Place {
 	p := r.Judge(hostPath, true)
 	if p.denied == audit.Credential {
-		p.denied, p.trail, p.named = "", "", true
+		p.show()
 	}
 	return p
 }
@@ -84,7 +93,9 @@ func (r FileRules) Spelled(folder string) map[string]audit.Reason {
 		}
 	}
 	for _, at := range r.Private {
-		add(at, audit.Credential)
+		if !slices.Contains(r.Shown, at) {
+			add(at, audit.Credential)
+		}
 	}
 	for _, glob := range r.Hide {
 		if rest, anywhere := strings.CutPrefix(string(glob), "/**/"); anywhere {

@@ -33,8 +33,14 @@ func Main(m *testing.M) {
 }
 
 // Launch starts a gofer, which ends with the test, and returns the Sentry's socket.
+// It takes over config.AuditFD.
 func Launch(t testing.TB, config gofer.Config) (socket int, process *os.Process) {
 	t.Helper()
+	var reports []*os.File
+	if config.AuditFD != 0 {
+		reports, config.AuditFD = []*os.File{os.NewFile(uintptr(config.AuditFD), "audit")}, 4
+		defer reports[0].Close()
+	}
 	text, err := json.Marshal(config)
 	if err != nil {
 		t.Fatal(err)
@@ -47,7 +53,7 @@ func Launch(t testing.TB, config gofer.Config) (socket int, process *os.Process)
 	defer theirs.Close()
 	cmd := exec.Command("/proc/self/exe")
 	cmd.Env = []string{configVariable + "=" + string(text)}
-	cmd.ExtraFiles = []*os.File{theirs}
+	cmd.ExtraFiles = append([]*os.File{theirs}, reports...)
 	cmd.Stderr = t.Output()
 	cmd.SysProcAttr = gofer.ProcessAttributes(uint32(os.Geteuid()), uint32(os.Getegid()))
 	if err := cmd.Start(); err != nil {

@@ -11,7 +11,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
-	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hostview"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
@@ -71,8 +70,8 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 		m.Limit(host)
 		container.Prepare, container.Adopt = host.Place, host.Adopt
 	}
-	if view.Withheld != "" {
-		m.Tell(fmt.Sprintf("the sandbox does not see the files in %s: %s", view.Dir, view.Withheld))
+	for _, notice := range view.Notices {
+		m.Tell(notice)
 	}
 	if _, err := m.UseTerminal(false); err != nil {
 		return 0, err
@@ -104,7 +103,7 @@ func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.Vie
 	if err != nil {
 		return nil, nil, err
 	}
-	c := &monitor.Container{Guest: view.Config, Files: gofer.Config{Exports: view.Exports}}
+	c := &monitor.Container{Guest: view.Config, Files: view.Files}
 	if err := r.guardOwnFiles(p, writablePaths(c.Files)); err != nil {
 		return nil, nil, err
 	}
@@ -121,7 +120,7 @@ func explainAbsence(err error, view *hostview.View, program string) error {
 	}
 	path, _ = filepath.Abs(path)
 	if target, _ := filepath.EvalSymlinks(path); !view.Shows(path) || !view.Shows(target) {
-		return fmt.Errorf("%w; the host has it at %s, but the sandbox sees only the system's folders and the current one", err, cmp.Or(target, path))
+		return fmt.Errorf("%w; the host has it at %s, but the sandbox sees only the system's folders and the current one; add others with --read", err, cmp.Or(target, path))
 	}
 	return err
 }

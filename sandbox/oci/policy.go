@@ -16,6 +16,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/policy"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/bundle"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/hostview"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/journal"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/limits"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
@@ -47,6 +48,11 @@ func (r *Runtime) loadPolicy(dir string, rules []Rule) (*policy.Policy, error) {
 	}
 	if r.AuditLog != "" {
 		p.Files.Reserved = []string{r.auditPath()}
+	}
+	// Only a path that is added, or a bundle's, can be written.
+	if r.StateDir != "" && (dir == "" || len(p.Files.Read)+len(p.Files.Write) > 0) {
+		folder, _ := filepath.Abs(r.StateDir)
+		p.Files.Reserved = append(p.Files.Reserved, folder)
 	}
 	return p, p.Check()
 }
@@ -146,6 +152,11 @@ func (c *creation) adoptPolicy() (*state.Policy, error) {
 	p, err := c.loadPolicy("", nil)
 	if err != nil {
 		return nil, err
+	}
+	if len(c.Policies) > 0 {
+		if err := hostview.Restrict(&b.Config, &b.Files, p.Files); err != nil {
+			return nil, err
+		}
 	}
 	if err := c.guardOwnFiles(p, writablePaths(b.Files)); err != nil || len(c.Policies) == 0 {
 		return nil, err

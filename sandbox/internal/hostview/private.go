@@ -8,21 +8,6 @@ import (
 	"strings"
 )
 
-// In the system's folders the guest can read only what every user of the host
-// can. These are hidden as well, whatever their modes: they are the usual places
-// of password hashes, private keys, and tokens for package registries.
-const systemSecrets = `/etc/shadow /etc/shadow- /etc/gshadow /etc/gshadow- /etc/security/opasswd
-	/etc/ssh/ssh_host_dsa_key /etc/ssh/ssh_host_ecdsa_key /etc/ssh/ssh_host_ed25519_key /etc/ssh/ssh_host_rsa_key
-	/etc/ssl/private /etc/pki/tls/private /etc/letsencrypt /etc/krb5.keytab /etc/wireguard /etc/openvpn
-	/etc/NetworkManager/system-connections /etc/wpa_supplicant /etc/kubernetes /etc/rancher /etc/docker
-	/etc/credstore /etc/credstore.encrypted /etc/environment /etc/apt/auth.conf /etc/apt/auth.conf.d
-	/etc/pip.conf /etc/npmrc /usr/etc/npmrc /usr/local/etc/npmrc /run/secrets /run/credentials /run/user`
-
-// userSecrets matter when the current folder is in a home folder's dot-folders.
-const userSecrets = `.ssh .gnupg .aws .azure .kube .docker .password-store .mozilla .cargo/credentials.toml
-	.config/gcloud .config/gh .config/git/credentials .config/containers/auth.json
-	.config/google-chrome .config/chromium .local/share/keyrings`
-
 // A user is who runs the command.
 type user struct {
 	uid, gid int
@@ -79,15 +64,4 @@ func (u *user) addHome(path string) string {
 // isHome reports whether a folder is somebody's home, or the folder of them all.
 func isHome(folder string, u user) bool {
 	return folder == "/home" || filepath.Dir(folder) == "/home" || slices.Contains(u.homes, folder)
-}
-
-// privatePaths lists what no export may show.
-func privatePaths(u user) []string {
-	paths := append(strings.Fields(systemSecrets), u.homes...)
-	for _, home := range u.homes {
-		for secret := range strings.FieldsSeq(userSecrets) {
-			paths = append(paths, home+"/"+secret)
-		}
-	}
-	return paths
 }

@@ -70,9 +70,9 @@ func (v *View) searchPath(host string) string {
 
 // Shows reports whether the guest has the host's file at a clean, absolute path.
 func (v *View) Shows(path string) bool {
-	return slices.ContainsFunc(v.shown, func(folder string) bool {
-		return within(path, folder) && !slices.ContainsFunc(v.private, func(private string) bool {
-			return within(private, folder) && within(path, private)
-		})
-	})
+	if withinAny(path, v.links) {
+		return true
+	}
+	s := v.enclosing(path)
+	return s != nil && v.place(s, path, true).Denied() == ""
 }

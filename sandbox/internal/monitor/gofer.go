@@ -12,9 +12,12 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
 )
 
-// A gofer reads its Config on descriptor 0, writes a crash report to 2, and
-// serves the Sentry on this one.
-const goferSocketFD = 3
+// A gofer reads its Config on descriptor 0, writes a crash report to 2, and has
+// these too.
+const (
+	goferSocketFD = 3 // to serve the Sentry on
+	goferAuditFD  = 4 // if it can have anything to report
+)
 
 func goferMain() error {
 	var config gofer.Config
@@ -38,9 +41,19 @@ func (m *Monitor) startGofer(c *Container, socket int) error {
 	}
 	config := os.NewFile(uintptr(pipe[1]), "gofer's configuration")
 	defer config.Close()
+	served, files := c.Files, []int{pipe[0], report[1], report[1], goferSocketFD: socket}
+	if served.HasRules() || m.recorder.file != nil {
+		reports, all, err := m.auditSocket()
+		if err != nil {
+			unix.Close(pipe[0])
+			return err
+		}
+		defer unix.Close(reports)
+		served.AuditFD, served.AuditAll, files = goferAuditFD, all, append(files, reports)
+	}
 	process, err := child.Start(child.Spec{
 		Name:  goferName,
-		Files: []int{pipe[0], report[1], report[1], goferSocketFD: socket},
+		Files: files,
 		Attr:  *gofer.ProcessAttributes(c.Guest.Owner()),
 	})
 	unix.Close(pipe[0])
@@ -49,7 +62,7 @@ func (m *Monitor) startGofer(c *Container, socket int) error {
 	}
 	m.gofer = process
 	// This fails only if the gofer has died, which the Sentry will report.
-	_ = gob.NewEncoder(config).Encode(c.Files)
+	_ = gob.NewEncoder(config).Encode(served)
 	m.log.Debug("started the gofer")
 	return nil
 }

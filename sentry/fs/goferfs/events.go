@@ -4,7 +4,6 @@ import (
 	"encoding/binary"
 	"iter"
 	"slices"
-	"unsafe"
 
 	"golang.org/x/sys/unix"
 
@@ -68,21 +67,16 @@ func (h *Host) drain() {
 		return
 	}
 	number := h.drains.Add(1)
-	for empty := false; !empty; {
-		n, _, errno := unix.RawSyscall(unix.SYS_READ, uintptr(fd), uintptr(unsafe.Pointer(&h.events)), uintptr(len(h.events)))
-		if errno != 0 {
-			if h.awaited.Load() {
-				h.mu.Lock()
-				h.expire(number)
-				h.mu.Unlock()
-			}
-			return
+	for more := true; more; {
+		var records []byte
+		if records, more = h.client.ReadEvents(fd, h.events[:]); len(records) == 0 && !h.awaited.Load() {
+			continue
 		}
 		h.mu.Lock()
-		for e := range parseEvents(h.events[:n]) {
+		for e := range parseEvents(records) {
 			h.apply(e.watch, e.mask, e.cookie, e.name)
 		}
-		if empty = emptiedQueue(int(n), len(h.events)); empty {
+		if !more {
 			h.expire(number)
 		}
 		h.trim()
@@ -109,9 +103,6 @@ func parseEvents(records []byte) iter.Seq[hostEvent] {
 		}
 	}
 }
-
-// emptiedQueue reports whether a read left room for the longest event.
-func emptiedQueue(read, room int) bool { return room-read >= 2*unix.SizeofInotifyEvent+unix.NAME_MAX }
 
 // expire stops expecting the events that a finished drain should have brought.
 func (h *Host) expire(drain uint64) {

@@ -10,7 +10,8 @@
 // change to its subject was seen while the request was under way.
 //
 // Locks are taken in the order outside.changing, inode.setID, Host.renames,
-// outside.mu, Host.draining, Host.mu. The last two are never held across a request.
+// outside.mu, Host.draining, Host.mu. The last is never held across a request, and the
+// one before only across that for events.
 package goferfs
 
 import (

@@ -199,27 +199,31 @@ func (d *directory) list(prefetch int) (listing []vfs.DirEntry, err error) {
 	h := d.fs.host
 	err = d.ask(func(ref gofer.Ref, start tick) error {
 		listing = []vfs.DirEntry{}
+		withheld := false
 		for from := gofer.Cursor(0); ; {
-			page, next, err := h.client.List(ref, from, len(listing) < prefetch)
+			page, err := h.client.List(ref, from, len(listing) < prefetch)
 			if err != nil {
 				return err
 			}
 			h.mu.Lock()
-			for _, e := range page {
+			for _, e := range page.Entries {
 				listing = append(listing, vfs.DirEntry{Name: e.Name, Ino: e.Ino, Type: vfs.Mode(e.Type)})
 				if known := d.entries[e.Name].inode; e.Node != nil && (known == nil || !known.statFresh) {
 					d.found(e.Name, e.Node, start)
 				}
 			}
-			if next == 0 && d.cacheable(start) && len(listing) < maxNames/2 {
-				d.completeWith(listing)
+			withheld = withheld || page.Withheld
+			if page.Next == 0 && d.cacheable(start) && len(listing) < maxNames/2 {
+				if !withheld {
+					d.completeWith(listing)
+				}
 				if prefetch > 0 {
 					d.listing = listing
 				}
 			}
 			h.trim()
 			h.mu.Unlock()
-			if from = next; from == 0 {
+			if from = page.Next; from == 0 {
 				return nil
 			}
 		}

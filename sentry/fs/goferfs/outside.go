@@ -169,16 +169,11 @@ func (o *outside) close() {
 
 // drain reports what is queued. The caller holds mu.
 func (o *outside) drain() {
-	for o.events != nil {
-		n, err := unix.Read(int(o.fd), o.buffer)
-		if err != nil {
-			return
-		}
-		for e := range parseEvents(o.buffer[:n]) {
+	for more := o.events != nil; more; {
+		var records []byte
+		records, more = o.host.client.ReadEvents(o.fd, o.buffer)
+		for e := range parseEvents(records) {
 			o.report(e)
-		}
-		if emptiedQueue(n, len(o.buffer)) {
-			return
 		}
 	}
 }

@@ -140,11 +140,11 @@ type timerFlags uint32
 
 func (f timerFlags) absolute() bool { return f&unix.TIMER_ABSTIME != 0 }
 
-func nanosleep(t *kernel.Task, in, rest guest.Ptr[unix.Timespec]) (int, error) {
+func nanosleep(t *kernel.Task, in givenTime, rest guest.Ptr[unix.Timespec]) (int, error) {
 	return clockNanosleep(t, unix.CLOCK_MONOTONIC, 0, in, rest)
 }
 
-func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in, rest guest.Ptr[unix.Timespec]) (int, error) {
+func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in givenTime, rest guest.Ptr[unix.Timespec]) (int, error) {
 	if id == unix.CLOCK_THREAD_CPUTIME_ID {
 		return 0, unix.EOPNOTSUPP
 	}
@@ -152,7 +152,7 @@ func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in, rest guest
 	if err != nil {
 		return 0, err
 	}
-	requested, err := loadDuration(t, in)
+	requested, err := loadDuration(t, guest.Ptr[unix.Timespec](in))
 	if err != nil {
 		return 0, err
 	}

@@ -69,6 +69,8 @@ func (d *decoder) showCommon(zero any, value uint64) bool {
 		d.string(guest.String(value))
 	case guest.Ptr[[2]vfs.FD]:
 		d.descriptorPair(guest.Ptr[[2]vfs.FD](value))
+	case guest.Ptr[unix.WaitStatus]:
+		d.waitStatus(guest.Ptr[unix.WaitStatus](value))
 	case guest.Ptr[unix.OpenHow]:
 		d.openHow(guest.Ptr[unix.OpenHow](value))
 	case guest.Ptr[cloneArgs]:
@@ -92,6 +94,8 @@ func (d *decoder) showCommon(zero any, value uint64) bool {
 		d.text = resources.appendName(d.text, value)
 	case clockID:
 		d.text = clockIDs.appendName(d.text, value)
+	case maskChange:
+		d.text = maskChanges.appendName(d.text, value)
 	case optionLevel:
 		d.text = optionLevels.appendName(d.text, value)
 	default:

@@ -65,7 +65,10 @@ func rtSigaction(t *kernel.Task, sig signalArg, in, out guest.Ptr[kernel.SignalA
 	return 0, out.StoreIfSet(t, old)
 }
 
-func rtSigprocmask(t *kernel.Task, how int32, in, out guest.Ptr[kernel.SignalSet], size uint64) (int, error) {
+// A maskChange is unix.SIG_BLOCK, unix.SIG_UNBLOCK or unix.SIG_SETMASK.
+type maskChange int32
+
+func rtSigprocmask(t *kernel.Task, how maskChange, in, out guest.Ptr[kernel.SignalSet], size uint64) (int, error) {
 	if size != signalSetSize {
 		return 0, unix.EINVAL
 	}

@@ -2,15 +2,22 @@ package trace
 
 import (
 	"encoding/json"
+	"fmt"
 	"strconv"
+	"unicode/utf16"
 	"unicode/utf8"
+
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 )
 
 // AppendJSON adds the header's line, of the current format, to b.
 func (h Header) AppendJSON(b []byte) []byte {
 	h.Format, h.Version = Format, Version
-	line, _ := json.Marshal(h) // Only a year beyond 9999 fails.
-	return append(append(b, line...), '\n')
+	line, _ := json.Marshal(struct { // Only a year beyond 9999 fails.
+		Header
+		Kind Kind `json:"type"`
+	}{h, "header"})
+	return append(append(b, escape.JSON(line)...), '\n')
 }
 
 // AppendJSON adds the event's line to b. It has the fields of its kind alone.
@@ -99,9 +106,10 @@ func appendString(b []byte, text string) []byte {
 		switch {
 		case r == '"' || r == '\\':
 			b = append(b, '\\', byte(r))
-		case r <= 0xffff && !strconv.IsPrint(r):
-			const hex = "0123456789abcdef"
-			b = append(b, '\\', 'u', hex[r>>12], hex[r>>8&15], hex[r>>4&15], hex[r&15])
+		case !strconv.IsPrint(r):
+			for _, unit := range utf16.AppendRune(nil, r) {
+				b = fmt.Appendf(b, `\u%04x`, unit)
+			}
 		default:
 			b = utf8.AppendRune(b, r)
 		}

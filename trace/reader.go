@@ -7,6 +7,8 @@ import (
 	"errors"
 	"fmt"
 	"io"
+
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 )
 
 // ErrNotTrace is the error for a file that does not start with a Header.
@@ -130,7 +132,7 @@ func (r *Reader) Warning() string {
 	case r.end == nil:
 		return fmt.Sprintf("the trace is truncated, or still being written: it has no end record; read %d events", r.events)
 	case r.end.Lost != "":
-		return "the trace is incomplete: " + string(appendPrintable(nil, r.end.Lost))
+		return "the trace is incomplete: " + escape.Line(r.end.Lost)
 	case r.end.Events != r.events:
 		return fmt.Sprintf("the trace has %d events, but was written with %d", r.events, r.end.Events)
 	}

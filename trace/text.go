@@ -4,7 +4,7 @@ import (
 	"strconv"
 	"strings"
 
-	"golang.org/x/sys/unix"
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 )
 
 // AppendText adds the event to b in strace's style, with no control character and
@@ -13,7 +13,7 @@ func (e *Event) AppendText(b []byte) []byte {
 	b = append(strconv.AppendInt(append(b, '['), int64(e.TID), 10), "] "...)
 	add := func(parts ...string) {
 		for _, part := range parts {
-			b = appendPrintable(b, part)
+			b = append(b, escape.Line(part)...)
 		}
 	}
 	switch e.Kind {
@@ -62,55 +62,4 @@ func (e *Event) outcome() string {
 		return " = " + e.ResultText
 	}
 	return " = " + strconv.FormatInt(e.Result, 10)
-}
-
-func appendPrintable(b []byte, text string) []byte {
-	for _, r := range text {
-		if strconv.IsPrint(r) {
-			b = append(b, string(r)...)
-		} else {
-			b = append(b, strings.Trim(strconv.QuoteRune(r), "'")...)
-		}
-	}
-	return b
-}
-
-// ErrnoName is an Event's Errno. One that has no name is "E" and its number.
-func ErrnoName(errno unix.Errno) string {
-	switch errno {
-	case unix.EOPNOTSUPP:
-		return "EOPNOTSUPP"
-	case 512:
-		return "ERESTARTSYS"
-	case 513:
-		return "ERESTARTNOINTR"
-	case 514:
-		return "ERESTARTNOHAND"
-	case 516:
-		return "ERESTART_RESTARTBLOCK"
-	}
-	if name := unix.ErrnoName(errno); name != "" {
-		return name
-	}
-	return "E" + strconv.Itoa(int(errno))
-}
-
-// lastErrno is the highest that a program can get from Linux.
-const lastErrno = unix.EHWPOISON
-
-func errnoByName(name string) (unix.Errno, bool) {
-	switch name {
-	case "ENOTSUP":
-		return unix.EOPNOTSUPP, true
-	case "EWOULDBLOCK":
-		return unix.EAGAIN, true
-	case "EDEADLOCK":
-		return unix.EDEADLK, true
-	}
-	for errno := unix.Errno(1); errno <= lastErrno; errno++ {
-		if ErrnoName(errno) == name {
-			return errno, true
-		}
-	}
-	return 0, false
 }

@@ -9,7 +9,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
-	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
@@ -65,7 +64,7 @@ type lines struct {
 
 // JSON writes the header, and returns the Output for the rest of a trace.
 func JSON(to io.Writer, header trace.Header) (Output, error) {
-	l := &lines{to: to, pending: escape.JSON(header.AppendJSON(nil)), format: func(e *trace.Event, b []byte) []byte {
+	l := &lines{to: to, pending: header.AppendJSON(nil), format: func(e *trace.Event, b []byte) []byte {
 		if e.Kind == trace.Blocked {
 			return b
 		}

@@ -3,7 +3,7 @@
 //
 // A handler decodes, checks, and calls a subsystem. Its parameters have real
 // types, which know how to print themselves, so that one table drives dispatch,
-// tracing and the listing.
+// tracing, experiments and the listing.
 package syscalls
 
 import (

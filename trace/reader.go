@@ -78,7 +78,7 @@ func (r *Reader) readLine() (line []byte, whole bool, err error) {
 	return line, true, err
 }
 
-// Next returns an event, which the next call overwrites; its strings may be kept.
+// Next returns an event, which the next call overwrites with its lists; its strings may be kept.
 // It returns no End. After the last event comes io.EOF, even in a truncated trace:
 // then ask for the Warning.
 func (r *Reader) Next() (*Event, error) {

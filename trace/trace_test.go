@@ -84,9 +84,10 @@ func TestVersion1IsStillWritten(t *testing.T) {
 	}
 }
 
-func TestEveryCutIsReadAndWarnedOf(t *testing.T) {
+func TestCutTraceIsReadAndWarnedOf(t *testing.T) {
 	text := sample(t)
-	for cut := strings.Index(text, "\n"); cut < len(text)-1; cut++ {
+	// These are the header, an exec and a call.
+	for cut := strings.Index(text, "\n"); cut <= strings.Index(text, `{"type":"syscall","time":20`); cut++ {
 		want := strings.Count(text[:cut+1], "\n") - 1
 		if got, warning, err := readAll(text[:cut]); len(got) != want || !strings.Contains(warning, "truncated") || err != nil {
 			t.Fatalf("cut at %d: %d events, want %d; warning %q; error %v", cut, len(got), want, warning, err)

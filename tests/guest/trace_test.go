@@ -42,8 +42,9 @@ func readTrace(t *testing.T, in io.Reader) (events []trace.Event) {
 	for err == nil {
 		var e *trace.Event
 		if e, err = r.Next(); err == nil {
-			e.Args, e.Paths = slices.Clone(e.Args), slices.Clone(e.Paths)
-			events = append(events, *e)
+			kept := *e
+			kept.Args, kept.Paths = slices.Clone(e.Args), slices.Clone(e.Paths)
+			events = append(events, kept)
 		}
 	}
 	if err != io.EOF {
@@ -103,7 +104,7 @@ func TestTraceCountsEqualStraces(t *testing.T) {
 // afterMark describes what the first process did from its first sched_yield to its
 // second, and then how any other ended.
 func afterMark(events []trace.Event) (lines []string) {
-	pointer, marks := regexp.MustCompile(`0x[0-9a-f]{8,}`), 0
+	pointer, remark, marks := regexp.MustCompile(`0x[0-9a-f]{8,}`), regexp.MustCompile(` \([^()]*\)`), 0
 	for _, e := range events {
 		switch {
 		case e.Syscall == "sched_yield":
@@ -118,7 +119,7 @@ func afterMark(events []trace.Event) (lines []string) {
 					line += " | " + note
 				}
 			}
-			lines = append(lines, regexp.MustCompile(` \([a-zI][^()]*\)`).ReplaceAllString(line, ""))
+			lines = append(lines, remark.ReplaceAllString(line, ""))
 		}
 	}
 	return lines

@@ -12,7 +12,7 @@ GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test test-stress fuzz tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -41,6 +41,19 @@ test-qemu: build tools bin/containerd-shim-runsc-v1
 	CGO_ENABLED=0 go test -c -o bin/ ./sandbox/internal/cgroup ./tests/engines
 	go run ./tests/qemu -systemd sh -ec 'bin/cgroup.test; cd tests/engines; for driver in -systemd=false -systemd=true; do \
 		../../bin/engines.test -all -patience=5m -runtime=../../bin/redoubt -shim=../../bin/containerd-shim-runsc-v1 $$driver -test.run "$$0"; done' '$(QEMU_TESTS)'
+
+# The programs and Linux's answers come from the host. Nested paging hides a missing
+# flush of the shadow tables, so kvm runs with it and without.
+KEPT := $(CURDIR)/bin/guest-programs
+GUEST_TESTS := TestPrograms|TestExecutableFormats|TestFileProgramsOnABindMount
+QEMU_WAYS ?= kvm:1 kvm:0 systrap:1 ptrace:1
+test-qemu-platforms: build tools
+	CGO_ENABLED=0 go test -c -o bin/ ./platform ./platform/kvm ./tests/guest
+	rm -rf $(KEPT)
+	cd tests/guest && ../../bin/guest.test -kept=$(KEPT) -test.run '^($(GUEST_TESTS))$$/./no-platform'
+	status=0; for way in $(QEMU_WAYS); do \
+		go run ./tests/qemu -timeout 2h -append tsc=reliable tests/qemu/platform $${way%:*} $${way#*:} -kept=$(KEPT) -test.run '^($(GUEST_TESTS))$$/./'$${way%:*} || status=1; \
+	done; exit $$status
 
 tools:
 	@tests/tools

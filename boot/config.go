@@ -16,6 +16,7 @@ const (
 	ConfigFD  = 0
 	LogFD     = 2
 	ControlFD = 3 // the first channel, from NewChannel
+	DeviceFD  = 4 // from Platform.OpenDevice, if the platform has one
 )
 
 // A Config describes a sandbox.

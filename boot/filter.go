@@ -8,6 +8,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
+	"github.com/redoubt-sandbox/redoubt/platform/kvm"
 	"github.com/redoubt-sandbox/redoubt/platform/ptrace"
 	"github.com/redoubt-sandbox/redoubt/platform/systrap"
 )
@@ -15,8 +16,11 @@ import (
 // HostCalls is the Sentry's seccomp list on a platform.
 func HostCalls(p Platform) []filter.Rule {
 	platformCalls := systrap.HostCalls
-	if p == Ptrace {
+	switch p {
+	case Ptrace:
 		platformCalls = ptrace.HostCalls
+	case KVM:
+		platformCalls = kvm.HostCalls
 	}
 	return slices.Concat(socketCalls(), platformCalls(), gofer.HostCalls(), kernelCalls(), filter.Runtime())
 }

@@ -4,9 +4,11 @@ import (
 	"bytes"
 	"encoding/binary"
 	"errors"
+	"maps"
 	"os"
 	"os/exec"
 	"sync"
+	"sync/atomic"
 	"syscall"
 	"testing"
 	"time"
@@ -14,27 +16,42 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/kvm"
 	"github.com/redoubt-sandbox/redoubt/platform/ptrace"
 	"github.com/redoubt-sandbox/redoubt/platform/systrap"
 )
 
-var platforms = map[string]func() (platform.Platform, error){"systrap": systrap.New, "ptrace": ptrace.New}
+var platforms = map[string]func() (platform.Platform, error){"systrap": systrap.New, "ptrace": ptrace.New, "kvm": newKVM}
+
+func newKVM() (platform.Platform, error) {
+	device, err := kvm.Open()
+	if err != nil {
+		return nil, err
+	}
+	return kvm.New(device)
+}
 
 const chosenPlatform = "REDOUBT_TEST_PLATFORM"
 
 // TestConformance holds every platform to the same behaviours. Each gets a
 // process of its own, as PID 1 of a namespace, as in a Sentry.
 func TestConformance(t *testing.T) {
+	all := maps.Clone(behaviours)
+	maps.Copy(all, pagingBehaviours)
+	maps.Copy(all, switchingBehaviours)
 	for name, start := range platforms {
 		t.Run(name, func(t *testing.T) {
+			if name == "kvm" && os.Getenv("CI") == "" && unix.Access(kvm.DevicePath, unix.W_OK) != nil {
+				t.Skip("needs", kvm.DevicePath)
+			}
 			if os.Getenv(chosenPlatform) != name {
-				cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$", "-test.timeout=2m", "-test.v")
+				cmd := exec.Command("/proc/self/exe", "-test.run=^"+t.Name()+"$", "-test.timeout=10m", "-test.v")
 				cmd.Env = append(os.Environ(), chosenPlatform+"="+name)
 				cmd.SysProcAttr = &syscall.SysProcAttr{
 					Cloneflags:  unix.CLONE_NEWUSER | unix.CLONE_NEWPID,
 					UidMappings: []syscall.SysProcIDMap{{HostID: os.Getuid(), Size: 1}},
 				}
-				if out, err := cmd.CombinedOutput(); err != nil || bytes.Count(out, []byte("--- PASS")) < len(behaviours) {
+				if out, err := cmd.CombinedOutput(); err != nil || bytes.Count(out, []byte("--- PASS")) < len(all) {
 					t.Fatalf("%v\n%s", err, out)
 				}
 				return
@@ -44,7 +61,7 @@ func TestConformance(t *testing.T) {
 				t.Fatal(err)
 			}
 			defer p.Close()
-			for name, behaviour := range behaviours {
+			for name, behaviour := range all {
 				t.Run(name, func(t *testing.T) { withGuest(t, p, behaviour) })
 			}
 		})
@@ -177,6 +194,61 @@ func (g *guest) beside(space platform.AddressSpace, body func(*guest), threads .
 	for len(finished) < len(threads) {
 		g.runner.Sleep()
 	}
+}
+
+// await returns once done does. Other Runners may need this one's host thread meanwhile.
+func (g *guest) await(done func() bool) {
+	for !done() {
+		time.AfterFunc(100*time.Microsecond, g.runner.Wake)
+		g.runner.Sleep()
+	}
+}
+
+func (g *guest) word(addr platform.Addr) uint64 {
+	var b [8]byte
+	_, err := g.space.Read(addr, b[:])
+	g.must(err)
+	return binary.LittleEndian.Uint64(b[:])
+}
+
+// awaitCount returns once guest code has changed a counter.
+func (g *guest) awaitCount(addr platform.Addr) {
+	before := g.word(addr)
+	g.await(func() bool { return g.word(addr) != before })
+}
+
+// A worker is another thread, which runs the code at codeAt up to its first trap.
+type worker struct {
+	thread   platform.Thread
+	stopping atomic.Bool
+	trap     atomic.Pointer[platform.Trap]
+}
+
+func (g *guest) startWorker(registers platform.Registers) *worker {
+	thread, err := g.space.NewThread(g.thread)
+	g.must(err)
+	registers.Rip = uint64(codeAt)
+	*thread.Registers() = registers
+	w := &worker{thread: thread}
+	var trap platform.Trap
+	onRunner(g.T, g.p, func() { w.trap.Store(&trap) }, func(r platform.Runner) {
+		defer thread.Release()
+		for trap.Kind == platform.TrapInterrupt && !w.stopping.Load() {
+			trap = *thread.Run(r)
+		}
+	})
+	return w
+}
+
+func (g *guest) join(w *worker) platform.Trap {
+	g.await(func() bool { return w.trap.Load() != nil })
+	return *w.trap.Load()
+}
+
+func (g *guest) stop(w *worker) platform.Trap {
+	w.stopping.Store(true)
+	w.thread.Interrupt()
+	return g.join(w)
 }
 
 var behaviours = map[string]func(*guest){
@@ -360,7 +432,12 @@ var behaviours = map[string]func(*guest){
 		g.mapAnonymous(pages(0x400000, 1), readWrite, true)
 		g.write(codeAt, 0xf3, 0xa4, 0x0f, 0x05) // rep movsb; syscall
 		*g.thread.Registers() = platform.Registers{Rip: uint64(codeAt), Rsi: uint64(g.p.Layout().Max), Rdi: uint64(dataAt), Rcx: platform.PageSize}
-		g.next()
+		if trap := g.next(); trap.Kind == platform.TrapFault {
+			// A stub that the guest cannot read, it must not be able to run either.
+			*g.thread.Registers() = platform.Registers{Rip: uint64(g.p.Layout().Max)}
+			expect(g, "a jump to the stub", g.next().Signal, unix.SIGSEGV)
+			return
+		}
 		stub := make([]byte, platform.PageSize)
 		_, err := g.space.Read(dataAt, stub)
 		g.must(err)

@@ -102,6 +102,16 @@ func MarkFPState(state []byte) {
 	le.PutUint32(state[l.size:], fpMagic2)
 }
 
+// FPFeatures has a bit of XCR0 for each part of the state in a signal frame.
+func FPFeatures() uint64 { return hostXSAVE().features }
+
+// LimitFPState is for implementations of Thread. It marks the parts of a whole
+// XSAVE area that are not among features as absent, and the legacy part as present.
+func LimitFPState(state []byte, features uint64) {
+	le := binary.LittleEndian
+	le.PutUint64(state[fpHeader:], le.Uint64(state[fpHeader:])&features|featuresLegacy)
+}
+
 // HardwareCapabilities returns the values of AT_HWCAP and AT_HWCAP2.
 func HardwareCapabilities() (hwcap, hwcap2 uint64) {
 	const atHWCAP, atHWCAP2 = 16, 26

@@ -65,4 +65,7 @@ type Mapping struct {
 	// can keep a mapping that it was told to drop.
 	FD     HostFD
 	Offset uint64
+
+	// Copies is the same for all mappings of a file. It may be nil.
+	Copies *Copies
 }

@@ -21,8 +21,8 @@ func Init() { monitor.Init() }
 
 // A Runtime starts and deletes sandboxes. Its zero value has the defaults.
 type Runtime struct {
-	// Platform is "systrap" or "ptrace". If it is empty, ptrace is used only
-	// where systrap cannot run.
+	// Platform is "systrap", "ptrace" or "kvm". If it is empty, it is systrap, or
+	// ptrace where systrap cannot run.
 	Platform string
 
 	// NoSyscallPatching stops systrap from rewriting the guest's hot syscall

@@ -52,6 +52,7 @@ func (c *cli) commands() *cobra.Command {
 		c.state(), c.list(), c.ps(), c.events(), c.portForward(), c.trace(), spec(), listFeatures(), install(), uninstall(),
 		listSyscalls(), listFlags(), notYet("checkpoint"), notYet("restore"))
 	root.AddCommand(c.surface(), c.minimize())
+	root.AddCommand(platforms())
 	addForeignFlags(root)
 	return root
 }

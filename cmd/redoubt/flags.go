@@ -15,7 +15,7 @@ import (
 func (c *cli) addGlobalFlags(flags *pflag.FlagSet) {
 	r := &c.runtime
 	flags.StringVar(&r.StateDir, "root", "", "`folder` for the state of containers (default: /run/redoubt, or $XDG_RUNTIME_DIR/redoubt)")
-	flags.StringVar(&r.Platform, "platform", "", "`name` of the way to trap syscalls: systrap or ptrace (default: systrap where it can run)")
+	flags.StringVar(&r.Platform, "platform", "", "`name` of the way to trap syscalls: systrap, ptrace or kvm (default: systrap where it can run)")
 	flags.BoolVar(&r.NoSyscallPatching, "systrap-disable-syscall-patching", false, "leave the guest's code as it is, at a cost in speed")
 	flags.StringVar(&r.Network, "network", "", "`mode` of a container's network: sandbox, host or none (default: sandbox)")
 	flags.StringVar(&r.Overlay, "overlay2", "", "`mounts` whose changes stay in memory: none, root:memory or all:memory (default: none)")

@@ -21,3 +21,7 @@ func Cycles() uint64
 
 // XCR0 has a bit for each part of the vector state that the host has enabled.
 func XCR0() uint64
+
+// Number is that of the processor that runs the caller, with its NUMA node from
+// bit 12 up, as Linux keeps them for the vDSO.
+func Number() uint32

@@ -27,3 +27,10 @@ TEXT ·XCR0(SB), NOSPLIT, $0-8
 	ORQ  DX, AX
 	MOVQ AX, ret+0(FP)
 	RET
+
+// func Number() uint32
+TEXT ·Number(SB), NOSPLIT, $0-4
+	MOVL $0x7b, AX // the segment whose limit it is
+	LSLL AX, AX
+	MOVL AX, ret+0(FP)
+	RET

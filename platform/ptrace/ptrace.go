@@ -10,7 +10,6 @@ package ptrace
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"sync"
 	"unsafe"
 
@@ -173,25 +172,4 @@ func (p *ptrace) reap() {
 	}
 }
 
-type runner struct {
-	woken chan struct{}
-}
-
-func (p *ptrace) NewRunner() platform.Runner { return &runner{woken: make(chan struct{}, 1)} }
-
-func (r *runner) Start(body func()) {
-	go func() {
-		runtime.LockOSThread()
-		defer runtime.UnlockOSThread()
-		body()
-	}()
-}
-
-func (r *runner) Sleep() { <-r.woken }
-
-func (r *runner) Wake() {
-	select {
-	case r.woken <- struct{}{}:
-	default:
-	}
-}
+func (p *ptrace) NewRunner() platform.Runner { return host.NewRunner(true) }

@@ -174,6 +174,9 @@ func (as *AddressSpace) establish(on platform.Thread, m Mapping, backing platfor
 		Range: m.Range, Prot: m.Prot, Shared: m.Flags.Has(Shared), NoReserve: m.Flags.Has(NoReserve),
 		FD: backing, Offset: m.Offset,
 	}
+	if m.object != nil {
+		mapping.Copies = &m.object.Copies
+	}
 	err := as.order(func() error { return as.host.Map(on, mapping) })
 	if err == nil {
 		as.record(m)

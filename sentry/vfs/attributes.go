@@ -126,7 +126,11 @@ func (l Location) resize(c Caller, size int64) error {
 	if err := l.dropPrivileges(c); err != nil {
 		return err
 	}
-	return l.setStat(c, Change{Mask: ChangeSize, Size: size})
+	if err := l.setStat(c, Change{Mask: ChangeSize, Size: size}); err != nil {
+		return err
+	}
+	l.Inode().State().Copies.Truncated(uint64(size))
+	return nil
 }
 
 // checkGrowth applies RLIMIT_FSIZE, which lets a file that is too big shrink.

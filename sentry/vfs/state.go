@@ -5,6 +5,8 @@ import (
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
 )
 
 // InodeState is what the VFS keeps for each inode. Its zero value is ready.
@@ -24,6 +26,9 @@ type InodeState struct {
 
 	// WriteHint is from F_SET_RW_HINT. It is for storage, which the host runs.
 	WriteHint atomic.Uint32
+
+	// Copies is for private mappings of a regular file.
+	Copies platform.Copies
 
 	locks  atomic.Pointer[lockSet]
 	leases atomic.Pointer[leaseSet]

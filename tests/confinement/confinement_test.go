@@ -186,6 +186,10 @@ func TestStubsAreConfined(t *testing.T) {
 			t.Fatal(err)
 		}
 		await(t, "the Sentry to stop", func() bool { return statField(s.sentry, stateField) == "T" })
+		if platform == "kvm" {
+			checkHasOnlyItsMachine(t, s.sentry)
+			return
+		}
 		checked := 0
 		for _, stub := range harness.Children(s.sentry) {
 			if _, err := os.Stat(fmt.Sprintf("/proc/%d/root", stub)); err == nil {
@@ -198,6 +202,21 @@ func TestStubsAreConfined(t *testing.T) {
 			t.Errorf("found %d stubs, and there must be the source and the shell's", checked)
 		}
 	})
+}
+
+// checkHasOnlyItsMachine is for a Sentry on kvm: it has no stub, and cannot make a second machine.
+func checkHasOnlyItsMachine(t *testing.T, sentry int) {
+	if stubs := harness.Children(sentry); len(stubs) > 0 {
+		t.Errorf("it has the children %v", stubs)
+	}
+	held := map[string]int{}
+	for _, fd := range must(filepath.Glob(fmt.Sprintf("/proc/%d/fd/*", sentry)))(t) {
+		target, _ := os.Readlink(fd)
+		held[target]++
+	}
+	if held["/dev/kvm"] != 0 || held["anon_inode:kvm-vm"] != 1 {
+		t.Errorf("its descriptors are %v", held)
+	}
 }
 
 func TestGoferIsConfined(t *testing.T) {

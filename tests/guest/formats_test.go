@@ -1,11 +1,6 @@
 package guest
 
-import (
-	"path/filepath"
-	"testing"
-
-	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
-)
+import "testing"
 
 func TestExecutableFormats(t *testing.T) {
 	const hello = "testdata/hello.c"
@@ -21,10 +16,7 @@ func TestExecutableFormats(t *testing.T) {
 	} {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()
-			dir, last := workspace(t), len(command)-1
-			command[0] = harness.Tool(t, command[0])
-			run(t, ".", append(command[:last:last], "-o", filepath.Join(dir, "program"), command[last])...)
-			agree(t, dir)
+			agree(t, build(t, command...))
 		})
 	}
 }

@@ -4,9 +4,11 @@ package guest
 
 import (
 	"context"
+	"flag"
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"testing"
 	"time"
@@ -18,13 +20,12 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m) }
 
-// hangLimit only turns a hang into a failure.
-const hangLimit = 2 * time.Minute
+var hangLimit = flag.Duration("patience", 2*time.Minute, "how long a command may take: it only turns a hang into a failure")
 
 // run returns the standard output of a command that must succeed.
 func run(t *testing.T, dir string, command ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), *hangLimit)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)
@@ -35,20 +36,53 @@ func run(t *testing.T, dir string, command ...string) string {
 	return stdout.String()
 }
 
-// compile builds a C source as ./program in a new workspace, which it returns.
-func compile(t *testing.T, source string) string {
-	dir := workspace(t)
-	run(t, ".", harness.Tool(t, "gcc"), "-O1", "-Wall", "-pthread", "-o", filepath.Join(dir, "program"), source)
+// kept is for a guest in QEMU, which compiles slowly and whose Linux is older than
+// the one that Redoubt follows.
+var kept = flag.String("kept", "", "a `folder` that keeps each program and its output on Linux, from the first run that has it for later ones")
+
+// keep makes the file at path by calling produce, unless an earlier run has kept one under name.
+func keep(t *testing.T, name, path string, produce func()) {
+	t.Helper()
+	if *kept == "" {
+		produce()
+		return
+	}
+	from, to := filepath.Join(*kept, strings.ReplaceAll(t.Name(), "/", "-")+name), path
+	if _, err := os.Stat(from); err != nil {
+		produce()
+		from, to = to, from
+	}
+	run(t, ".", "install", "-D", from, to)
+}
+
+// build runs a compiler, whose last argument is its source, to make ./program in a new workspace, which it returns.
+func build(t *testing.T, command ...string) string {
+	dir, last := workspace(t), len(command)-1
+	program := filepath.Join(dir, "program")
+	keep(t, "", program, func() {
+		run(t, ".", slices.Concat([]string{harness.Tool(t, command[0])}, command[1:last], []string{"-o", program, command[last]})...)
+	})
 	return dir
+}
+
+// compile is build for a C source.
+func compile(t *testing.T, source string) string {
+	return build(t, "gcc", "-O1", "-Wall", "-pthread", source)
 }
 
 // onLinux returns the output of ./program in dir.
 func onLinux(t *testing.T, dir string) string {
-	output := run(t, dir, "./program")
-	if output == "" {
-		t.Fatal("the program printed nothing on Linux")
+	path := filepath.Join(t.TempDir(), "output")
+	keep(t, ".output", path, func() {
+		if err := os.WriteFile(path, []byte(run(t, dir, "./program")), 0o644); err != nil {
+			t.Fatal(err)
+		}
+	})
+	output, err := os.ReadFile(path)
+	if len(output) == 0 {
+		t.Fatalf("the program printed nothing on Linux (%v)", err)
 	}
-	return output
+	return string(output)
 }
 
 // agree runs ./program in dir on Linux, and then on each platform.

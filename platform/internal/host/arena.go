@@ -1,6 +1,6 @@
-// Package host has what the systrap and ptrace platforms share: both run guest
-// code in host processes, called stubs, that descend from one source stub. It
-// is not an API.
+// Package host has what the platforms share. Most of it is for systrap and ptrace:
+// both run guest code in host processes, called stubs, that descend from one source
+// stub. It is not an API.
 //
 // Above the guest's memory, every stub has the arena:
 //
@@ -11,13 +11,9 @@
 package host
 
 import (
-	"bufio"
 	"bytes"
 	"errors"
 	"fmt"
-	"os"
-	"strconv"
-	"strings"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -36,8 +32,8 @@ const (
 	highestArena = 1<<47 - arenaStep
 	userSpaceEnd = platform.MaxSegmentBase
 
-	// lowestAddress is the usual vm.mmap_min_addr.
-	lowestAddress = 64 << 10
+	// LowestAddress is the usual vm.mmap_min_addr.
+	LowestAddress = 64 << 10
 
 	// EndOfCode is the QUAD that ends a piece of relocatable assembly.
 	EndOfCode = 0xcccccccccccccccc
@@ -67,15 +63,19 @@ func NewArena(code unsafe.Pointer) (*Arena, error) {
 	if err := unix.Mprotect(a.memory[:scriptOffset], unix.PROT_READ|unix.PROT_EXEC); err != nil {
 		return nil, fmt.Errorf("make the stub executable: %w", err)
 	}
-	if err := a.findVDSO(); err != nil {
+	clock, vdso, err := FindVDSO()
+	if err != nil {
 		return nil, fmt.Errorf("find the host's vDSO: %w", err)
+	}
+	if a.clock = clock; vdso.Len() > 0 {
+		a.vdso = platform.Range{Start: a.moved(vdso.Start), End: a.moved(vdso.End)}
 	}
 	return a, nil
 }
 
 // Layout is that of every stub.
 func (a *Arena) Layout() platform.Layout {
-	return platform.Layout{Min: lowestAddress, Max: a.Code, VDSO: a.vdso}
+	return platform.Layout{Min: LowestAddress, Max: a.Code, VDSO: a.vdso}
 }
 
 func codeAt(p unsafe.Pointer) []byte {
@@ -98,35 +98,6 @@ func (a *Arena) reserve() error {
 			unix.MAP_SHARED|unix.MAP_ANONYMOUS|unix.MAP_FIXED)
 		return err
 	}
-}
-
-// findVDSO locates the vDSO and its data. They work anywhere, as long as they
-// keep their distances.
-func (a *Arena) findVDSO() error {
-	maps, err := os.Open("/proc/self/maps")
-	if err != nil {
-		return err
-	}
-	defer maps.Close()
-	lines := bufio.NewScanner(maps)
-	for lines.Scan() {
-		fields := strings.Fields(lines.Text())
-		if len(fields) != 6 || fields[5] != "[vdso]" && !strings.HasPrefix(fields[5], "[vvar") {
-			continue
-		}
-		from, to, _ := strings.Cut(fields[0], "-")
-		start, startErr := strconv.ParseUint(from, 16, 64)
-		end, endErr := strconv.ParseUint(to, 16, 64)
-		if err := errors.Join(startErr, endErr); err != nil {
-			return err
-		}
-		r := platform.Range{Start: platform.Addr(start), End: platform.Addr(end)}
-		a.clock = append(a.clock, r)
-		if fields[5] == "[vdso]" {
-			a.vdso = platform.Range{Start: a.moved(r.Start), End: a.moved(r.End)}
-		}
-	}
-	return lines.Err()
 }
 
 // moved translates an address in this process's vDSO mappings to the stubs'.

@@ -66,6 +66,12 @@ func (m *Monitor) startSentry(s *newSentry) error {
 	if err != nil {
 		return err
 	}
+	device, err := m.config.Platform.OpenDevice()
+	if err != nil {
+		return err
+	} else if device != child.Closed {
+		defer unix.Close(device)
+	}
 	log, lent, flush, err := m.logFile.Lend()
 	if err != nil {
 		return err
@@ -83,7 +89,7 @@ func (m *Monitor) startSentry(s *newSentry) error {
 	}
 	defer unix.Close(far)
 	// Descriptor 1 is filled, or Go's runtime would open the host's /dev/null.
-	files := []int{boot.ConfigFD: pipe[0], 1: pipe[0], boot.LogFD: int(log.Fd()), boot.ControlFD: far}
+	files := []int{boot.ConfigFD: pipe[0], 1: pipe[0], boot.LogFD: int(log.Fd()), boot.ControlFD: far, boot.DeviceFD: device}
 	if s.process, err = child.Start(child.Spec{Name: sentryName, Files: files, Attr: attr}); err != nil {
 		unix.Close(pipe[1])
 		unix.Close(near)

@@ -7,12 +7,21 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"sync"
 	"testing"
+
+	"golang.org/x/sys/unix"
 )
 
-// Platforms are the values of --platform that every behaviour is tested on.
+// Platforms are the values of --platform that every behaviour is tested on. Main
+// leaves kvm out where it cannot run, except in CI.
 var Platforms = []string{"systrap", "ptrace"}
+
+const kvmDevice = "/dev/kvm"
+
+// binaryVariable names a redoubt to test, in place of building one.
+const binaryVariable = "REDOUBT_TEST_BINARY"
 
 // scratch is readable by all, so that tests can run the binary as any user.
 var scratch string
@@ -27,12 +36,19 @@ func Main(m *testing.M) {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
 	}
+	if os.Getenv("CI") == "" && unix.Access(kvmDevice, unix.W_OK) != nil {
+		fmt.Fprintln(os.Stderr, "The kvm platform is not tested, for want of", kvmDevice)
+		Platforms = slices.DeleteFunc(Platforms, func(name string) bool { return name == "kvm" })
+	}
 	status := m.Run()
 	_ = os.RemoveAll(scratch)
 	os.Exit(status)
 }
 
 var build = sync.OnceValues(func() (string, error) {
+	if binary := os.Getenv(binaryVariable); binary != "" {
+		return binary, nil
+	}
 	binary := filepath.Join(scratch, "redoubt")
 	out, err := exec.Command("go", "build", "-o", binary, "github.com/redoubt-sandbox/redoubt/cmd/redoubt").CombinedOutput()
 	if err != nil {

@@ -40,7 +40,12 @@ func (u User) Folder(t testing.TB) string {
 func EachUserAndPlatform(t *testing.T, test func(t *testing.T, user User, platform string)) {
 	run := func(name string, user User) {
 		for _, platform := range Platforms {
-			t.Run(name+"-"+platform, func(t *testing.T) { test(t, user, platform) })
+			t.Run(name+"-"+platform, func(t *testing.T) {
+				if platform == "kvm" && user.UID == stranger && !isPublic(kvmDevice) {
+					t.Skip(kvmDevice, "is not for every user")
+				}
+				test(t, user, platform)
+			})
 		}
 	}
 	if os.Getuid() == 0 {
@@ -49,6 +54,11 @@ func EachUserAndPlatform(t *testing.T, test func(t *testing.T, user User, platfo
 	} else {
 		run("user", User{os.Getuid(), os.Getgid()})
 	}
+}
+
+func isPublic(path string) bool {
+	info, err := os.Stat(path)
+	return err == nil && info.Mode()&0o006 == 0o006
 }
 
 // SystemTool is Tool for a program that a guest is to run under `do`, which does

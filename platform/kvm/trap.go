@@ -1,0 +1,188 @@
+package kvm
+
+import (
+	"encoding/binary"
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
+)
+
+// The values of si_code.
+const (
+	codeKernel = 0x80
+
+	segvUnmapped, segvForbidden, segvKey = 1, 2, 4
+	busAlignment, busAddress             = 1, 2
+	illOperand                           = 2
+	trapBreakpoint, trapStep             = 1, 2
+
+	fpeIntegerDivide, fpeDivide, fpeOverflow, fpeUnderflow, fpeInexact, fpeInvalid = 1, 3, 4, 5, 6, 7
+)
+
+// The bits of a page fault's error code.
+const (
+	faultPresent = 1 << 0
+	faultWrite   = 1 << 1
+	faultUser    = 1 << 2
+	faultFetch   = 1 << 4
+	faultKey     = 1 << 5
+)
+
+func isCanonical(addr uint64) bool { return int64(addr)<<16>>16 == int64(addr) }
+
+// checkRegisters sets the trap for registers that would fault in ring 0.
+func (t *thread) checkRegisters() bool {
+	r := &t.registers
+	cs, ss := host.Selectors(r)
+	switch {
+	case r.Fs_base >= platform.MaxSegmentBase && r.Fs_base != t.segments.fs.base,
+		r.Gs_base >= platform.MaxSegmentBase && r.Gs_base != t.segments.gs.base:
+		t.trap.Kind = platform.TrapDead
+	case ss == host.UserSS && (cs == host.UserCS && isCanonical(r.Rip) || cs == userCS32 && r.Rip < 1<<32):
+		return true
+	default:
+		t.raise(exit{vector: generalProtection}, unix.SIGSEGV, codeKernel, 0)
+	}
+	return false
+}
+
+func (t *thread) raise(e exit, signal unix.Signal, code int32, addr platform.Addr) {
+	t.trap = platform.Trap{Kind: platform.TrapFault, Signal: signal, Code: code, Addr: addr, Vector: uint64(e.vector), ErrorCode: e.errorCode}
+}
+
+func (t *thread) syscall(kind platform.TrapKind, number uint64) {
+	t.trap.Kind, t.registers.Orig_rax = kind, uint64(int32(number))
+}
+
+// handle reports whether guest code can go on. If not, it sets the trap as Linux would.
+func (t *thread) handle(e exit) (resume bool) {
+	r := &t.registers
+	here := platform.Addr(r.Rip)
+	switch e.vector {
+	case viaSyscall:
+		t.syscall(platform.TrapSyscall, r.Rax)
+	case viaInt80, viaSyscall32:
+		t.syscall(platform.TrapForeignSyscall, r.Rax)
+	case pageFault:
+		return t.handlePageFault(e)
+	case divideError:
+		t.raise(e, unix.SIGFPE, fpeIntegerDivide, here)
+	case x87Error, simdError:
+		t.raise(e, unix.SIGFPE, t.floatingPointCode(e.vector), here)
+	case debugTrap:
+		if t.raise(e, unix.SIGTRAP, trapStep, here); r.Eflags&flagTrap == 0 && !t.stepping {
+			t.trap.Code = trapBreakpoint
+		}
+	case breakpoint:
+		t.raise(e, unix.SIGTRAP, codeKernel, 0)
+	case invalidOpcode:
+		if meant, ok := t.decodeInt(); ok {
+			return t.handle(meant)
+		}
+		t.raise(e, unix.SIGILL, illOperand, here)
+	case segmentAbsent, stackFault:
+		t.raise(e, unix.SIGBUS, codeKernel, 0)
+	case alignmentCheck:
+		t.raise(e, unix.SIGBUS, busAlignment, 0)
+	default:
+		t.raise(e, unix.SIGSEGV, codeKernel, 0)
+	}
+	return false
+}
+
+// decodeInt does what the processor does for `int N`, which PVM takes for an invalid opcode.
+func (t *thread) decodeInt() (e exit, ok bool) {
+	const opcode, fromIDT = 0xcd, 2
+	var code [2]byte
+	if _, err := t.Read(platform.Addr(t.registers.Rip), code[:]); err != nil || code[0] != opcode {
+		return e, false
+	}
+	switch e.vector = vector(code[1]); e.vector {
+	case int80:
+		e.vector = viaInt80
+	case breakpoint, overflow:
+	default:
+		return exit{vector: generalProtection, errorCode: uint64(code[1])<<3 | fromIDT}, true
+	}
+	t.registers.Rip += uint64(len(code))
+	return e, true
+}
+
+func (t *thread) handlePageFault(e exit) (resume bool) {
+	right := platform.ProtRead
+	switch {
+	case e.errorCode&faultKey != 0:
+		t.raise(e, unix.SIGSEGV, segvKey, e.address)
+		return false
+	case e.errorCode&faultFetch != 0:
+		right = platform.ProtExec
+	case e.errorCode&faultWrite != 0:
+		right = platform.ProtWrite
+	}
+	e.errorCode &= faultPresent | faultWrite | faultUser | faultFetch
+	switch err := t.space.fault(e.address, right); {
+	case err == nil:
+		return true
+	case errors.Is(err, errForbidden), t.space.m.system.vdso.Contains(e.address):
+		t.raise(e, unix.SIGSEGV, segvForbidden, e.address)
+	case errors.Is(err, errUnmapped):
+		if right == platform.ProtExec && t.emulateVsyscall() {
+			break
+		}
+		// Linux says that the kernel's pages are present, whether or not they are.
+		if e.errorCode &^= faultPresent; e.address >= platform.MaxSegmentBase {
+			e.errorCode |= faultPresent
+		}
+		t.raise(e, unix.SIGSEGV, segvUnmapped, e.address)
+	case errors.Is(err, unix.EFAULT):
+		e.errorCode &^= faultPresent
+		t.raise(e, unix.SIGBUS, busAddress, e.address)
+	default:
+		t.trap.Kind = platform.TrapDead
+	}
+	return false
+}
+
+// emulateVsyscall turns a call into the vsyscall page into a syscall that returns to the caller.
+func (t *thread) emulateVsyscall() bool {
+	const page, spacing = 0xffffffffff600000, 0x400
+	calls := [...]uint64{unix.SYS_GETTIMEOFDAY, unix.SYS_TIME, unix.SYS_GETCPU}
+	r := &t.registers
+	offset := r.Rip - page
+	if offset%spacing != 0 || offset/spacing >= uint64(len(calls)) {
+		return false
+	}
+	var caller [8]byte
+	if _, err := t.Read(platform.Addr(r.Rsp), caller[:]); err != nil {
+		return false
+	}
+	r.Rip, r.Rsp = binary.LittleEndian.Uint64(caller[:]), r.Rsp+8
+	t.syscall(platform.TrapSyscall, calls[offset/spacing])
+	return true
+}
+
+// floatingPointCode names the gravest exception that is raised and not masked.
+func (t *thread) floatingPointCode(v vector) int32 {
+	const control, status, mxcsr, maskShift = 0, 2, 24, 7
+	const invalid, denormal, divide, overflowed, underflowed = 1, 2, 4, 8, 16
+	_ = t.recallVectorState(true) // At worst the code is that of an older state.
+	state, le := t.vector.saved, binary.LittleEndian
+	raised := le.Uint16(state[status:]) &^ le.Uint16(state[control:])
+	if v == simdError {
+		raised = le.Uint16(state[mxcsr:]) &^ (le.Uint16(state[mxcsr:]) >> maskShift)
+	}
+	switch {
+	case raised&invalid != 0:
+		return fpeInvalid
+	case raised&divide != 0:
+		return fpeDivide
+	case raised&overflowed != 0:
+		return fpeOverflow
+	case raised&(denormal|underflowed) != 0:
+		return fpeUnderflow
+	}
+	return fpeInexact
+}

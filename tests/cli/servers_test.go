@@ -2,13 +2,7 @@ package cli
 
 import (
 	"archive/zip"
-	"crypto/ecdsa"
-	"crypto/elliptic"
-	"crypto/rand"
 	"crypto/tls"
-	"crypto/x509"
-	"crypto/x509/pkix"
-	"encoding/pem"
 	"fmt"
 	"io"
 	"net"
@@ -17,13 +11,14 @@ import (
 	"net/http/httptest"
 	"os"
 	"strconv"
-	"time"
 
 	"github.com/rogpeppe/go-internal/testscript"
+
+	"github.com/redoubt-sandbox/redoubt/internal/testnet"
 )
 
 // serve starts an HTTPS server on loopback, at $PORT, until the script ends. It writes
-// its certificate to ca.crt, and each request's host, path and Authorization to requests.
+// its authority to ca.crt, and each request's host, path and Authorization to requests.
 //
 //	git.test      the repositories in $WORK/repos, for the bearer of the token
 //	pypi.test     an index that has the package "greeting"
@@ -59,26 +54,15 @@ func serve(ts *testscript.TestScript, args []string) {
 		fmt.Fprintln(requests, host, r.URL.Path, r.Header.Get("Authorization"))
 		mux.ServeHTTP(w, r)
 	}))
-	server.TLS = &tls.Config{Certificates: []tls.Certificate{certify(ts, "git.test", "pypi.test", "api.test", "other.test")}}
+	authority := testnet.NewAuthority()
+	ts.Check(os.WriteFile(ts.MkAbs("ca.crt"), authority.PEM, 0o644))
+	server.TLS = &tls.Config{Certificates: []tls.Certificate{authority.Issue("git.test", "pypi.test", "api.test", "other.test")}}
 	server.StartTLS()
 	ts.Defer(func() {
 		server.Close()
 		requests.Close()
 	})
 	ts.Setenv("PORT", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
-}
-
-func certify(ts *testscript.TestScript, names ...string) tls.Certificate {
-	key, err := ecdsa.GenerateKey(elliptic.P256(), rand.Reader)
-	ts.Check(err)
-	template := &x509.Certificate{
-		Subject: pkix.Name{CommonName: "test servers"}, DNSNames: names, NotBefore: time.Now().Add(-time.Hour), NotAfter: time.Now().Add(time.Hour),
-		IsCA: true, BasicConstraintsValid: true, KeyUsage: x509.KeyUsageCertSign | x509.KeyUsageDigitalSignature,
-	}
-	der, err := x509.CreateCertificate(rand.Reader, template, template, key.Public(), key)
-	ts.Check(err)
-	ts.Check(os.WriteFile(ts.MkAbs("ca.crt"), pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: der}), 0o644))
-	return tls.Certificate{Certificate: [][]byte{der}, PrivateKey: key}
 }
 
 // writeWheel leaves it to pip to notice a failure.

@@ -12,7 +12,7 @@ GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test test-stress fuzz tools lint bench bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -81,6 +81,9 @@ bench: build bin/runsc rootfs
 	@command -v runc >/dev/null || { echo "make bench needs runc: apt-get install runc"; exit 1; }
 	tests/yardstick/measure --rootfs $(ROOTFS) --rounds $(ROUNDS) --only $(ROWS) \
 		'redoubt=$(RUNTIME)' 'runsc=$(CURDIR)/bin/runsc --network=none' runc=runc
+
+bench-workspace:
+	CGO_ENABLED=0 go test -run '^$$' -bench Workspace -benchtime 20x ./tests/workspace
 
 bench-network: build bin/runsc rootfs
 	@for tool in runc iperf3 wrk curl; do command -v $$tool >/dev/null || { echo "make bench-network needs $$tool: apt-get install $$tool"; exit 1; }; done

@@ -139,6 +139,9 @@ type Mount struct {
 	// are some. The export should be read-only.
 	ThrowAway bool
 
+	// OnDisk makes the overlay of Container.Workspace keep its changes in the gofer's workspace.
+	OnDisk bool
+
 	// Installed says that the host changes a Bind's files only as a package manager
 	// does, so that their attributes can be cached until the host reports a change.
 	// It is what runsc calls exclusive file access.

@@ -15,7 +15,7 @@ type HostFilter struct {
 }
 
 // HostFilters is all that a sandbox on a platform may ask of the host: the lists that
-// its processes install. The gofer's is the one without --host-uds.
+// its processes install. The gofer's is the one without --host-uds or a workspace.
 func HostFilters(p Platform) []HostFilter {
 	var filters []HostFilter
 	switch p {

@@ -46,15 +46,17 @@ func (t *tree) options(m Mount) vfs.MountOptions {
 }
 
 // overlaid puts the overlay on fs that a mount may ask for.
-func (t *tree) overlaid(fs vfs.Filesystem, m Mount) vfs.Filesystem {
+func (t *tree) overlaid(fs vfs.Filesystem, m Mount) (vfs.Filesystem, error) {
 	if !m.ThrowAway {
-		return fs
+		return fs, nil
+	} else if m.OnDisk {
+		return overlay.NewOnDisk(t.root, fs, t.changes, overlay.Disk{WorkspaceClient: t.host.Workspace(), Budget: t.host})
 	}
 	upper := t.changes
 	if m.Kind == Bind && (m.Size != 0 || m.Inodes != 0) {
 		upper = tmpfs.New(t.vfs, tmpfs.Options{Size: m.Size, Inodes: m.Inodes, Store: t.store})
 	}
-	return overlay.New(fs, upper)
+	return overlay.New(fs, upper), nil
 }
 
 func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
@@ -93,7 +95,11 @@ func (t *tree) source(m Mount) (vfs.Location, error) {
 	if err != nil {
 		return vfs.Location{}, err
 	}
-	top := t.vfs.NewRoot(t.overlaid(fs, m), t.options(m))
+	shown, err := t.overlaid(fs, m)
+	if err != nil {
+		return vfs.Location{}, err
+	}
+	top := t.vfs.NewRoot(shown, t.options(m))
 	if export, ok := fs.(*goferfs.Filesystem); ok && export.IsFile() {
 		return t.context.Resolve(t.root, vfs.Path{From: top, Name: goferfs.FileName, NoFollow: true})
 	}

@@ -32,10 +32,13 @@ type tree struct {
 // build mounts and creates all that is described. seal comes next.
 func (t *tree) build(config *Container) error {
 	fs, err := t.ofKind(config.Root)
+	if err == nil {
+		fs, err = t.overlaid(fs, config.Root)
+	}
 	if err != nil {
 		return fmt.Errorf("mount the root: %w", err)
 	}
-	root := t.vfs.NewRoot(t.overlaid(fs, config.Root), t.options(config.Root))
+	root := t.vfs.NewRoot(fs, t.options(config.Root))
 	if err := t.adoptMounts(root); err != nil {
 		return err
 	}

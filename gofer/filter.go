@@ -8,12 +8,12 @@ import (
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 )
 
-// installFilter confines the process to its rules. It returns the doorbell's
+// installFilter confines the process to some rules. It returns the doorbell's
 // listener, or NoFD if none is wanted or the host cannot give a useful one.
-func installFilter(wantDoorbell bool, sockets HostSockets) (FD, error) {
+func installFilter(wantDoorbell bool, rules []filter.Rule) (FD, error) {
 	program := func(ring filter.Action) filter.Program {
 		doorbell := filter.Rule{Syscall: ringCall, Action: ring, Why: "wait at the doorbell"}
-		return filter.Compile(append([]filter.Rule{doorbell}, ServerCalls(sockets)...), filter.Kill)
+		return filter.Compile(append([]filter.Rule{doorbell}, rules...), filter.Kill)
 	}
 	if wantDoorbell {
 		// This fails under a container manager that has a listener of its own.

@@ -24,6 +24,9 @@ type Config struct {
 	// HostSockets is what the guest may do with the host's Unix sockets in the exports.
 	HostSockets HostSockets
 
+	// Workspace, if not nil, keeps the changes to one of the exports.
+	Workspace *Workspace
+
 	// NoDoorbell makes every request wait on a socket.
 	NoDoorbell bool
 
@@ -188,7 +191,7 @@ func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, 
 	}
 	// Setting this stops the runtime from rereading the cgroup's limits.
 	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
-	listener, err := installFilter(wantDoorbell, s.sockets)
+	listener, err := installFilter(wantDoorbell, append(ServerCalls(s.sockets), s.workspace.rules()...))
 	if listener != NoFD {
 		o.lanes[laneCount-1] = bell
 		o.hello.HasDoorbell, o.fds = true, append(o.fds, int(mailbox), int(listener))
@@ -216,6 +219,9 @@ func isolate(config Config) (*server, error) {
 			return nil, fmt.Errorf("export %s: %w", e.HostPath, err)
 		}
 		s.exports = append(s.exports, opened)
+	}
+	if err := s.openWorkspace(config.Workspace); err != nil {
+		return nil, err
 	}
 	descriptors, err := unix.OpenTree(unix.AT_FDCWD, "/proc/self/fd", unix.OPEN_TREE_CLONE|unix.OPEN_TREE_CLOEXEC)
 	if err != nil {

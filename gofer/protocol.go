@@ -197,6 +197,7 @@ const (
 	opUnobserve
 	opConnect
 	opAccept
+	opWorkspace
 	opEvents
 )
 

@@ -20,6 +20,7 @@ type server struct {
 	relays   bool // it reads inotify's events for the Sentry
 
 	observations observations
+	workspace    *workspace // nil if there is none
 
 	// mounts holds the exports' mounts that requests have reached, by ID. They
 	// are private to this gofer, so a descriptor on one of them came from it.
@@ -96,6 +97,8 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 		return c.reopenReadOnly(fd)
 	case opUnobserve:
 		return c.unobserve()
+	case opWorkspace:
+		return c.serveWorkspace(fd)
 	case opAccept:
 		return c.accept(fd)
 	case opEvents:

@@ -53,6 +53,7 @@ func (c *cli) commands() *cobra.Command {
 		listSyscalls(), listFlags(), notYet("checkpoint"), notYet("restore"))
 	root.AddCommand(platforms())
 	root.AddCommand(c.policy(), c.surface(), c.minimize())
+	root.AddCommand(workspaces(), diff(), c.apply(), discard())
 	addForeignFlags(root)
 	return root
 }

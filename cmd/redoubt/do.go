@@ -18,7 +18,8 @@ func (c *cli) do() *cobra.Command {
 		Long: `Run an installed program in a sandbox.
 
 It sees the system's folders and the current folder, but no home folders or
-credentials, a clean environment and loopback only. Its writes are thrown away.
+credentials, a clean environment and loopback only. Its writes are thrown away,
+unless --workspace keeps those to the current folder for review.
 The flags, or a file given with --policy, allow more or less.`,
 		Example: `  redoubt do -- make test
   redoubt do --write build --allow-host pypi.org --timeout 10m -- python3 script.py`,
@@ -31,6 +32,7 @@ The flags, or a file given with --policy, allow more or less.`,
 		},
 	}
 	addDoFlags(command.Flags(), &options)
+	addWorkspaceFlag(command.Flags(), &options)
 	return command
 }
 

@@ -4,12 +4,15 @@ package gofertest
 
 import (
 	"encoding/json"
+	"errors"
 	"fmt"
 	"os"
 	"os/exec"
+	"path/filepath"
 	"testing"
 
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 )
 
 const configVariable = "REDOUBT_TEST_GOFER"
@@ -76,4 +79,17 @@ func Start(t testing.TB, config gofer.Config) (*gofer.Client, *os.Process) {
 	}
 	t.Cleanup(client.Close)
 	return client, process
+}
+
+// NewWorkspace returns an empty workspace for the first export.
+func NewWorkspace(t testing.TB) *gofer.Workspace {
+	t.Helper()
+	dir := t.TempDir()
+	if err := errors.Join(
+		os.Mkdir(filepath.Join(dir, ledger.DataName), 0o700),
+		os.WriteFile(filepath.Join(dir, ledger.FileName), nil, 0o600),
+		os.WriteFile(filepath.Join(dir, ledger.LockName), nil, 0o600)); err != nil {
+		t.Fatal(err)
+	}
+	return &gofer.Workspace{HostPath: dir}
 }

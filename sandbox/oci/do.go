@@ -25,6 +25,9 @@ type DoOptions struct {
 	// Rules come on top of those of the Runtime's Policies.
 	Rules []Rule
 
+	// Workspace, unless it is empty, names where the changes to the current folder are kept.
+	Workspace string
+
 	// meanwhile, if not nil, runs once the program has started.
 	meanwhile func(*monitor.Monitor, boot.Process)
 }
@@ -66,6 +69,13 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	if err := r.keepTrace(m, "do", container.Files); err != nil {
 		return 0, err
 	}
+	if options.Workspace != "" {
+		w, err := enterWorkspace(options.Workspace, view.Dir, container)
+		if err != nil {
+			return 0, err
+		}
+		defer w.Close()
+	}
 	if host := limits.New(p.Limits, r.IgnoreCgroups); host != nil {
 		m.Limit(host)
 		container.Prepare, container.Adopt = host.Place, host.Adopt
@@ -91,7 +101,7 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	}
 	exit, err := m.Wait()
 	if exit.Wrote {
-		m.Tell(fmt.Sprintf("the program's changes to %s were thrown away", view.Dir))
+		m.Tell(fateOfChanges(view.Dir, options.Workspace))
 	}
 	return int(exit.Status), err
 }
@@ -104,7 +114,11 @@ func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.Vie
 		return nil, nil, err
 	}
 	c := &monitor.Container{Guest: view.Config, Files: view.Files}
-	if err := r.guardOwnFiles(p, writablePaths(c.Files)); err != nil {
+	writable := writablePaths(c.Files)
+	if options.Workspace != "" {
+		writable = append(writable, view.Dir) // by way of apply
+	}
+	if err := r.guardOwnFiles(p, writable); err != nil {
 		return nil, nil, err
 	}
 	c.Guest.Process.Env = withVariables(c.Guest.Process.Env, p.Environment(os.LookupEnv))

@@ -193,8 +193,7 @@ func (list acl) encode(users *auth.UserNamespace) []byte {
 func isACLName(name string) bool { return name == accessACLName || name == defaultACLName }
 
 func (l Location) takesACLs() bool {
-	_, ok := l.Inode().(Extended)
-	return ok && !l.Type().isSymlink()
+	return l.isExtended() && !l.Type().isSymlink()
 }
 
 func (l Location) getACL(c Caller, name string) ([]byte, error) {

@@ -16,15 +16,20 @@ const (
 	inherited  = NoDump | NoAccessTime
 )
 
-// Extended is an Inode that keeps the ACLs and the InodeFlags of a NewNode and of a
-// Change, and has them in its Access.
+// Extended is an Inode that may keep the ACLs and the InodeFlags of a NewNode and of a
+// Change, and have them in its Access.
 type Extended interface {
-	KeepsACLsAndFlags()
+	KeepsACLsAndFlags() bool
+}
+
+func (l Location) isExtended() bool {
+	inode, ok := l.Inode().(Extended)
+	return ok && inode.KeepsACLsAndFlags()
 }
 
 // InodeFlags is FS_IOC_GETFLAGS.
 func (l Location) InodeFlags() (InodeFlags, error) {
-	if _, ok := l.Inode().(Extended); !ok || l.Type().isSpecial() {
+	if !l.isExtended() || l.Type().isSpecial() {
 		return 0, unix.ENOTTY
 	}
 	return l.Inode().Access().Flags, nil

@@ -12,7 +12,8 @@ import (
 
 // Run tests a filesystem. newFS returns an empty one that Caller may write.
 // The cases for optional interfaces skip where those are absent.
-func Run(t *testing.T, newFS func(t *testing.T) vfs.Filesystem) {
+// unsupported names the cases of features that it refuses.
+func Run(t *testing.T, newFS func(t *testing.T) vfs.Filesystem, unsupported ...string) {
 	for _, c := range []struct {
 		name string
 		run  func(Tree)
@@ -33,7 +34,9 @@ func Run(t *testing.T, newFS func(t *testing.T) vfs.Filesystem) {
 		{"a temporary file can be linked", testTemp},
 		{"extended attributes", testXattrs},
 	} {
-		t.Run(c.name, func(t *testing.T) { c.run(Tree{t, newFS(t)}) })
+		if !slices.Contains(unsupported, c.name) {
+			t.Run(c.name, func(t *testing.T) { c.run(Tree{t, newFS(t)}) })
+		}
 	}
 }
 

@@ -223,7 +223,7 @@ func (n *inode) setStat(change vfs.Change) error {
 	h := n.fs.host
 	defer h.outside.end(h.outside.begin(unix.IN_MODIFY|unix.IN_ATTRIB, n, nil))
 	err := n.ask(func(ref gofer.Ref, start tick) error {
-		node, err := h.client.SetStat(ref, wireChange(change))
+		node, err := h.client.SetStat(ref, WireChange(change))
 		if err != nil {
 			return err
 		}
@@ -256,7 +256,8 @@ func (n *inode) setStatOfRemoved(change vfs.Change) error {
 	return nil
 }
 
-func wireChange(c vfs.Change) gofer.Change {
+// WireChange is a change as the gofer takes it.
+func WireChange(c vfs.Change) gofer.Change {
 	wire := gofer.Change{Mode: uint32(c.Mode), UID: uint32(c.UID), GID: uint32(c.GID), Size: c.Size, Atime: c.Atime, Mtime: c.Mtime}
 	for _, bit := range [...]struct {
 		vfs  vfs.ChangeMask

@@ -57,6 +57,19 @@ func (h *Host) roomForDescriptor() bool {
 	return all.open.Load() < all.limit
 }
 
+// TakeDescriptor charges the budget for a descriptor that no export has given, if
+// there is room.
+func (h *Host) TakeDescriptor() bool {
+	room := h.roomForDescriptor()
+	if room {
+		h.family.open.Add(1)
+	}
+	return room
+}
+
+// ReturnDescriptor undoes TakeDescriptor.
+func (h *Host) ReturnDescriptor() { h.family.open.Add(-1) }
+
 func (p *descriptorPool) closeOldest() { p.idle.Front().Value.(*descriptor).close() }
 
 // outdated reports whether mapping d would show data from before a copy-up.

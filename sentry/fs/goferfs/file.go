@@ -1,7 +1,6 @@
 package goferfs
 
 import (
-	"io"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -47,81 +46,43 @@ func (n *inode) Open(_ vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	return &file{descriptor: d}, nil
 }
 
-// uninterrupted repeats a call that a signal to the Sentry cut short, as it can
-// on FUSE and network filesystems.
-func uninterrupted(call func() error) error {
-	for {
-		if err := call(); err != unix.EINTR {
-			return err
-		}
-	}
-}
-
-func (f *file) fd() int { return int(f.descriptor.fd) }
+func (f *file) contents() Contents { return Contents{f.descriptor.fd, &f.descriptor.offset} }
 
 // ReadAt implements vfs.RandomAccess.
-func (f *file) ReadAt(_ vfs.Caller, dst []byte, offset int64) (n int, err error) {
-	err = uninterrupted(func() error {
-		n, err = unix.Pread(f.fd(), dst, offset)
-		return err
-	})
-	return max(n, 0), err
+func (f *file) ReadAt(c vfs.Caller, dst []byte, offset int64) (int, error) {
+	return f.contents().ReadAt(c, dst, offset)
 }
 
 // WriteAt implements vfs.RandomAccess.
 func (f *file) WriteAt(c vfs.Caller, src []byte, offset int64) (n int, err error) {
 	err = f.descriptor.inode.modify(c, func() error {
-		n, err = unix.Pwrite(f.fd(), src, offset)
+		n, err = f.contents().WriteAt(c, src, offset)
 		return err
 	})
-	return max(n, 0), err
+	return n, err
 }
 
-// Append implements vfs.Appender. It is atomic against the host's appends too.
+// Append implements vfs.Appender.
 func (f *file) Append(c vfs.Caller, src []byte) (n int, end int64, err error) {
-	f.descriptor.offset.Lock()
-	defer f.descriptor.offset.Unlock()
 	err = f.descriptor.inode.modify(c, func() error {
-		// With offset -1 the host's offset ends up after the data.
-		n, err = unix.Pwritev2(f.fd(), [][]byte{src}, -1, unix.RWF_APPEND)
+		n, end, err = f.contents().Append(c, src)
 		return err
 	})
-	if err != nil {
-		return 0, 0, err
-	}
-	end, err = unix.Seek(f.fd(), 0, io.SeekCurrent)
 	return n, end, err
 }
 
 // SeekTo implements vfs.Seeker.
-func (f *file) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, error) {
-	switch whence {
-	case io.SeekStart:
-	case io.SeekCurrent:
-		offset += current
-	default:
-		f.descriptor.offset.Lock()
-		defer f.descriptor.offset.Unlock()
-		return unix.Seek(f.fd(), offset, whence)
-	}
-	if offset < 0 {
-		return 0, unix.EINVAL
-	}
-	return offset, nil
+func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, error) {
+	return f.contents().SeekTo(c, current, offset, whence)
 }
 
 // Allocate implements vfs.Allocator.
 func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
-	return f.descriptor.inode.modify(c, func() error { return unix.Fallocate(f.fd(), mode, offset, length) })
+	return f.descriptor.inode.modify(c, func() error { return f.contents().Allocate(c, mode, offset, length) })
 }
 
 // Sync implements vfs.Syncer.
-func (f *file) Sync(_ vfs.Caller, dataOnly bool) error {
-	if dataOnly {
-		return uninterrupted(func() error { return unix.Fdatasync(f.fd()) })
-	}
-	return uninterrupted(func() error { return unix.Fsync(f.fd()) })
-}
+func (f *file) Sync(c vfs.Caller, dataOnly bool) error { return f.contents().Sync(c, dataOnly) }
 
 // Backing implements vfs.Mappable.
 func (f *file) Backing(vfs.Caller, bool) (platform.HostFD, error) {

@@ -76,6 +76,9 @@ func newHost(v *vfs.VFS, client *gofer.Client, f *family) *Host {
 	return h
 }
 
+// Workspace is the gofer's.
+func (h *Host) Workspace() gofer.WorkspaceClient { return h.client.Workspace() }
+
 func (h *Host) now() tick { return tick(h.clock.Add(1)) }
 
 // Options says how an export is cached.

@@ -33,6 +33,13 @@ func (n *node) copyUp(c vfs.Caller) (*tmpfs.Node, error) {
 			return nil, err
 		}
 	}
+	if n.fs.disk != nil && named {
+		if err := n.keepOnDisk(parent.place(name), &stat); err != nil {
+			return nil, err
+		}
+		named = n.stored != nil
+	}
+	n.dev, n.number = stat.Dev, stat.Ino
 	upper := n.fs.upper.Adopt(stat)
 	for range n.users {
 		_ = upper.Pin() // nothing can have freed it yet
@@ -41,7 +48,7 @@ func (n *node) copyUp(c vfs.Caller) (*tmpfs.Node, error) {
 	if named {
 		parent.keep(name, n.self)
 	}
-	if !stat.Mode.IsDir() && stat.Nlink > 1 {
+	if !stat.Mode.IsDir() && stat.Nlink > 1 && n.fs.disk == nil {
 		n.fs.mu.Lock()
 		n.fs.linked[n] = struct{}{}
 		n.fs.mu.Unlock()
@@ -61,13 +68,17 @@ func (n *node) copyData(c vfs.Caller, from vfs.FileOps, limit int64) (*tmpfs.Nod
 	if n.ownData.Load() {
 		return upper, nil
 	}
-	if limit > 0 {
-		if from == nil {
-			if from, err = n.lower.Open(c, unix.O_RDONLY); err != nil {
-				return nil, err
-			}
-			defer from.Close()
+	if limit > 0 && from == nil {
+		if from, err = n.lower.Open(c, unix.O_RDONLY); err != nil {
+			return nil, err
 		}
+		defer from.Close()
+	}
+	if n.stored != nil {
+		if err := n.copyToDisk(c, from, limit); err != nil {
+			return nil, err
+		}
+	} else if limit > 0 {
 		stat, err := n.lower.Stat(c)
 		if err != nil {
 			return nil, err
@@ -85,6 +96,9 @@ func (n *node) copyData(c vfs.Caller, from vfs.FileOps, limit int64) (*tmpfs.Nod
 }
 
 func (n *node) copyXattrs(c vfs.Caller) (*tmpfs.Node, error) {
+	if n.fs.disk != nil {
+		return nil, unix.EOPNOTSUPP
+	}
 	upper, err := n.copyUp(c)
 	if err != nil {
 		return nil, err

@@ -6,9 +6,11 @@ import (
 	"slices"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -17,6 +19,9 @@ import (
 type directory struct {
 	node
 	lowerDir vfs.Directory // nil for a new directory
+
+	// unread says that the entries are still on the Disk.
+	unread atomic.Bool
 
 	entriesMu sync.RWMutex
 	entries   map[string]entry
@@ -28,6 +33,14 @@ type entry struct {
 	covers bool // the lower directory had this name
 }
 
+// lowerDirectory is nil if d shows none.
+func (d *directory) lowerDirectory() vfs.Directory {
+	if d.ownData.Load() {
+		return nil
+	}
+	return d.lowerDir
+}
+
 func (d *directory) entry(name string) (entry, bool) {
 	d.entriesMu.RLock()
 	defer d.entriesMu.RUnlock()
@@ -37,11 +50,14 @@ func (d *directory) entry(name string) (entry, bool) {
 
 // Lookup implements vfs.Directory.
 func (d *directory) Lookup(c vfs.Caller, name string) (vfs.Inode, error) {
+	if err := d.read(c); err != nil {
+		return nil, err
+	}
 	e, overridden := d.entry(name)
 	if e.child != nil {
 		return e.child, nil
 	}
-	if overridden || d.lowerDir == nil {
+	if overridden || d.lowerDirectory() == nil {
 		return nil, unix.ENOENT
 	}
 	lower, err := d.lowerDir.Lookup(c, name)
@@ -61,13 +77,13 @@ func (d *directory) absentIfOwn(err error) error {
 
 func (d *directory) lowerHas(c vfs.Caller, name string, lower vfs.Inode) bool {
 	found, err := d.lowerDir.Lookup(c, name)
-	return err == nil && found == lower
+	return err == nil && found == lower && !d.ownData.Load()
 }
 
 // StillValid implements vfs.Revalidator.
 func (d *directory) StillValid(c vfs.Caller, name string, child vfs.Inode) bool {
 	cached, _ := child.(inode)
-	if e, overridden := d.entry(name); overridden || d.lowerDir == nil {
+	if e, overridden := d.entry(name); overridden || d.lowerDirectory() == nil {
 		return e.child == cached
 	}
 	var lower vfs.Inode
@@ -82,7 +98,7 @@ func (d *directory) StillValid(c vfs.Caller, name string, child vfs.Inode) bool 
 
 // Prefetch implements vfs.Prefetcher.
 func (d *directory) Prefetch(c vfs.Caller, rest string) {
-	if lower, ok := d.lowerDir.(vfs.Prefetcher); ok {
+	if lower, ok := d.lowerDirectory().(vfs.Prefetcher); ok {
 		name, _, _ := strings.Cut(rest, "/")
 		if _, overridden := d.entry(name); !overridden {
 			lower.Prefetch(c, rest)
@@ -92,8 +108,11 @@ func (d *directory) Prefetch(c vfs.Caller, rest string) {
 
 // List implements vfs.Directory.
 func (d *directory) List(c vfs.Caller) ([]vfs.DirEntry, error) {
+	if err := d.read(c); err != nil {
+		return nil, err
+	}
 	var lower []vfs.DirEntry
-	if d.lowerDir != nil {
+	if d.lowerDirectory() != nil {
 		var err error
 		if lower, err = d.lowerDir.List(c); d.upper.Load() == nil {
 			return lower, err
@@ -107,7 +126,7 @@ func (d *directory) List(c vfs.Caller) ([]vfs.DirEntry, error) {
 	list := make([]vfs.DirEntry, 0, len(lower)+len(d.entries))
 	for name, e := range d.entries {
 		if e.child != nil {
-			list = append(list, vfs.DirEntry{Name: name, Ino: e.child.base().ino(), Type: e.child.Access().Mode.Type()})
+			list = append(list, vfs.DirEntry{Name: name, Ino: e.child.base().number, Type: e.child.Access().Mode.Type()})
 		}
 	}
 	slices.SortFunc(list, func(a, b vfs.DirEntry) int { return cmp.Compare(a.Name, b.Name) })
@@ -170,8 +189,8 @@ func copyUpAll(c vfs.Caller, inodes ...inode) error {
 	return nil
 }
 
-// newChild returns a file for d that has no name yet.
-func (d *directory) newChild(c vfs.Caller, spec vfs.NewNode, create func(vfs.NewNode) (*tmpfs.Node, error)) (inode, error) {
+// newChild returns a file that is to have a name in d, unless that is empty.
+func (d *directory) newChild(c vfs.Caller, name string, spec vfs.NewNode, create func(vfs.NewNode) (*tmpfs.Node, error)) (inode, error) {
 	if _, err := d.copyUp(c); err != nil {
 		return nil, err
 	}
@@ -185,7 +204,13 @@ func (d *directory) newChild(c vfs.Caller, spec vfs.NewNode, create func(vfs.New
 	}
 	child := d.fs.newInode(spec.Mode, nil)
 	n := child.base()
-	n.dev = stat.Dev
+	n.dev, n.number = stat.Dev, upper.Ino()|upperIno
+	if d.fs.disk != nil {
+		if err := d.createOnDisk(n, name, spec); err != nil {
+			upper.DropLink()
+			return nil, err
+		}
+	}
 	n.upper.Store(upper)
 	n.ownData.Store(true)
 	n.ownXattrs.Store(true)
@@ -197,7 +222,7 @@ func (d *directory) newChild(c vfs.Caller, spec vfs.NewNode, create func(vfs.New
 
 // Create implements vfs.Directory.
 func (d *directory) Create(c vfs.Caller, name string, spec vfs.NewNode) (vfs.Inode, error) {
-	child, err := d.newChild(c, spec, d.fs.upper.NewNode)
+	child, err := d.newChild(c, name, spec, d.fs.upper.NewNode)
 	if err != nil {
 		return nil, err
 	}
@@ -207,7 +232,7 @@ func (d *directory) Create(c vfs.Caller, name string, spec vfs.NewNode) (vfs.Ino
 
 // CreateTemp implements vfs.TempCreator.
 func (d *directory) CreateTemp(c vfs.Caller, spec vfs.NewNode) (vfs.Inode, error) {
-	return d.newChild(c, spec, d.fs.upper.NewTemp)
+	return d.newChild(c, "", spec, d.fs.upper.NewTemp)
 }
 
 // Link implements vfs.Directory.
@@ -219,7 +244,12 @@ func (d *directory) Link(c vfs.Caller, name string, target vfs.Inode) error {
 	if err := copyUpAll(c, d, child); err != nil {
 		return err
 	}
-	if err := child.base().upper.Load().AddLink(); err != nil {
+	n := child.base()
+	if err := n.upper.Load().AddLink(); err != nil {
+		return err
+	}
+	if err := d.fs.changeNames(c, ledger.Record{Op: ledger.Link, Node: n.id(), At: d.place(name)}, child); err != nil {
+		n.dropLink()
 		return err
 	}
 	d.replace(name, nil, child)
@@ -233,6 +263,9 @@ func (d *directory) Remove(c vfs.Caller, name string, child vfs.Inode) error {
 		return err
 	}
 	if err := copyUpAll(c, d, old); err != nil {
+		return err
+	}
+	if err := d.fs.changeNames(c, ledger.Record{Op: ledger.Remove, At: d.place(name)}); err != nil {
 		return err
 	}
 	d.replace(name, old, nil)
@@ -263,6 +296,13 @@ func (d *directory) Rename(c vfs.Caller, r vfs.Rename) error {
 		}
 	}
 	if err := copyUpAll(c, d, to, moved, replaced); err != nil {
+		return err
+	}
+	record, moving := ledger.Record{Op: ledger.Rename, At: d.place(r.OldName), To: to.place(r.NewName)}, []inode{moved}
+	if r.Exchange {
+		record.Op, moving = ledger.Exchange, append(moving, replaced)
+	}
+	if err := d.fs.changeNames(c, record, moving...); err != nil {
 		return err
 	}
 	to.replace(r.NewName, replaced, moved)

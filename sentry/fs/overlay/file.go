@@ -6,7 +6,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
-	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -36,6 +35,12 @@ func (n *node) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 			n.Unpin()
 			return nil, err
 		}
+	} else if n.ownData.Load() && n.stored != nil {
+		// Programs expect a lack of descriptors here, and not from a read.
+		if _, err := n.stored.open(n.fs.disk, flags.Writable()); err != nil {
+			n.Unpin()
+			return nil, err
+		}
 	}
 	if flags.Writable() {
 		n.writers.Add(1)
@@ -54,18 +59,48 @@ func (f *file) Close() {
 	f.node.Unpin()
 }
 
-// upper is valid once the data has been copied up.
-func (f *file) upper() *tmpfs.File { return f.node.upper.Load().Borrow(f.flags) }
+// contents is a file's own data, in memory or on a Disk.
+type contents interface {
+	vfs.RandomAccess
+	vfs.Appender
+	vfs.Allocator
+	vfs.Seeker
+	vfs.Mappable
+}
 
-func (f *file) copyData(c vfs.Caller) error {
-	_, err := f.node.copyData(c, f.lower, math.MaxInt64)
-	return err
+// own copies the data up, if need be, and returns it.
+func (f *file) own(c vfs.Caller) (contents, error) {
+	upper, err := f.node.copyData(c, f.lower, math.MaxInt64)
+	if err != nil {
+		return nil, err
+	} else if s := f.node.stored; s != nil {
+		return s.open(f.node.fs.disk, f.flags.Writable())
+	}
+	return upper.Borrow(f.flags), nil
+}
+
+// Sync implements vfs.Syncer.
+func (f *file) Sync(c vfs.Caller, dataOnly bool) error {
+	if n := f.node; n.ownData.Load() && n.stored != nil {
+		data, err := n.stored.open(n.fs.disk, f.flags.Writable())
+		if err == nil {
+			err = data.Sync(c, dataOnly)
+		}
+		if err != nil {
+			return err
+		}
+	}
+	return f.node.Sync(c, dataOnly)
 }
 
 // ReadAt implements vfs.RandomAccess.
 func (f *file) ReadAt(c vfs.Caller, dst []byte, offset int64) (int, error) {
 	if f.node.ownData.Load() {
-		return f.upper().ReadAt(c, dst, offset)
+		data, err := f.own(c)
+		if err != nil {
+			return 0, err
+		}
+		return data.ReadAt(c, dst, offset)
 	}
 	if lower, ok := f.lower.(vfs.RandomAccess); ok {
 		return lower.ReadAt(c, dst, offset)
@@ -78,34 +113,41 @@ func (f *file) WriteAt(c vfs.Caller, src []byte, offset int64) (int, error) {
 	if len(src) == 0 {
 		return 0, nil
 	}
-	if err := f.copyData(c); err != nil {
+	data, err := f.own(c)
+	if err != nil {
 		return 0, err
 	}
-	n, err := f.upper().WriteAt(c, src, offset)
+	n, err := data.WriteAt(c, src, offset)
 	return n, f.node.fs.changedUnless(err)
 }
 
 // Append implements vfs.Appender.
 func (f *file) Append(c vfs.Caller, src []byte) (int, int64, error) {
-	if err := f.copyData(c); err != nil {
+	data, err := f.own(c)
+	if err != nil {
 		return 0, 0, err
 	}
-	n, end, err := f.upper().Append(c, src)
+	n, end, err := data.Append(c, src)
 	return n, end, f.node.fs.changedUnless(err)
 }
 
 // Allocate implements vfs.Allocator.
 func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
-	if err := f.copyData(c); err != nil {
+	data, err := f.own(c)
+	if err != nil {
 		return err
 	}
-	return f.node.fs.changedUnless(f.upper().Allocate(c, mode, offset, length))
+	return f.node.fs.changedUnless(data.Allocate(c, mode, offset, length))
 }
 
 // SeekTo implements vfs.Seeker.
 func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, error) {
 	if f.node.ownData.Load() {
-		return f.upper().SeekTo(c, current, offset, whence)
+		data, err := f.own(c)
+		if err != nil {
+			return 0, err
+		}
+		return data.SeekTo(c, current, offset, whence)
 	}
 	if lower, ok := f.lower.(vfs.Seeker); ok {
 		return lower.SeekTo(c, current, offset, whence)
@@ -140,7 +182,7 @@ func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, e
 func (f *file) Backing(c vfs.Caller, shared bool) (platform.HostFD, error) {
 	switch {
 	case shared && f.flags.Writable():
-		if err := f.copyData(c); err != nil {
+		if _, err := f.own(c); err != nil {
 			return 0, err
 		}
 		// The host does not report every write through a mapping, and make and
@@ -150,11 +192,15 @@ func (f *file) Backing(c vfs.Caller, shared bool) (platform.HostFD, error) {
 		}
 	case shared && !f.node.ownData.Load():
 		if stat, err := f.node.Stat(c); err == nil && (stat.Size <= sharedCopyLimit || f.node.writers.Load() > 0) {
-			_ = f.copyData(c) // with no room for a copy, there is none for a write to miss
+			_, _ = f.own(c) // with no room for a copy, there is none for a write to miss
 		}
 	}
 	if f.node.ownData.Load() {
-		return f.upper().Backing(c, shared)
+		data, err := f.own(c)
+		if err != nil {
+			return 0, err
+		}
+		return data.Backing(c, shared)
 	}
 	if lower, ok := f.lower.(vfs.Mappable); ok {
 		return lower.Backing(c, shared)

@@ -27,14 +27,19 @@ type node struct {
 	vfs.InodeState
 	fs    *Filesystem
 	self  inode
-	lower vfs.Inode  // nil for a new file
-	dev   vfs.Device // a new file's, which is its directory's
+	lower vfs.Inode // nil for a new file
 
 	// parent and name, under fs.mu, are where lower was last found.
 	parent *directory
 	name   string
 
-	// These are set under mu, and never cleared.
+	// These are set before upper.
+	dev    vfs.Device // a new file's is its directory's
+	number uint64
+	stored *stored // nil unless the changes to this file are on a Disk
+
+	// These are set under mu, and never cleared. A directory that owns its data does not
+	// show its lower directory.
 	upper              atomic.Pointer[tmpfs.Node] // has the attributes
 	ownData, ownXattrs atomic.Bool                // upper has those too
 	gone               atomic.Bool                // the last link went
@@ -62,24 +67,17 @@ func (n *node) Stat(c vfs.Caller) (vfs.Stat, error) {
 		return n.lower.Stat(c)
 	}
 	stat, err := upper.Stat(c)
+	stat.Dev, stat.Ino = n.dev, n.number
 	switch {
-	case err != nil:
-	case n.lower == nil:
-		stat.Dev, stat.Ino = n.dev, stat.Ino|upperIno
-	case stat.Mode.IsRegular() && !ownData:
+	case err != nil || !stat.Mode.IsRegular():
+	case !ownData:
 		var lower vfs.Stat
 		lower, err = n.lower.Stat(c)
 		stat.Size, stat.Blocks = lower.Size, lower.Blocks
+	case n.stored != nil:
+		n.stored.describe(&stat)
 	}
 	return stat, err
-}
-
-// ino is the inode number of a node that has been copied up.
-func (n *node) ino() uint64 {
-	if n.lower == nil {
-		return n.upper.Load().Ino() | upperIno
-	}
-	return n.upper.Load().Ino()
 }
 
 // SetStat implements vfs.Inode.
@@ -88,7 +86,9 @@ func (n *node) SetStat(c vfs.Caller, change vfs.Change) error {
 	if err == nil && change.Mask&vfs.ChangeSize != 0 {
 		_, err = n.copyData(c, nil, change.Size)
 	}
-	if err == nil {
+	if err == nil && n.stored != nil {
+		err = n.setStatOnDisk(c, change)
+	} else if err == nil {
 		err = upper.SetStat(c, change)
 	}
 	return n.fs.changedUnless(err)
@@ -101,8 +101,8 @@ func (fs *Filesystem) changedUnless(err error) error {
 	return err
 }
 
-// KeepsACLsAndFlags implements vfs.Extended. A lower file has neither.
-func (*node) KeepsACLsAndFlags() {}
+// KeepsACLsAndFlags implements vfs.Extended. A lower file has neither, and a Disk keeps neither.
+func (n *node) KeepsACLsAndFlags() bool { return n.fs.disk == nil }
 
 // Accessed implements vfs.AccessTimer. A read copies nothing up.
 func (n *node) Accessed(strict bool) {
@@ -131,12 +131,21 @@ func (n *node) Unpin() {
 	n.users--
 	if upper := n.upper.Load(); upper != nil {
 		upper.Unpin()
+		n.idle()
 	}
 }
 
 // dropLink follows the removal of one of the names of a copied-up node.
 func (n *node) dropLink() {
-	if !n.upper.Load().DropLink() || n.lower == nil {
+	if !n.upper.Load().DropLink() {
+		return
+	}
+	if n.stored != nil {
+		n.mu.Lock()
+		n.idle()
+		n.mu.Unlock()
+	}
+	if n.lower == nil {
 		return
 	}
 	n.gone.Store(true)

@@ -1,11 +1,11 @@
 // Package overlay makes a read-only filesystem writable, keeping the changes in
-// memory. It is not an API.
+// memory or on a Disk. It is not an API.
 //
 // One node stands for a file from its first lookup to its end, whatever is
 // copied up meanwhile, so inode numbers, hard links, locks and open files are
 // undisturbed. Attributes, extended attributes and data are each copied when
-// they first change. A directory keeps its lower directory wherever it is
-// moved, so a rename copies nothing.
+// they first change. In memory a directory keeps its lower directory wherever it
+// is moved, so a rename copies nothing.
 //
 // A changed node is named in its parent, and so up to the root: that keeps it
 // alive, and in place if the lower file goes. Other nodes last only while
@@ -23,20 +23,24 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A Filesystem is one overlay.
 type Filesystem struct {
-	lower   vfs.Filesystem
-	upper   *tmpfs.Filesystem
-	root    *directory
-	changed atomic.Bool
+	lower vfs.Filesystem
+	upper *tmpfs.Filesystem
+	disk  *Disk // nil if the changes are in memory
+	root  *directory
 
-	mu     sync.Mutex
-	nodes  map[origin]weak.Pointer[node]
-	linked map[*node]struct{} // changed files that other lower names still lead to
+	changed, unmounted atomic.Bool
+
+	mu       sync.Mutex
+	nodes    map[origin]weak.Pointer[node]
+	linked   map[*node]struct{}  // changed files that other lower names still lead to
+	restored map[ledger.ID]inode // files that an earlier run left with several names
 }
 
 // An origin identifies a node that came from the lower filesystem. A directory
@@ -71,9 +75,12 @@ func (fs *Filesystem) Type() string { return "overlay" }
 // Root implements vfs.Filesystem.
 func (fs *Filesystem) Root() vfs.Directory { return fs.root }
 
-// StatFS implements vfs.Filesystem. The space is the upper filesystem's.
+// StatFS implements vfs.Filesystem. The space is that for changes.
 func (fs *Filesystem) StatFS(c vfs.Caller) (unix.Statfs_t, error) {
 	stat, err := fs.upper.StatFS(c)
+	if fs.disk != nil {
+		stat, err = fs.disk.StatFS()
+	}
 	stat.Type = unix.OVERLAYFS_SUPER_MAGIC
 	return stat, err
 }
@@ -107,7 +114,7 @@ func (fs *Filesystem) newInode(mode vfs.Mode, lower vfs.Inode) inode {
 func (fs *Filesystem) wrap(parent *directory, name string, lower vfs.Inode) inode {
 	name = strings.Clone(name) // it may be a slice of a long path
 	mode, key := lower.Access().Mode, origin{lower: lower}
-	if mode.IsDir() {
+	if mode.IsDir() || fs.disk != nil {
 		key.parent, key.name = parent, name
 	}
 	fs.mu.Lock()

@@ -1,7 +1,8 @@
 package overlay
 
-// Unmounted implements vfs.Unmounter: it frees every change.
+// Unmounted implements vfs.Unmounter: it frees every change that is in memory.
 func (fs *Filesystem) Unmounted() {
+	fs.unmounted.Store(true)
 	fs.mu.Lock()
 	pending := []*node{&fs.root.node}
 	for n := range fs.linked {

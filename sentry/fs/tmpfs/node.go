@@ -42,7 +42,7 @@ func (n *Node) publishAccess() {
 }
 
 // KeepsACLsAndFlags implements vfs.Extended.
-func (*Node) KeepsACLsAndFlags() {}
+func (*Node) KeepsACLsAndFlags() bool { return true }
 
 // Access implements vfs.Inode.
 func (n *Node) Access() vfs.Access { return *n.access.Load() }

@@ -35,6 +35,17 @@ func (u User) Folder(t testing.TB) string {
 	return dir
 }
 
+// EachUser runs a subtest as the current user and, if that is root, as an ordinary user too.
+func EachUser(t *testing.T, test func(t *testing.T, user User)) {
+	run := func(name string, user User) { t.Run(name, func(t *testing.T) { test(t, user) }) }
+	if os.Getuid() == 0 {
+		run("root", User{0, os.Getgid()})
+		run("user", User{stranger, stranger})
+	} else {
+		run("user", User{os.Getuid(), os.Getgid()})
+	}
+}
+
 // EachUserAndPlatform runs a subtest on each platform as the current user and,
 // if that is root, as an ordinary user too.
 func EachUserAndPlatform(t *testing.T, test func(t *testing.T, user User, platform string)) {

@@ -1,0 +1,55 @@
+// Package filecopy copies the contents of host files, and keeps their holes. It is
+// not an API.
+package filecopy
+
+import "golang.org/x/sys/unix"
+
+// Copy gives an empty file the first size bytes of another, or zeros where that ends
+// sooner. It moves the source's offset.
+func Copy(to, from int, size int64) error {
+	var buffer []byte // once the host has refused to copy by itself
+	for at := int64(0); at < size; {
+		start, end := nextData(from, at, size)
+		for at = start; at < end; {
+			n, err := copySome(to, from, at, end-at, buffer)
+			switch {
+			case err == unix.EINTR:
+			case err != nil && buffer != nil, err == unix.ENOSPC, err == unix.EDQUOT:
+				return err
+			case n > 0:
+				at += int64(n)
+			case buffer == nil:
+				buffer = make([]byte, min(size, 256<<10))
+			default:
+				at = size
+			}
+		}
+	}
+	return unix.Ftruncate(to, size)
+}
+
+// nextData returns the first run of bytes from at that is no hole.
+func nextData(fd int, at, size int64) (start, end int64) {
+	start, err := unix.Seek(fd, at, unix.SEEK_DATA)
+	if err == unix.ENXIO {
+		return size, size
+	} else if err != nil {
+		return at, size
+	}
+	if end, err = unix.Seek(fd, start, unix.SEEK_HOLE); err != nil || end <= start {
+		end = size
+	}
+	return start, min(end, size)
+}
+
+// copySome shares blocks where the filesystem can, unless it is given a buffer.
+func copySome(to, from int, at, length int64, buffer []byte) (int, error) {
+	if buffer == nil {
+		return unix.CopyFileRange(from, new(at), to, new(at), int(min(length, 1<<30)), 0)
+	}
+	n, err := unix.Pread(from, buffer[:min(length, int64(len(buffer)))], at)
+	if n <= 0 {
+		return 0, err
+	}
+	return unix.Pwrite(to, buffer[:n], at)
+}

@@ -11,6 +11,8 @@ import (
 	"slices"
 	"strconv"
 	"strings"
+	"unicode"
+	"unicode/utf8"
 
 	"github.com/pelletier/go-toml/v2/unstable"
 
@@ -167,6 +169,8 @@ func (d *document) syntaxError(err error) error {
 	advice := ""
 	if bytes.ContainsAny(rest, "“”‘’„«") {
 		advice = `; use straight quotes (")`
+	} else if r, _ := utf8.DecodeRune(rest); r > unicode.MaxASCII && unicode.In(r, unicode.Zs, unicode.Cf) {
+		return fmt.Errorf("line %d: it has the invisible character %U; use a plain space", lineAt(data, offset), r)
 	} else if before := bytes.TrimRight(data[:offset], "0123456789. "); len(rest) > 0 && bytes.LastIndexAny(before, "=[,") == len(before)-1 {
 		advice = `; put text in quotes, as in memory = "512M"`
 	}

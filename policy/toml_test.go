@@ -106,6 +106,7 @@ func TestAMistakeHasItsLineAndCause(t *testing.T) {
 		"timeout = 10m":                        `put text in quotes`,
 		"read = [“a”]":                         "use straight quotes",
 		"\n\nread = ['a'":                      "line 3: this is not TOML",
+		"cpus =\u00a01":                        "the invisible character U+00A0",
 		"cpus = nan":                           "use a number of processors",
 		"cpus = 0":                             "use a number of processors",
 		"pids = -1":                            "use a whole number",

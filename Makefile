@@ -90,6 +90,13 @@ bench-network: build bin/runsc rootfs
 	tests/yardstick/network --rootfs $(ROOTFS) --rounds $(ROUNDS) \
 		'redoubt=$(CURDIR)/bin/redoubt --platform=$(PLATFORM)' runsc=$(CURDIR)/bin/runsc runc=runc
 
+.PHONY: loupe surface-picture
+loupe: build
+	tests/loupe/run bin/redoubt bin/loupe
+
+surface-picture:
+	go test -count=1 ./tests/surface -run TestDrawThePicture -picture $(CURDIR)/docs/surface.png
+
 test-cpython test-reports test-go: build rootfs
 	$(CONFORM) --rootfs $(ROOTFS) $(@:test-%=%)
 

@@ -1,7 +1,7 @@
 // Package minimize finds which of a workload's syscalls it can do without, by running
 // it again and again with some denied or faked. It is not an API.
 //
-// The method is that of Loupe (Lefeuvre et al., ASPLOS 2024): try each syscall alone.
+// The method is that of Loupe (ASPLOS 2024): try each syscall alone.
 // Removals that work alone may fail together, so no set is reported unless the
 // workload has passed with exactly that set.
 package minimize

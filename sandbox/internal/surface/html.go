@@ -146,8 +146,9 @@ func (p page) timeline(r *Report) {
 		elapsed(r.Duration/2).text, elapsed(r.Duration).text)
 	for _, lane := range lanes(r.Timeline) {
 		last, calls := lane[len(lane)-1], uint64(0)
-		p.put(`<div class="lane"><span title="Parent: %d"><small>%d</small> %s</span><span class="track">`,
-			last.Parent, last.PID, cmp.Or(last.Command, path.Base(last.Program)+" (fork)"))
+		_, args, _ := strings.Cut(last.Command, " ")
+		p.put(`<div class="lane"><span title="%s (parent: %d)"><small>%d</small> <b>%s</b> %s</span><span class="track">`,
+			cmp.Or(last.Command, last.Program), last.Parent, last.PID, path.Base(last.Program), args)
 		for _, s := range lane {
 			if _, has := colour[s.Program]; !has {
 				colour[s.Program] = len(colour) % colours

@@ -255,3 +255,24 @@ func TestTheHostsSurfaceIsThatOfTheFilters(t *testing.T) {
 	same(t, "the Sentry", []Allowance{sentry["read"], sentry["sendmsg"], sentry["openat"]}, []Allowance{always, restricted, ""})
 	same(t, "the others", []Allowance{allowances["gofer"]["openat2"], allowances["broker"]["socket"]}, []Allowance{always, restricted})
 }
+
+func FuzzAnyFileThatIsReadCanBeWritten(f *testing.F) {
+	report, err := os.ReadFile("testdata/version1.json")
+	if err != nil {
+		f.Fatal(err)
+	}
+	f.Add(report)
+	f.Add(shellRun())
+	f.Fuzz(func(t *testing.T, text []byte) {
+		r, err := Read(bytes.NewReader(text))
+		if err != nil {
+			return
+		}
+		r.Partial = ""
+		for _, format := range []Format{Table, JSON, CSV, Seccomp, HTML} {
+			if strings.ContainsFunc(written(t, r, format), func(r rune) bool { return r != '\n' && unicode.IsControl(r) }) {
+				t.Errorf("the %s has a control character", format)
+			}
+		}
+	})
+}

@@ -14,7 +14,7 @@ import (
 // ErrNotTrace is the error for a file that does not start with a Header.
 var ErrNotTrace = errors.New("it is not a trace: those come from `redoubt --trace FILE`, and start with a line of JSON whose format is " + Format)
 
-var errLongLine = fmt.Errorf("it is longer than %d bytes", MaxLine)
+var errLongLine = errors.New("it is longer than 1 MiB")
 
 // A Reader streams a trace, in constant memory.
 type Reader struct {

@@ -9,6 +9,8 @@ import (
 	"path/filepath"
 	"strings"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/gofer"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
@@ -39,7 +41,9 @@ func (r *Runtime) openTrace(id string, files gofer.Config, streams boot.Streams)
 	path := strings.ReplaceAll(r.Trace, "%ID%", id)
 	// An earlier guest may have left a symlink, to have another file overwritten.
 	w, err := reach.Survey(writablePaths(files))
-	if err == nil {
+	if dir, _ := unix.Getwd(); err == nil && !filepath.IsAbs(path) {
+		err = w.CheckLinks(dir + "/" + path)
+	} else if err == nil {
 		err = w.CheckLinks(path)
 	}
 	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() && isWritableStream(path, streams) {
@@ -66,7 +70,7 @@ func (r *Runtime) keepTrace(m *monitor.Monitor, id string, files gofer.Config) e
 // reservedTrace has the path of the trace of `do`, unless that is a device or a descriptor.
 func (r *Runtime) reservedTrace() []string {
 	path, err := filepath.Abs(strings.ReplaceAll(r.Trace, "%ID%", "do"))
-	if r.Trace == "" || err != nil || strings.HasPrefix(path, "/dev/") || strings.HasPrefix(path, "/proc/") {
+	if r.Trace == "" || err != nil || tracing.IsStream(path) {
 		return nil
 	}
 	return []string{path}

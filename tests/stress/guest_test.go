@@ -29,13 +29,13 @@ type guest struct {
 	log     string // the path of the Sentry's log and the program's standard error
 }
 
-func startGuest(t *testing.T, dir, platform string) *guest {
+func startGuest(t *testing.T, dir, platform string, flags ...string) *guest {
 	t.Helper()
 	g := &guest{t: t, answers: make(chan string, 1), log: filepath.Join(t.TempDir(), "log")}
 	log, err := os.OpenFile(g.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
 	must(t, err)
 	defer log.Close()
-	g.cmd = exec.Command(harness.Redoubt(t), "--platform="+platform, "do", "--", "./program")
+	g.cmd = exec.Command(harness.Redoubt(t), append(flags, "--platform="+platform, "do", "--", "./program")...)
 	g.cmd.Dir, g.cmd.Stderr = dir, log
 	g.input, err = g.cmd.StdinPipe()
 	must(t, err)

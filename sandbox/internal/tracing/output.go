@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"path/filepath"
 
 	"golang.org/x/sys/unix"
 
@@ -17,8 +18,14 @@ const maxBatch = 256 << 10
 
 // Create opens the file for a trace. What it has is kept until Replace.
 func Create(path string) (*os.File, error) {
-	file, err := os.OpenFile(path, os.O_WRONLY|os.O_CREATE|unix.O_NOCTTY, 0o600)
-	if pathError, ok := errors.AsType[*os.PathError](err); ok {
+	flags := os.O_WRONLY | os.O_CREATE | unix.O_NOCTTY
+	if !IsStream(path) {
+		flags |= unix.O_NOFOLLOW
+	}
+	file, err := os.OpenFile(path, flags, 0o600)
+	if errors.Is(err, unix.ELOOP) {
+		return nil, errors.New("it is a symlink, which a guest could have made; name the file itself")
+	} else if pathError, ok := errors.AsType[*os.PathError](err); ok {
 		return nil, pathError.Err
 	}
 	if isRegular(file) && unix.Flock(int(file.Fd()), unix.LOCK_EX|unix.LOCK_NB) == unix.EWOULDBLOCK {
@@ -26,6 +33,15 @@ func Create(path string) (*os.File, error) {
 		return nil, errors.New("another sandbox is writing it; name another file, or put %ID% in the name")
 	}
 	return file, nil
+}
+
+// IsStream reports whether a path names a device, or one of the caller's descriptors.
+func IsStream(path string) bool {
+	switch filepath.Dir(path) {
+	case "/dev", "/dev/fd", "/proc/self/fd":
+		return true
+	}
+	return false
 }
 
 func isRegular(file *os.File) bool {

@@ -73,6 +73,16 @@ func (c *Client) Connect(parcel int) error {
 	return err
 }
 
+// connectLater is the body of Offer's request.
+const connectLater = "later"
+
+// Offer is Connect for an uplink that has only a broker. It does not wait, and the
+// Sentry opens the parcel when the guest first makes an Internet socket.
+func (c *Client) Offer(parcel int) error {
+	_, err := c.post(message{header: header{Op: opConnect}, body: []byte(connectLater), fds: []int{parcel}})
+	return err
+}
+
 // Create does everything for a container short of running its program, which it
 // finds and loads. gofer is the Sentry's end of a gofer.Socketpair; the gofer exits
 // when the container has ended. If Create fails, nothing is left in the Sentry.
@@ -206,12 +216,13 @@ func (c *Client) callWith(op operation, body any, fds []int) (message, error) {
 	return c.call(message{header{Op: op}, encoded.Bytes(), fds})
 }
 
-func (c *Client) call(request message) (message, error) {
+// post sends a request, and returns where its reply will come.
+func (c *Client) post(request message) (<-chan message, error) {
 	replies := make(chan message, 1)
 	c.mu.Lock()
 	if c.broken != nil {
 		defer c.mu.Unlock()
-		return message{}, c.broken
+		return nil, c.broken
 	}
 	c.sequence++
 	request.Sequence = c.sequence
@@ -221,6 +232,14 @@ func (c *Client) call(request message) (message, error) {
 	// If the Sentry has gone, listen may yet read why.
 	if err := c.channel.send(request); err != nil && err != ErrGone {
 		c.take(request.Sequence)
+		return nil, err
+	}
+	return replies, nil
+}
+
+func (c *Client) call(request message) (message, error) {
+	replies, err := c.post(request)
+	if err != nil {
 		return message{}, err
 	}
 	switch reply, ok := <-replies; {

@@ -70,6 +70,14 @@ func attachUplink(n *netstack.Network, parcel int) error {
 	return n.Attach(u)
 }
 
+// offerUplink is attachUplink, put off until the network is first used.
+func offerUplink(n *netstack.Network, parcel int) {
+	n.Offer(func() (netstack.Uplink, error) {
+		defer unix.Close(parcel)
+		return unpackUplink(parcel)
+	})
+}
+
 func unpackUplink(parcel int) (u netstack.Uplink, err error) {
 	next := func() (platform.HostFD, error) {
 		var fd [1]int

@@ -76,6 +76,10 @@ func (s *session) handle(request, reply *message) error {
 		go (&session{sentry: s.sentry, channel: openChannel(request.takeFD())}).serve()
 		return nil
 	case opConnect:
+		if string(request.body) == connectLater {
+			offerUplink(s.network, request.takeFD())
+			return nil
+		}
 		return attachUplink(s.network, request.takeFD())
 	case opCreate:
 		return s.create(request)

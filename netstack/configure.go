@@ -143,13 +143,13 @@ func (n *Network) lacksIPv6(index int) bool {
 
 // setMTU stops at what the interface started with, which is all that its link carries.
 func (n *Network) setMTU(index, mtu int) error {
-	most := loopbackMTU
-	for _, l := range n.uplink.Links {
-		if l.Index == index {
-			most = l.MTU
-		}
-	}
 	return n.edit(index, func(e editor) error {
+		most := loopbackMTU
+		for _, l := range n.uplink.Links {
+			if l.Index == index {
+				most = l.MTU
+			}
+		}
 		if mtu < header.IPv4MinimumMTU || mtu > most {
 			return unix.EINVAL
 		}

@@ -46,6 +46,7 @@ type Network struct {
 	taps          taps
 
 	uplink    Uplink                           // set before the stack starts
+	offer     func() (Uplink, error)           // if not nil, sets it then
 	ethernets atomic.Pointer[[]*link.Ethernet] // nil until they have started
 	onWire    bool                             // it has packet sockets
 	started   atomic.Bool                      // the stack has

@@ -25,6 +25,12 @@ func (n *Network) newStack() (*stack.Stack, error) {
 	if n.ended.Load() {
 		return nil, unix.ENODEV
 	}
+	if n.offer != nil {
+		var err error
+		if n.uplink, err = n.offer(); err != nil {
+			return nil, fmt.Errorf("receive the network: %w", err)
+		}
+	}
 	s := stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol, arp.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocolCUBIC, udp.NewProtocol, icmp.NewProtocol4, icmp.NewProtocol6},

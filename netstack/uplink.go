@@ -97,6 +97,10 @@ func (n *Network) Attach(u Uplink) error {
 	return n.addUplink(s)
 }
 
+// Offer is Attach for an uplink with no packet socket, to a network that has not been
+// used. It costs nothing until the first Internet socket, which fails if open does.
+func (n *Network) Offer(open func() (Uplink, error)) { n.offer = open }
+
 // icmpRate is the library's own limit on ICMP errors in a second, and Linux's.
 const icmpRate = 1000
 

@@ -18,27 +18,50 @@ type flowConn struct {
 	ended  bool // the guest will send no more
 }
 
-// Read returns io.EOF for an orderly end alone.
-func (c *flowConn) Read(into []byte) (int, error) {
+// fill waits for something to read. It returns io.EOF for an orderly end alone.
+func (c *flowConn) fill() error {
 	for len(c.unread) == 0 {
 		if c.ended {
-			return 0, io.EOF
+			return io.EOF
 		}
 		b, m, err := c.flow.next(false)
 		if err != nil {
-			return 0, unix.ECONNRESET
+			return unix.ECONNRESET
 		}
 		if c.buffer, c.ended = b, m.Kind == End; m.Kind == Data && len(m.Payload) > 0 {
 			c.unread = m.Payload
 		} else if c.release(); m.Kind != Data && m.Kind != End {
-			return 0, unix.EPROTO
+			return unix.EPROTO
 		}
+	}
+	return nil
+}
+
+func (c *flowConn) Read(into []byte) (int, error) {
+	if err := c.fill(); err != nil {
+		return 0, err
 	}
 	n := copy(into, c.unread)
 	if c.unread = c.unread[n:]; len(c.unread) == 0 {
 		c.release()
 	}
 	return n, nil
+}
+
+// WriteTo spares io.Copy a buffer.
+func (c *flowConn) WriteTo(to io.Writer) (total int64, err error) {
+	for {
+		if err := c.fill(); err == io.EOF {
+			return total, nil
+		} else if err != nil {
+			return total, err
+		}
+		n, err := to.Write(c.unread)
+		total += int64(n)
+		if c.release(); err != nil {
+			return total, err
+		}
+	}
 }
 
 func (c *flowConn) release() {

@@ -41,16 +41,13 @@ type Fence struct {
 	Roots []byte
 }
 
-// maxFencedFlows is lower than maxFlows, as a connection that is inspected holds buffers.
-const maxFencedFlows = 4096
-
 // A guard enforces a Fence.
 type guard struct {
 	*Fence
 	reporter *audit.Reporter
 	names    *directory
 
-	questions atomic.Int32 // see maxQuestions
+	questions, passages atomic.Int32 // each has a bound
 
 	roots    func() *x509.CertPool
 	identity func() (tls.Certificate, error)

@@ -44,6 +44,9 @@ type passage struct {
 	pumped chan struct{}
 }
 
+// maxPassages is lower than maxFlows, as a passage may hold a few times 64 KiB.
+const maxPassages = 2048
+
 // fallbackTime is how long an address is tried if the name has another.
 const fallbackTime = 2 * time.Second
 
@@ -90,7 +93,11 @@ func (p *passage) fail(err error) {
 
 func (p *passage) run() {
 	defer p.guest.release()
-	if err := p.dial(); err != nil {
+	defer p.guard.passages.Add(-1)
+	if p.guard.passages.Add(1) > maxPassages {
+		p.fail(unix.ENOBUFS)
+		return
+	} else if err := p.dial(); err != nil {
 		p.fail(err)
 		return
 	}

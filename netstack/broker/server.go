@@ -22,7 +22,7 @@ type server struct {
 func newServer(policy Policy, reporter *audit.Reporter, room int64) *server {
 	s := &server{policy: policy}
 	if policy.Fence != nil {
-		s.guard, room = newGuard(policy.Fence, reporter), min(room, maxFencedFlows)
+		s.guard = newGuard(policy.Fence, reporter)
 	}
 	s.room.Store(room)
 	return s

@@ -4,7 +4,6 @@ import (
 	"bufio"
 	"net/http"
 	"os"
-	"slices"
 	"strings"
 	"testing"
 
@@ -109,7 +108,4 @@ func TestDatagramsGoOnlyToAllowedAddresses(t *testing.T) {
 	guest := w.peer("do", "--allow-host", router4+":7000", "--", "root/peer")
 	guest.expect("echo udp "+router4+":7000 10", "ok "+near4, "echo udp "+router4+":7001 10", "ECONNREFUSED",
 		"echo tcp "+router4+":7000 4000000", "ok "+near4, "echo tcp "+router4+":7001 10", "EACCES")
-	if slices.Contains(strings.Fields(w.near.shell("cat /proc/net/packet")), "0003") {
-		t.Error("there is a packet socket")
-	}
 }

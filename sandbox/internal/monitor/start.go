@@ -138,5 +138,8 @@ func (m *Monitor) attachNetwork(n Network, adopt func(pid int) error) (err error
 		return err
 	}
 	defer m.network.Parcel.Close()
+	if n.Fence != nil {
+		return m.explain(m.client.Offer(int(m.network.Parcel.Fd())))
+	}
 	return m.explain(m.client.Connect(int(m.network.Parcel.Fd())))
 }

@@ -116,6 +116,7 @@ func TestRunKeepsToAPolicy(t *testing.T) {
 func TestAPodInAnEnginesNamespaceKeepsToAPolicy(t *testing.T) {
 	t.Parallel()
 	w := newEngineWorld(t, harness.User{}, rules+"publish = 8000\n")
+	w.runtime = newNamespace(t)
 	program := peerFolder(t, w.user) + "/root/peer"
 	pid := w.create("first", w.bundle(*joining(w.near), "(echo serve tcp :8000; echo serve tcp :8001; sleep 600) | /peer >/dev/serving", func(spec *specs.Spec) {
 		spec.Mounts = append(spec.Mounts, specs.Mount{Destination: "/peer", Type: "bind", Source: program, Options: []string{"bind", "ro"}})

@@ -29,6 +29,9 @@ type world struct {
 	names     *testnet.NameServer
 	authority *testnet.Authority
 
+	// runtime is where redoubt runs. It starts as near.
+	runtime namespace
+
 	// folder is where the guest starts. settings has files that it does not see.
 	folder, settings string
 }
@@ -38,6 +41,7 @@ func newWorld(t *testing.T, user harness.User, platform string) *world {
 		lab: newLab(t), user: user, platform: platform, names: new(testnet.NameServer), authority: testnet.NewAuthority(),
 		folder: user.Folder(t), settings: user.Folder(t),
 	}
+	w.runtime = w.near
 	w.write(w.settings+"/resolv.conf", "search corp.test\nnameserver "+router4+"\n")
 	w.write(w.settings+"/roots.pem", string(w.authority.PEM))
 	w.router.do(func() error {
@@ -97,7 +101,7 @@ func (w *world) command(args ...string) *exec.Cmd {
 // begin starts a command where /etc/resolv.conf names the world's server.
 func (w *world) begin(cmd *exec.Cmd) {
 	w.t.Helper()
-	w.near.do(func() error {
+	w.runtime.do(func() error {
 		if err := unix.Unshare(unix.CLONE_NEWNS); err != nil {
 			return err
 		} else if err := unix.Mount("", "/", "", unix.MS_REC|unix.MS_PRIVATE, ""); err != nil {

@@ -55,8 +55,9 @@ func TestDocsHaveEveryCommandAndFlag(t *testing.T) {
 	}
 	for _, row := range table(t, "Commands") {
 		flags := names(row[1])
-		if at := slices.Index(flags, "do"); at >= 0 { // "and those of `do`"
-			flags = slices.Replace(flags, at, at+1, documented["do"]...)
+		if at := slices.Index(flags, "do"); at >= 0 { // "and those of `do` but ..."
+			shared := slices.DeleteFunc(slices.Clone(documented["do"]), func(name string) bool { return slices.Contains(flags[at:], name) })
+			flags = append(flags[:at], shared...)
 		}
 		documented[names(row[0])[0]] = flags
 	}

@@ -37,7 +37,7 @@ type client struct {
 	stdout io.Writer
 
 	ready, serverEnded, done chan struct{}
-	isReady                  bool // for watch alone
+	isReady                  bool // set by watch, which has ended before outcome
 	copying                  sync.WaitGroup
 
 	// These are set before done is closed.
@@ -95,11 +95,11 @@ func (c *client) outcome(server int) (status int, err error) {
 	<-c.done
 	c.copying.Wait()
 	switch {
-	case !c.started:
+	case !c.isReady:
 		return max(server, 1), fmt.Errorf("the program ended with status %d and never called %s, so the client did not start", server, c.After)
 	case programStatus(c.err) != 0:
 		return programStatus(c.err), fmt.Errorf("start the client: %w", c.err)
-	case c.err != nil || c.exit.Signal == unix.SIGKILL:
+	case !c.started || c.err != nil || c.exit.Signal == unix.SIGKILL:
 		// The end of a sandbox kills all that is in it.
 		return max(server, 1), fmt.Errorf("the client did not finish: the program ended with status %d", server)
 	case c.exit.Status != 0:

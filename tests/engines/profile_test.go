@@ -141,7 +141,7 @@ func testProfiles(t *testing.T, command []string) {
 					if r := attempt(t, nil, "sh", "-c", s.outside); r.status == 0 {
 						t.Errorf("a request that needs other syscalls succeeded: %+v", r)
 					}
-					// An old Docker drops the profile's errno, and so gives EPERM.
+					// An engine that does not know defaultErrnoRet gives EPERM.
 					await(t, "<refusal>", func() string {
 						return strings.NewReplacer("Function not implemented", "<refusal>", "Operation not permitted", "<refusal>").Replace(complaints(log()))
 					})

@@ -65,14 +65,14 @@ func TestAnotherFileIsLeftAlone(t *testing.T) {
 func TestADenialNamesItsFlag(t *testing.T) {
 	hostile := audit.TextOf("/a/$(x)\x1b[2J\u202e\xff\\'/.env")
 	for want, e := range map[string]audit.Event{
-		"/a/.env; it may hold credentials; --read /a/.env would allow it":                      {Kind: audit.File, Op: "lookup", Path: "/a/.env", Denied: audit.Credential},
-		"a change to '/a b'; --write '/a b' would allow it":                                    {Kind: audit.File, Op: "create", Path: "/a b", Denied: audit.ReadOnly},
-		`$'/a/$(x)\x1b[2J\u202e\xff\\\x27/.env'; a --hide rule covers it`:                      {Kind: audit.File, Op: "open", Path: hostile, Denied: audit.Hidden},
-		"the name a.test; --allow-host a.test would allow it":                                  {Kind: audit.Lookup, Host: "a.test", Denied: audit.NotAllowed},
-		"a connection to a.test:22; --allow-host a.test:22 would allow it":                     {Kind: audit.Connection, Host: "a.test", Address: "192.0.2.1:22", Denied: audit.NotAllowed},
-		"a connection to '[::1]:22'; --allow-host '[::1]:22' would allow it":                   {Kind: audit.Connection, Address: "[::1]:22", Denied: audit.NotAllowed},
-		"the secret KEY to a.test; --secret KEY=a.test would allow it":                         {Kind: audit.Secret, Variable: "KEY", Host: "a.test", Denied: audit.NotAllowed},
-		"a connection to a:1; its address is not public; --add-host a:10.0.0.1 would allow it": {Kind: audit.Connection, Host: "a", Address: "10.0.0.1:1", Denied: audit.PrivateAddress},
+		"/a/.env; it may hold credentials; --read /a/.env would allow it":                                      {Kind: audit.File, Op: "lookup", Path: "/a/.env", Denied: audit.Credential},
+		"a change to '/a b'; --write '/a b' would allow it":                                                    {Kind: audit.File, Op: "create", Path: "/a b", Denied: audit.ReadOnly},
+		`$'/a/$(x)\x1b[2J\u202e\xff\\\x27/.env'; a --hide rule covers it`:                                      {Kind: audit.File, Op: "open", Path: hostile, Denied: audit.Hidden},
+		"the name a.test; --allow-host a.test would allow it":                                                  {Kind: audit.Lookup, Host: "a.test", Denied: audit.NotAllowed},
+		"a connection to a.test:22; --allow-host a.test:22 would allow it":                                     {Kind: audit.Connection, Host: "a.test", Address: "192.0.2.1:22", Denied: audit.NotAllowed},
+		"a connection to '[::1]:22'; --allow-host '[::1]:22' would allow it":                                   {Kind: audit.Connection, Address: "[::1]:22", Denied: audit.NotAllowed},
+		"the secret KEY to a.test; only if that host is to have the value, --secret KEY=a.test would allow it": {Kind: audit.Secret, Variable: "KEY", Host: "a.test", Denied: audit.NotAllowed},
+		"a connection to a:1; its address is not public; --add-host a:10.0.0.1 would allow it":                 {Kind: audit.Connection, Host: "a", Address: "10.0.0.1:1", Denied: audit.PrivateAddress},
 	} {
 		var s Summary
 		s.Add(e)

@@ -152,7 +152,7 @@ func networkRemedy(e audit.Event) string {
 	case e.Denied == audit.Unverified:
 		return "the host's certificate is not trusted; set SSL_CERT_FILE to its authority"
 	case e.Kind == audit.Secret:
-		return allow("--secret", e.Variable+"="+cmp.Or(host, e.Address))
+		return "only if that host is to have the value, " + allow("--secret", e.Variable+"="+cmp.Or(host, e.Address))
 	}
 	return allow("--allow-host", destination(e))
 }

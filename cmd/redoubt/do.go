@@ -18,7 +18,7 @@ func (c *cli) do() *cobra.Command {
 		Long: `Run an installed program in a sandbox.
 
 It sees the system's folders and the current folder, but no home folders or
-credentials, a clean environment and loopback only. Its writes are thrown away,
+credentials, a clean environment and no network. Its writes are thrown away,
 unless --workspace keeps those to the current folder for review.
 The flags, or a file given with --policy, allow more or less.`,
 		Example: `  redoubt do -- make test

@@ -108,7 +108,8 @@ var startDocker = sync.OnceValue(func() error {
 	if underRunc() {
 		server = append(server, "--add-runtime", "redoubt="+installed)
 	} else {
-		err = setUp(installed, "install")
+		err = errors.Join(setUp(installed, "install"), os.WriteFile("/etc/docker/policy.toml", []byte(fencedPolicy), 0o644),
+			setUp(installed, "install", "--runtime", "fenced", "--", "--policy", "/etc/docker/policy.toml"))
 	}
 	if err := errors.Join(err, startContainerd()); err != nil {
 		return err

@@ -67,6 +67,26 @@ func TestContainersResolveEachOther(t *testing.T) {
 	})
 }
 
+// fencedPolicy is that of Docker's runtime "fenced".
+const fencedPolicy = `allow-host = ["one", "172.30.77.9:80"]
+publish = 80`
+
+func TestAPolicyHoldsUnderDocker(t *testing.T) {
+	if short(t); underRunc() {
+		t.Skip("runc has no policies")
+	}
+	t.Parallel()
+	e := use(t, "docker")
+	network := "--network=" + e.network("--subnet=172.30.77.0/24")
+	e.startServer(network, "--ip=172.30.77.9", "--network-alias=one")
+	e.startServer(network, "--ip=172.30.77.10", "--network-alias=two")
+	name := e.startServer(network, "--runtime=fenced", "-p", "192.0.2.1::80")
+	equal(t, "an allowed name", e.in(name, "wget -qO- http://one"), "served")
+	contains(t, "another name", e.in(name, "! wget -qO- http://two 2>&1"), "bad address")
+	contains(t, "another address", e.in(name, "! wget -qO- http://172.30.77.10 2>&1"), "Permission denied")
+	equal(t, "its own page", fetch(e.must("port", name, "80")), "served\n")
+}
+
 func TestJoiningAContainersNetworkDoesItNoHarm(t *testing.T) {
 	long(t)
 	eachEngine(t, func(t *testing.T, e engine) {

@@ -54,6 +54,7 @@ func (c *cli) commands() *cobra.Command {
 	root.AddCommand(platforms())
 	root.AddCommand(c.policy(), c.surface(), c.minimize())
 	root.AddCommand(workspaces(), diff(), c.apply(), discard())
+	root.AddCommand(c.doctor())
 	addForeignFlags(root)
 	return root
 }

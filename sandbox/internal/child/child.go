@@ -53,6 +53,9 @@ type Process struct {
 	status unix.WaitStatus
 }
 
+// MinOpenFiles is the lowest limit on open files under which a child can start.
+const MinOpenFiles = tableSize + spareDescriptors
+
 // Start returns once the child has called execve. The child has no controlling
 // terminal, and nothing of this process's environment.
 func Start(spec Spec) (*Process, error) {
@@ -99,7 +102,7 @@ func (p *Process) start(spec Spec) error {
 	}
 
 	var limit unix.Rlimit
-	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur < tableSize+spareDescriptors {
+	if unix.Getrlimit(unix.RLIMIT_NOFILE, &limit) == nil && limit.Cur < MinOpenFiles {
 		return fmt.Errorf("the limit on open files is %d; raise it to %d or more with `ulimit -n`", limit.Max, 2*tableSize)
 	}
 	table := make([]uintptr, tableSize)

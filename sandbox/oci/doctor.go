@@ -1,0 +1,17 @@
+package oci
+
+import (
+	"os"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/doctor"
+)
+
+// ExamineHost reads the host's settings, and tries each platform.
+func ExamineHost() doctor.Report {
+	host := doctor.Host{Root: os.DirFS("/"), UID: os.Geteuid(), Trials: map[boot.Platform]error{}}
+	for _, trial := range TryPlatforms() {
+		host.Trials[trial.Platform] = trial.Err
+	}
+	return host.Examine()
+}

@@ -35,7 +35,7 @@ type builder struct {
 }
 
 func buildImage(t *kernel.Task, p Program, main, interpreter *executable, s startup) (*kernel.Image, error) {
-	memory, thread, err := mm.New(t.Kernel().Platform())
+	memory, thread, err := t.Kernel().NewAddressSpace()
 	if err != nil {
 		return nil, refusal(unix.ENOMEM, fmt.Sprintf("cannot make an address space: %v", err))
 	}

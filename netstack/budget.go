@@ -15,7 +15,8 @@ const maxUnread = 512 << 20
 // queues hold, so TCP is counted where it enters and leaves them. That takes both
 // ends; a connection to another machine is bounded by its own buffers alone.
 type budget struct {
-	used atomic.Int64
+	used  atomic.Int64
+	crowd *crowd
 
 	mu        sync.Mutex
 	accounts  map[portPair]*account
@@ -25,7 +26,7 @@ type budget struct {
 }
 
 func newBudget() *budget {
-	return &budget{accounts: map[portPair]*account{}, listeners: map[uint16]int{}, backlogged: map[*account]struct{}{}}
+	return &budget{crowd: newCrowd(), accounts: map[portPair]*account{}, listeners: map[uint16]int{}, backlogged: map[*account]struct{}{}}
 }
 
 // spent reports whether no more may be sent. Sends under way can overshoot.

@@ -12,6 +12,7 @@ func Of(t *kernel.Task) *Network { return t.Namespaces().Network.State().(*Netwo
 func (n *Network) NewNamespace(ns *kernel.SubsystemNamespace) kernel.Subsystem {
 	child := New()
 	child.budget, child.startsDown, child.core.Owner = n.budget, true, ns.Owner()
+	child.core.Filters = n.core.Filters
 	child.onEnd = ns.KeepCounted()
 	return child
 }
@@ -24,6 +25,7 @@ func (n *Network) Release() { n.core.WhenEmpty(func() { go n.end() }) }
 func (n *Network) end() {
 	n.ended.Store(true)
 	if st, err := n.stack(); err == nil {
+		n.budget.crowd.leave(st)
 		st.Destroy()
 	}
 	if n.onEnd != nil {

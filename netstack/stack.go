@@ -53,6 +53,7 @@ func (n *Network) newStack() (*stack.Stack, error) {
 	if err := n.addUplink(s); err != nil {
 		return nil, err
 	}
+	n.budget.crowd.join(s)
 	n.started.Store(true)
 	return s, nil
 }

@@ -223,6 +223,9 @@ func (s *tcpSocket) Connect(_ vfs.Caller, peer socket.Address) error {
 	} else if err := s.checkLoopbackSource(tcpip.Address{}, full); err != nil {
 		return err
 	}
+	if !s.budget.crowd.admit() {
+		return unix.ENOBUFS
+	}
 	switch err := translate(s.endpoint().Connect(full)); err {
 	case unix.EINPROGRESS:
 		s.connecting = true

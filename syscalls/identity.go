@@ -176,7 +176,11 @@ func setgroups(t *kernel.Task, count uint32, in guest.Ptr[auth.GID]) (int, error
 	for i, gid := range groups {
 		groups[i], _ = t.UserNamespace().KernelGID(gid) // SetGroups refuses NoGID
 	}
-	return identityChange{t}.to(t.Credentials().SetGroups(groups))
+	next, err := t.Credentials().SetGroups(groups)
+	if err == nil {
+		err = t.Kernel().ChargeGroups(next.Groups)
+	}
+	return identityChange{t}.to(next, err)
 }
 
 // loadCapHeader returns the thread that a header names, and how many 32-bit

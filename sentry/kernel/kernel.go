@@ -5,9 +5,12 @@ import (
 	"sync/atomic"
 	"time"
 
+	"github.com/redoubt-sandbox/redoubt/internal/weakbudget"
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/keys"
+	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
@@ -41,6 +44,9 @@ type Kernel struct {
 	filters  seccomp.Budget
 	load     loadAverage
 
+	mappings   mm.Budget
+	groupLists weakbudget.Budget[auth.GID]
+
 	patchSyscalls bool
 
 	queuedSignals atomic.Int32
@@ -71,6 +77,11 @@ func New(c Config) *Kernel {
 
 // Platform is what runs the guest's code.
 func (k *Kernel) Platform() platform.Platform { return k.platform }
+
+// NewAddressSpace returns an empty address space with one user, and its first thread.
+func (k *Kernel) NewAddressSpace() (*mm.AddressSpace, platform.Thread, error) {
+	return mm.New(k.platform, &k.mappings)
+}
 
 // VFS is the guest's files.
 func (k *Kernel) VFS() *vfs.VFS { return k.vfs }

@@ -7,7 +7,6 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
-	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
@@ -84,7 +83,7 @@ func specFor(guest func(r *platform.Registers) platform.TrapKind) ProcessSpec {
 	return ProcessSpec{
 		Credentials: auth.New(0, 0), FS: vfs.NewContext(vfs.Location{}), Files: vfs.NewFDTable(), Limits: DefaultLimits(),
 		Load: func(t *Task) (*Image, error) {
-			memory, th, err := mm.New(t.Kernel().Platform())
+			memory, th, err := t.Kernel().NewAddressSpace()
 			th.(*thread).guest = guest
 			return &Image{Memory: memory, Thread: th, Credentials: t.Credentials()}, err
 		},

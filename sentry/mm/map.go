@@ -142,7 +142,7 @@ func (as *AddressSpace) hasRoom(r Range) bool {
 
 // admit checks the limits for putting m over what is in its range.
 func (as *AddressSpace) admit(c Caller, m Mapping) error {
-	if as.tree.items.Len() >= MaxMappings {
+	if as.tree.room() <= 0 {
 		return unix.ENOMEM
 	}
 	after := as.tree.usage
@@ -208,7 +208,7 @@ func (as *AddressSpace) unmap(on platform.Thread, r Range) error {
 	if as.touchesSealed(r) {
 		return unix.EPERM
 	}
-	if as.tree.items.Len() >= MaxMappings {
+	if as.tree.room() <= 0 {
 		if m, ok := as.tree.at(r.Start); ok && m.Start < r.Start && r.End < m.End {
 			return unix.ENOMEM
 		}
@@ -222,7 +222,7 @@ func (as *AddressSpace) unmap(on platform.Thread, r Range) error {
 
 // canSplit reports whether part of a mapping may become a mapping of its own.
 func (as *AddressSpace) canSplit(part Range) bool {
-	if as.tree.items.Len() < MaxMappings {
+	if as.tree.room() > 0 {
 		return true
 	}
 	whole, _ := as.tree.at(part.Start)

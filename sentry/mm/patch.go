@@ -167,7 +167,7 @@ func (as *AddressSpace) freeSlot(on platform.Thread, site Addr) (Addr, bool) {
 	}
 	end, _, ok := as.tree.highestGap(window, platform.PageSize)
 	m := Mapping{Range: Range{Start: end - platform.PageSize, End: end}, Prot: platform.ProtRead | platform.ProtExec, Flags: PatchSlots, maxProt: ProtAll}
-	if !ok || !near(m.Start, site) || !as.hasRoom(m.Range) || as.tree.items.Len() >= MaxMappings {
+	if !ok || !near(m.Start, site) || !as.hasRoom(m.Range) || as.tree.room() <= 0 {
 		return 0, false
 	}
 	return m.Start, as.establish(on, m, platform.Anonymous) == nil

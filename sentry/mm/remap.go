@@ -89,7 +89,7 @@ func (as *AddressSpace) checkMove(c Caller, whole Mapping, from Range, size Addr
 		return unix.EINVAL
 	case from.End > whole.End:
 		return unix.EFAULT
-	case as.tree.items.Len() >= MaxMappings-3:
+	case as.tree.room() <= 3:
 		return unix.ENOMEM
 	}
 	added, after := whole, as.tree.usage

@@ -66,13 +66,13 @@ type Program struct {
 }
 
 // New returns an empty address space with one user, and its first thread.
-func New(p platform.Platform) (*AddressSpace, platform.Thread, error) {
+func New(p platform.Platform, budget *Budget) (*AddressSpace, platform.Thread, error) {
 	host, thread, err := p.NewAddressSpace()
 	if err != nil {
 		return nil, nil, err
 	}
 	layout := p.Layout()
-	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max})}
+	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max}, budget)}
 	as.users.Store(1)
 	return as, thread, nil
 }
@@ -139,6 +139,9 @@ func (as *AddressSpace) NewThread(on platform.Thread) (thread platform.Thread, e
 func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread, error) {
 	as.mu.Lock()
 	defer as.mu.Unlock()
+	if as.tree.budget.room() < as.tree.items.Len() {
+		return nil, nil, unix.ENOMEM
+	}
 	var host platform.AddressSpace
 	var thread platform.Thread
 	err := as.order(func() (err error) {

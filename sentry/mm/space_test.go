@@ -24,7 +24,7 @@ func (h *willingHost) Read(_ Addr, dst []byte) (int, error)                { ret
 
 func newTestSpace() (*AddressSpace, *willingHost, Caller) {
 	host, layout := &willingHost{}, platform.Layout{Min: 1 << 16, Max: 1 << 46}
-	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max})}
+	as := &AddressSpace{host: host, layout: layout, tree: newTree(Range{Start: layout.Min, End: layout.Max}, new(Budget))}
 	const none = math.MaxUint64
 	return as, host, Caller{Killed: new(atomic.Bool), MaxTotal: none, MaxData: none, MaxStack: none, MaxLocked: none}
 }
@@ -55,6 +55,37 @@ func TestEveryWayToAddAMappingStopsAtTheLimit(t *testing.T) {
 	}
 	if err := as.Unmap(nil, last, 3*page); err != nil || len(as.Mappings()) != MaxMappings-1 {
 		t.Errorf("unmapping one whole: %v, and %d remain", err, len(as.Mappings()))
+	}
+}
+
+func (h *willingHost) Release() {}
+
+func (h *willingHost) Fork(platform.Thread) (platform.AddressSpace, platform.Thread, error) {
+	return h, nil, h.refusal
+}
+
+func TestForksShareTheSandboxsMappings(t *testing.T) {
+	const each = 1 << 15
+	as, _, c := newTestSpace()
+	for i := range each {
+		if _, err := as.Map(c, Request{Length: platform.PageSize, Prot: platform.Prot(i % 2)}); err != nil {
+			t.Fatal(err)
+		}
+	}
+	var last *AddressSpace
+	for i := 1; i < maxSandboxMappings/each; i++ {
+		var err error
+		if last, _, err = as.Fork(nil); err != nil {
+			t.Fatalf("fork %d: %v", i, err)
+		}
+	}
+	_, _, forkErr := as.Fork(nil)
+	_, mapErr := as.Map(c, Request{Length: platform.PageSize, Prot: ProtAll})
+	if forkErr != unix.ENOMEM || mapErr != unix.ENOMEM {
+		t.Errorf("at the limit: fork gives %v and mmap %v, want ENOMEM", forkErr, mapErr)
+	}
+	if last.Release(); as.tree.budget.room() != each {
+		t.Errorf("an exit made room for %d, want %d", as.tree.budget.room(), each)
 	}
 }
 

@@ -11,9 +11,10 @@ import (
 // A tree is a set of mappings that do not overlap. No two of them could be
 // merged. It holds each of their files once.
 type tree struct {
-	items *btree.BTreeG[Mapping]
-	files map[*vfs.File]int // how many mappings use each
-	usage Usage
+	items  *btree.BTreeG[Mapping]
+	files  map[*vfs.File]int // how many mappings use each
+	usage  Usage
+	budget *Budget
 
 	// arena is where findFree looks. To spare it a walk over every mapping, no
 	// gap in the arena above searchTop is larger than gapAbove.
@@ -22,11 +23,12 @@ type tree struct {
 	gapAbove  uint64
 }
 
-func newTree(arena Range) tree {
+func newTree(arena Range, budget *Budget) tree {
 	const degree = 8
 	t := tree{
-		items: btree.NewG(degree, func(a, b Mapping) bool { return a.Start < b.Start }),
-		files: map[*vfs.File]int{},
+		items:  btree.NewG(degree, func(a, b Mapping) bool { return a.Start < b.Start }),
+		files:  map[*vfs.File]int{},
+		budget: budget,
 	}
 	t.setArena(arena)
 	return t
@@ -38,6 +40,7 @@ func (t *tree) setArena(arena Range) { t.arena, t.searchTop, t.gapAbove = arena,
 func (t *tree) clone() tree {
 	c := *t
 	c.items, c.files = t.items.Clone(), maps.Clone(t.files)
+	c.budget.add(c.items.Len())
 	for file := range c.files {
 		file.Hold()
 	}
@@ -50,6 +53,7 @@ func (t *tree) clear() {
 		file.Release()
 	}
 	clear(t.files)
+	t.budget.add(-t.items.Len())
 	t.items.Clear(false)
 	t.usage = Usage{}
 	t.setArena(t.arena)
@@ -149,6 +153,7 @@ func (t *tree) replace(r Range, with *Mapping) {
 	if last := len(old) - 1; last >= 0 && old[last].End > r.End {
 		add(old[last].clip(Range{Start: r.End, End: old[last].End}))
 	}
+	t.budget.add(len(next) - len(old))
 	// Count the new ones first, so that a file that stays is never released.
 	for _, m := range next {
 		t.count(m, +1)

@@ -101,7 +101,7 @@ func TestTreeAgreesWithAPageTable(t *testing.T) {
 	rapid.Check(t, func(t *rapid.T) {
 		objects := make([]vfs.InodeState, 2)
 		var pages, forkedPages model
-		tr, forked := newTree(pageRange(arenaStart, arenaEnd)), newTree(pageRange(arenaStart, arenaEnd))
+		tr, forked := newTree(pageRange(arenaStart, arenaEnd), new(Budget)), newTree(pageRange(arenaStart, arenaEnd), new(Budget))
 		t.Repeat(map[string]func(*rapid.T){
 			"put": func(t *rapid.T) {
 				start, end := drawPages(t)

@@ -4,6 +4,7 @@ import (
 	"sync"
 	"sync/atomic"
 
+	"github.com/redoubt-sandbox/redoubt/internal/weakbudget"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -26,6 +27,9 @@ type Core struct {
 	// Owner is set before the namespace is used. Nil is the initial user namespace.
 	Owner *auth.UserNamespace
 
+	// Filters is shared by the namespaces of a sandbox, and is set like Owner.
+	Filters *weakbudget.Budget[Filter]
+
 	MaxBacklog                             atomic.Int32 // somaxconn
 	DefaultSendBuffer, MaxSendBuffer       atomic.Int32
 	DefaultReceiveBuffer, MaxReceiveBuffer atomic.Int32
@@ -38,7 +42,7 @@ type Core struct {
 
 // NewCore returns a Core with Linux's defaults.
 func NewCore() *Core {
-	c := new(Core)
+	c := &Core{Filters: new(weakbudget.Budget[Filter])}
 	c.MaxBacklog.Store(4096)
 	c.MaxUnixDatagrams.Store(10)
 	for _, size := range []*atomic.Int32{&c.DefaultSendBuffer, &c.MaxSendBuffer, &c.DefaultReceiveBuffer, &c.MaxReceiveBuffer} {

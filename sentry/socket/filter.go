@@ -8,6 +8,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
+// The filters of a sandbox are bounded together. A short one costs less than its socket.
+const freeInstructions, maxChargedInstructions = 64, 1 << 22
+
 // A Filter is the classic BPF program of SO_ATTACH_FILTER.
 type Filter struct {
 	source  []bpf.Instruction
@@ -22,7 +25,7 @@ type filterHeader struct {
 }
 
 // loadFilter reads and checks the program that an option's value points to.
-func loadFilter(c vfs.Caller, value []byte) (*Filter, error) {
+func loadFilter(c vfs.Caller, core *Core, value []byte) (*Filter, error) {
 	header, err := Decode[filterHeader](value)
 	if err != nil || len(value) != len(guest.Bytes(&header)) || header.Instructions == 0 || header.Length > unix.BPF_MAXINSNS {
 		return nil, unix.EINVAL
@@ -40,6 +43,9 @@ func loadFilter(c vfs.Caller, value []byte) (*Filter, error) {
 	}
 	if f.program, err = bpf.Compile(f.source, false); err != nil {
 		return nil, unix.EINVAL
+	}
+	if len(f.source) > freeInstructions && !core.Filters.Take(f, len(f.source), maxChargedInstructions) {
+		return nil, unix.ENOMEM
 	}
 	return f, nil
 }

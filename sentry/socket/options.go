@@ -172,7 +172,7 @@ func (s *Settings) set(core *Core, c vfs.Caller, name int32, value []byte) error
 		}
 		s.mark = n
 	case unix.SO_ATTACH_FILTER, unix.SO_DETACH_FILTER:
-		return s.setFilter(c, name == unix.SO_ATTACH_FILTER, value)
+		return s.setFilter(c, core, name == unix.SO_ATTACH_FILTER, value)
 	case unix.SO_PEEK_OFF:
 		return unix.EOPNOTSUPP
 	case unix.SO_RCVLOWAT:
@@ -199,12 +199,12 @@ func (s *Settings) set(core *Core, c vfs.Caller, name int32, value []byte) error
 	return err
 }
 
-func (s *Settings) setFilter(c vfs.Caller, attach bool, value []byte) (err error) {
+func (s *Settings) setFilter(c vfs.Caller, core *Core, attach bool, value []byte) (err error) {
 	switch {
 	case s.On(unix.SO_LOCK_FILTER):
 		return unix.EPERM
 	case attach:
-		s.Filter, err = loadFilter(c, value)
+		s.Filter, err = loadFilter(c, core, value)
 	case s.Filter == nil:
 		return unix.ENOENT
 	default:

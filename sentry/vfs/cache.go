@@ -7,6 +7,8 @@ import (
 	"weak"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/weakbudget"
 )
 
 // defaultCacheSize is how many names the cache keeps.
@@ -14,6 +16,10 @@ const defaultCacheSize = 32 << 10
 
 // maxFleetingNames is how many it keeps in one Fleeting directory.
 const maxFleetingNames = 256
+
+// maxRemovedFolders bounds those that are gone and still held. One that is open
+// holds all that were above it, which no filesystem counts any more.
+const maxRemovedFolders = 1 << 16
 
 // A node is one name in a filesystem, present or absent. While anything holds a
 // node, looking its name up gives that same node, so that mounts stay in place
@@ -108,6 +114,8 @@ type nameCache struct {
 	mu          sync.Mutex
 	ring        node // ring.newer is the oldest node
 	size, limit int
+
+	removedFolders weakbudget.Budget[node]
 }
 
 func newNameCache(limit int) *nameCache {
@@ -179,10 +187,16 @@ func (nc *nameCache) remove(child *node) {
 	at := child.place.Load()
 	nc.mu.Lock()
 	defer nc.mu.Unlock()
-	child.fate.Store(removed)
+	nc.markRemoved(child)
 	nc.set(at.parent, at.name, nil)
 	for name := range child.children {
 		nc.set(child, name, nil)
+	}
+}
+
+func (nc *nameCache) markRemoved(n *node) {
+	if n.fate.Store(removed); n.kind.IsDir() {
+		nc.removedFolders.Add(n, 1)
 	}
 }
 
@@ -217,7 +231,7 @@ func (nc *nameCache) move(moved, other *node, exchange bool) {
 		other.place.Store(from)
 		nc.set(from.parent, from.name, other)
 	} else {
-		other.fate.Store(removed)
+		nc.markRemoved(other)
 		for name := range other.children {
 			nc.set(other, name, nil)
 		}

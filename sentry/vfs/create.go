@@ -27,6 +27,9 @@ func (ctx *Context) createAt(c Caller, last leaf, file NewNode) (Location, error
 		if (kind == unix.S_IFBLK || kind == unix.S_IFCHR && file.Rdev != 0) && !creds.Can(unix.CAP_MKNOD) {
 			return nil, unix.EPERM
 		}
+		if kind.IsDir() && !last.dir.mount.vfs.names.removedFolders.Below(maxRemovedFolders) {
+			return nil, unix.ENOSPC
+		}
 		return dir.dir.Create(c, name, ctx.inherit(creds, dir, file))
 	})
 }

@@ -26,12 +26,13 @@ func load(t *testing.T, fields string) (*Bundle, error) {
 func TestErrorsNameTheField(t *testing.T) {
 	mount := func(fields string) string { return `"mounts": [{"destination": "/m", ` + fields + `}]` }
 	for fields, want := range map[string]string{
-		`"ociVersion": "2.0"`:                           `ociVersion is "2.0"`,
-		`"process": null`:                               "process is missing",
-		`"root": null`:                                  "root.path is missing",
-		`"root": {"path": "config.json"}`:               "config.json: not a directory",
-		`"hostname": "` + strings.Repeat("x", 65) + `"`: "hostname is longer",
-		`"domainname": "a\u0000b"`:                      "domainname holds a zero byte",
+		`"ociVersion": "2.0"`:                               `ociVersion is "2.0"`,
+		`"mounts": [` + strings.Repeat("{},", 9000) + `{}]`: "mounts has 9001 entries",
+		`"process": null`:                                   "process is missing",
+		`"root": null`:                                      "root.path is missing",
+		`"root": {"path": "config.json"}`:                   "config.json: not a directory",
+		`"hostname": "` + strings.Repeat("x", 65) + `"`:     "hostname is longer",
+		`"domainname": "a\u0000b"`:                          "domainname holds a zero byte",
 		`"process": {"user": {"additionalGids": [` + strings.Repeat("1,", auth.MaxGroups) + `1]}}`:                 "more than 65536 groups",
 		mount(`"type": "tmpfs", "source": "a\u0000"`):                                                              "holds a zero byte",
 		`"process": {"cwd": "tmp"}`:                                                                                `process.cwd is "tmp"`,

@@ -43,6 +43,9 @@ func (b *Bundle) addFiles(spec *specs.Spec) error {
 		return err
 	}
 
+	if len(spec.Mounts) >= vfs.MaxMounts {
+		return fmt.Errorf("mounts has %d entries, and a container can have %d mounts with its root", len(spec.Mounts), vfs.MaxMounts)
+	}
 	for i, m := range spec.Mounts {
 		if err := b.addMount(m); err != nil {
 			return fmt.Errorf("mounts[%d] (%s): %w", i, m.Destination, err)

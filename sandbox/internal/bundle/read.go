@@ -2,6 +2,7 @@ package bundle
 
 import (
 	"bytes"
+	"cmp"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -74,7 +75,7 @@ func read[T any](file io.Reader) (*T, error) {
 
 func parse[T any](text []byte) (*T, error) {
 	text = bytes.TrimPrefix(text, []byte("\ufeff")) // Editors on Windows add this mark.
-	if err := checkEncoding(text); err != nil {
+	if err := cmp.Or(checkEncoding(text), checkShape(text)); err != nil {
 		return nil, err
 	}
 	var (

@@ -41,3 +41,19 @@ func TestWhatIsNoConfiguration(t *testing.T) {
 		}
 	}
 }
+
+func TestCostlyJSONIsRefusedBeforeItIsDecoded(t *testing.T) {
+	for want, text := range map[string]string{
+		"line 2: it nests deeper than 32 levels":  "{\n\"x\": " + strings.Repeat("[", 1<<20),
+		"more than 131072 objects and arrays":     `{"mounts": [` + strings.Repeat("{},", maxGroups) + "{}]}",
+		"line 1: it has more than 1048576 values": `{"process": {"env": [` + strings.Repeat(`"",`, maxValues) + `""]}}`,
+	} {
+		if _, err := parse[specs.Spec]([]byte(text)); err == nil || !strings.Contains(err.Error(), want) {
+			t.Errorf("got %v, want %q", err, want)
+		}
+	}
+	name := `\\\"` + strings.Repeat("[{", maxDepth)
+	if spec, err := parse[specs.Spec]([]byte(`{"hostname": "` + name + `"}`)); err != nil || len(spec.Hostname) != len(name)-2 {
+		t.Errorf("brackets in a string: %+v, %v", spec, err)
+	}
+}

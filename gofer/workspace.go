@@ -200,10 +200,13 @@ func (w *workspace) node(id ledger.ID) (*ledger.Node, error) {
 	return n, nil
 }
 
-// commit writes a record that has passed the tree's check, and applies it.
+// commit writes a record that has passed the tree's check, and applies it. What happens
+// to a removed file is of no interest to a later run.
 func (w *workspace) commit(r *ledger.Record) error {
-	if err := w.writer.Append(r); err != nil {
-		return err
+	if n := w.tree.Node(r.Node); n == nil || !n.Removed {
+		if err := w.writer.Append(r); err != nil {
+			return err
+		}
 	}
 	w.tree.Apply(r)
 	w.unsynced.Store(true)

@@ -103,6 +103,9 @@ func (w *workspace) changeNames(r ledger.Record) error {
 	if r.Op != ledger.Link && r.Op != ledger.Remove && r.Op != ledger.Rename && r.Op != ledger.Exchange {
 		return unix.EINVAL
 	}
+	if r.Op != ledger.Link {
+		r.Node = 0
+	}
 	err := w.tree.Check(&r)
 	if err != nil {
 		return err

@@ -66,7 +66,9 @@ func Read(fd int) (Log, error) {
 		if err != nil {
 			return log, fmt.Errorf("the ledger is damaged: the record at byte %d is impossible (%v)", log.End, err)
 		}
-		log.Apply(&r)
+		if unlinked := log.Apply(&r); unlinked != nil {
+			log.Release(unlinked)
+		}
 		log.Count, log.End = log.Count+1, next
 	}
 }

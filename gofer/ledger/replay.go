@@ -16,7 +16,7 @@ func (t *Tree) Check(r *Record) error {
 		return t.checkAdd(r)
 	case Link:
 		switch {
-		case n == nil:
+		case n == nil || n.Removed:
 			return unix.ENOENT
 		case n.IsDir() || n.OnHost:
 			return unix.EPERM
@@ -163,9 +163,9 @@ func (t *Tree) checkMove(moved *Node, to Place) error {
 	return nil
 }
 
-// Apply makes a change that has passed Check. A node that loses its last name stays,
-// as it may be open, until Release.
-func (t *Tree) Apply(r *Record) {
+// Apply makes a change that has passed Check. It returns the node that lost a name, if
+// any. One that has none left stays, as it may be open, until Release.
+func (t *Tree) Apply(r *Record) (unlinked *Node) {
 	n, dir, toDir := t.nodes[r.Node], t.nodes[r.At.Dir], t.nodes[r.To.Dir]
 	switch r.Op {
 	case Add:
@@ -181,12 +181,15 @@ func (t *Tree) Apply(r *Record) {
 	case Link:
 		t.link(dir, r.At.Name, n)
 	case Remove:
-		n = t.unlink(dir, r.At.Name)
+		unlinked = t.unlink(dir, r.At.Name)
+		n = unlinked
 	case Rename, Exchange:
 		n = t.unlink(dir, r.At.Name)
 		if toDir.Entries[r.To.Name] != nil {
 			if other := t.unlink(toDir, r.To.Name); r.Op == Exchange {
 				t.move(dir, r.At.Name, other)
+			} else {
+				unlinked = other
 			}
 		}
 		t.move(toDir, r.To.Name, n)
@@ -197,8 +200,11 @@ func (t *Tree) Apply(r *Record) {
 	case Cover:
 		t.Rebase(r.At.Name, r.Base)
 	}
+	if unlinked != nil {
+		unlinked.Removed = len(unlinked.names) == 0
+	}
 	if r.Time == (unix.Timespec{}) || n == nil {
-		return
+		return unlinked
 	}
 	n.Ctime = r.Time
 	for _, changed := range [...]*Node{dir, toDir} {
@@ -206,6 +212,7 @@ func (t *Tree) Apply(r *Record) {
 			changed.Mtime, changed.Ctime = r.Time, r.Time
 		}
 	}
+	return unlinked
 }
 
 // move names a node, and parts its directories from the host's.

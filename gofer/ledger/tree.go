@@ -43,6 +43,9 @@ type Node struct {
 	// still the host's at the same path. Such a node has never had another name.
 	OnHost bool
 
+	// Removed says that it has lost its last name. No later record speaks of it.
+	Removed bool
+
 	Entries map[string]*Node
 	names   []name
 }

@@ -1,8 +1,12 @@
-// Package filecopy copies the contents of host files, and keeps their holes. It is
-// not an API.
+// Package filecopy copies and compares the contents of host files, and spends no time
+// on their holes. It is not an API.
 package filecopy
 
-import "golang.org/x/sys/unix"
+import (
+	"bytes"
+
+	"golang.org/x/sys/unix"
+)
 
 // Copy gives an empty file the first size bytes of another, or zeros where that ends
 // sooner. It moves the source's offset.
@@ -26,6 +30,39 @@ func Copy(to, from int, size int64) error {
 		}
 	}
 	return unix.Ftruncate(to, size)
+}
+
+// Equal reports whether the first size bytes of two files can be read, and are the same.
+// It moves their offsets.
+func Equal(a, b int, size int64) bool {
+	buffer := make([]byte, 2*min(size, 256<<10))
+	ofA, ofB := buffer[:len(buffer)/2], buffer[len(buffer)/2:]
+	for at, end := int64(0), int64(0); ; {
+		if at >= end {
+			startA, endA := nextData(a, at, size)
+			startB, endB := nextData(b, at, size)
+			at, end = min(startA, startB), min(endA, endB)
+		}
+		if at >= size {
+			return true
+		}
+		n := min(int64(len(ofA)), size-at)
+		if !readFull(a, ofA[:n], at) || !readFull(b, ofB[:n], at) || !bytes.Equal(ofA[:n], ofB[:n]) {
+			return false
+		}
+		at += n
+	}
+}
+
+func readFull(fd int, into []byte, at int64) bool {
+	for len(into) > 0 {
+		if n, err := unix.Pread(fd, into, at); n > 0 {
+			into, at = into[n:], at+int64(n)
+		} else if err != unix.EINTR {
+			return false
+		}
+	}
+	return true
 }
 
 // nextData returns the first run of bytes from at that is no hole.

@@ -73,12 +73,17 @@ func (l *lab) killAtStep(cmd *exec.Cmd, step int) (killed bool) {
 	}
 }
 
-// inMemory spares a test that applies very often the wait for a disk.
-func inMemory(t *testing.T) {
-	if dir, err := os.MkdirTemp("/dev/shm", "redoubt-test-"); err == nil && os.Chmod(dir, 0o755) == nil {
-		t.Cleanup(func() { _ = os.RemoveAll(dir) })
-		t.Setenv("TMPDIR", dir)
+// inMemory returns a folder of the user's that spares a test the wait for a disk, if there is one.
+func inMemory(t *testing.T, user harness.User) string {
+	dir, err := os.MkdirTemp("/dev/shm", "redoubt-test-")
+	if err != nil {
+		return user.Folder(t)
 	}
+	t.Cleanup(func() { _ = os.RemoveAll(dir) })
+	if err := os.Chown(dir, user.UID, user.GID); err != nil {
+		t.Fatal(err)
+	}
+	return dir
 }
 
 func TestApplyKilledAtEveryStep(t *testing.T) {
@@ -87,9 +92,10 @@ func TestApplyKilledAtEveryStep(t *testing.T) {
 		chmod u+w shut; echo new > shut/f; chmod u-w shut; mkdir -p made/deep; echo x > made/deep/f; chmod 500 made/deep made
 		rm -r to-file to-folder; echo file > to-file; mkdir to-folder; echo inner > to-folder/f`
 	const view = `find . -mindepth 1 -printf '%p %M %l\n' | sort; find . -type f | sort | xargs cat`
-	inMemory(t)
+	t.Parallel()
 	harness.EachUser(t, func(t *testing.T, user harness.User) {
-		l := newLab(t, user, harness.Platforms[0])
+		t.Parallel()
+		l := newLabIn(t, user, harness.Platforms[0], inMemory(t, user))
 		l.host(project)
 		before, direct := l.tree(), l.twin("direct")
 		l.twin("saved")

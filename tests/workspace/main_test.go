@@ -30,7 +30,11 @@ type lab struct {
 }
 
 func newLab(t testing.TB, user harness.User, platform string) *lab {
-	l := &lab{TB: t, user: user, platform: platform, top: user.Folder(t)}
+	return newLabIn(t, user, platform, user.Folder(t))
+}
+
+func newLabIn(t testing.TB, user harness.User, platform, top string) *lab {
+	l := &lab{TB: t, user: user, platform: platform, top: top}
 	l.project, l.state = l.top+"/project", l.top+"/state"
 	l.in(l.top).host("mkdir project home")
 	t.Cleanup(func() { _ = exec.Command("chmod", "-R", "u+rwx", l.top).Run() }) // or the folder could not be removed

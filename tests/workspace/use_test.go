@@ -81,6 +81,9 @@ modified src/a | +1 -1
 		l.equal("the host's files", l.host(`sed -n 5p src/a; stat -c '%s %b' sparse; ls | xargs`), "five\n1099511627776 0\nblob run same sparse src\n")
 		l.equal("the guest's files", l.guest(`./run; ls | xargs`), "hi\na b blob empty link run same sparse src\n")
 
+		l.guest(`printf x | dd of=sparse bs=1 seek=1023G conv=notrunc status=none`)
+		l.has(l.redoubt(0, "diff", "--stat", "w"), "modified sparse | too large to show")
+
 		l.redoubt(0, "discard", "w")
 		l.equal("the store", l.host(`ls -A ../state/redoubt/workspaces`), "")
 		l.equal("a new workspace", l.guest(`ls | xargs`), "blob run same sparse src\n")
@@ -140,7 +143,7 @@ func TestProgramsWork(t *testing.T) {
 		harness.SystemTool(t, tool)
 	}
 	eachUserAndPlatform(t, func(l *lab) {
-		l.host(`mkdir -p d/e; echo old | tee opened mapped d/e/f linked; echo 'int main(void) { return 7; }' > m.c
+		l.host(`mkdir -p d/e; echo old | tee opened mapped d/e/f linked; echo 'int main(void) { return 7; }' | tee m.c m.c.orig
 			python3 -IS -c 'import sqlite3; sqlite3.connect("db").executescript("create table t(x); insert into t values(1)")'
 			cat > posix.py <<'EOF'` + "\n" + posixProgram + "EOF")
 		direct := l.twin("direct")

@@ -1,10 +1,8 @@
 package workspace
 
 import (
-	"bytes"
 	"cmp"
 	"fmt"
-	"io"
 	"maps"
 	"os"
 	"path/filepath"
@@ -15,6 +13,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/internal/filecopy"
 )
 
 // A change is a path at which the guest has left something else than the host has.
@@ -100,7 +99,7 @@ func (r *review) examine(path string) *change {
 	if n == nil {
 		return c
 	}
-	c.new = guestFile{node: n, mode: n.Mode, size: int64(len(n.Target)), mtime: n.Mtime}
+	c.new = guestFile{node: n, mode: n.Mode, size: int64(len(n.Target))}
 	switch n.Mode.Type() {
 	case unix.S_IFSOCK, unix.S_IFCHR, unix.S_IFBLK:
 		// These are never made on the host, nor changed there.
@@ -110,7 +109,7 @@ func (r *review) examine(path string) *change {
 	case unix.S_IFREG:
 		var st unix.Stat_t
 		if n.OnHost {
-			c.new.size = c.old.Size
+			c.new.size, c.new.mtime = c.old.Size, c.old.Mtime
 		} else if unix.Lstat(r.dataPath(n), &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFREG {
 			c.new.size, c.new.mtime = st.Size, st.Mtim
 		} else {
@@ -193,16 +192,7 @@ func (r *review) sameContents(c *change) bool {
 		return false
 	}
 	defer fresh.Close()
-	a, b := make([]byte, min(c.new.size+1, 256<<10)), make([]byte, min(c.new.size+1, 256<<10))
-	for {
-		n, errA := io.ReadFull(old, a)
-		m, errB := io.ReadFull(fresh, b)
-		if errA != errB || !bytes.Equal(a[:n], b[:m]) {
-			return false
-		} else if errA != nil {
-			return errA == io.EOF || errA == io.ErrUnexpectedEOF
-		}
-	}
+	return filecopy.Equal(int(old.Fd()), int(fresh.Fd()), c.new.size)
 }
 
 // conflict says how the host's file has changed since the base, if it has.

@@ -84,6 +84,12 @@ func (r *review) finish(remaining map[string]*change) error {
 			n.Ino = 0 // The host may have given the number to another file by now.
 		}
 	}
+	// The host may have removed a folder since the one in it was seen.
+	for _, n := range tree.Root.Walk("") {
+		for _, child := range n.Entries {
+			child.OnHost = child.OnHost && n.OnHost
+		}
+	}
 	tree.Root.Attr = ledger.Attr{}
 	// The workspace has the only safe copy until the host's is on its disk.
 	err := r.host.flush()

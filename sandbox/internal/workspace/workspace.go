@@ -107,7 +107,7 @@ var errAbsent = errors.New("there is none of that name; `redoubt workspaces` lis
 
 func (w *Workspace) acquire(access Access) (err error) {
 	path := w.file(ledger.LockName)
-	if w.lock, err = unix.Open(path, unix.O_RDWR|unix.O_CLOEXEC, 0); err == unix.ENOENT {
+	if w.lock, err = unix.Open(path, unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == unix.ENOENT {
 		return errAbsent
 	} else if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)

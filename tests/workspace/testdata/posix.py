@@ -36,6 +36,12 @@ def first():
     os.link(f"/proc/self/fd/{nameless}", "named", src_dir_fd=folder, follow_symlinks=True)
     os.utime("named", ns=(1, 2_000_000_003))
 
+    removed = os.open("m.c.orig", os.O_RDWR)
+    os.unlink("m.c.orig")
+    os.write(removed, b"//")
+    os.fchmod(removed, 0o600)
+    print("a removed file has", os.pread(removed, 5, 0), oct(os.fstat(removed).st_mode), os.fstat(removed).st_nlink)
+
     db = sqlite3.connect("db")
     db.executescript("pragma journal_mode=wal; pragma mmap_size=1000000; insert into t values(2)")
     print(sqlite3.connect("db").execute("select sum(x) from t").fetchall())

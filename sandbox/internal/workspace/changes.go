@@ -12,7 +12,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
-	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/internal/filecopy"
 )
 
@@ -195,87 +194,6 @@ func (r *review) sameContents(c *change) bool {
 	return filecopy.Equal(int(old.Fd()), int(fresh.Fd()), c.new.size)
 }
 
-// conflict says how the host's file has changed since the base, if it has.
-func (r *review) conflict(c *change) string {
-	const changed = "the host has changed it meanwhile"
-	switch base, old := c.base, c.old; {
-	case base.Mode == 0 && old.Mode == 0:
-	case base.Mode == 0:
-		return "the host has made it meanwhile"
-	case old.Mode == 0:
-		// A file and a folder cannot replace each other in one step, and apply may have been killed in between.
-		if base.Mode.IsDir() == c.new.mode.IsDir() {
-			return "the host has removed it meanwhile"
-		}
-	case !sameMode(base.Mode, old.Mode), base.Mode.IsSymlink() && base.Content != old.Content:
-		return changed
-	case c.removesFolder():
-		return r.gained(c.path)
-	case !base.Mode.IsRegular():
-	case base.Size != old.Size:
-		return changed
-	default:
-		// The same contents under new times are no change, as after a checkout.
-		digest := ""
-		if base.Content != "" {
-			digest = digestOf(old.Size, func() (*os.File, error) { return r.host.read(c.path) })
-		}
-		if digest != "" && digest != base.Content || digest == "" && !c.untouched() {
-			return changed
-		}
-	}
-	return ""
-}
-
-// gained names a file in a host's folder that the guest has not removed.
-func (r *review) gained(dir string) (conflict string) {
-	covered := r.log.Covered(dir)
-	err := r.host.eachName(dir, func(name string) bool {
-		if covered[name].Mode == 0 && !r.host.unfinished.temporaries[ledger.Join(dir, name)] {
-			conflict = "the host has added " + escape.Line(name) + " to it meanwhile"
-		}
-		return conflict == ""
-	})
-	if err != nil && !isAbsence(err) {
-		return fmt.Sprintf("the host's folder cannot be listed (%v)", err)
-	}
-	return conflict
-}
-
-// spreadRefusals extends each conflict and hold to the changes that depend on it.
-func (r *review) spreadRefusals() {
-	// Half of a commit, or of a repacking, would damage a repository. The index only
-	// caches what is staged, and even `git status` rewrites it.
-	torn := map[string]bool{}
-	for _, c := range r.changes {
-		if c.repository != "" && c.conflict != "" && r.inRepository(c) != "index" {
-			torn[c.repository] = true
-		}
-	}
-	for _, c := range r.changes {
-		if torn[c.repository] && !r.addsObject(c) && !c.makesFolder() {
-			c.conflict = cmp.Or(c.conflict, "the host has changed this repository meanwhile")
-		}
-		if parent := r.parent(c); parent != nil && parent.makesFolder() {
-			c.inherit(parent, "its folder")
-		}
-	}
-	for _, c := range slices.Backward(r.changes) {
-		if parent := r.parent(c); parent != nil && parent.removesFolder() {
-			parent.inherit(c, "a file in it")
-		}
-	}
-}
-
-func (c *change) inherit(from *change, what string) {
-	if c.conflict == "" && from.conflict != "" {
-		c.conflict = what + " has a conflict"
-	}
-	if c.held == "" && from.held != "" {
-		c.held = what + " is held back"
-	}
-}
-
 // parent is the change to the folder above, or nil.
 func (r *review) parent(c *change) *change {
 	dir, _ := ledger.Split(c.path)
@@ -290,53 +208,3 @@ func (r *review) inRepository(c *change) string {
 func (r *review) addsObject(c *change) bool {
 	return c.repository != "" && c.old.Mode == 0 && strings.HasPrefix(r.inRepository(c)+"/", "objects/")
 }
-
-// selected returns the changes at and beneath some paths, which are the user's, with those
-// that they depend on. No path means all.
-func (r *review) selected(paths []string) ([]*change, error) {
-	if len(paths) == 0 {
-		return r.changes, nil
-	}
-	from := r.Folder
-	if here, err := unix.Getwd(); err == nil && within(here, r.Folder) {
-		from = here
-	}
-	chosen, repositories := map[*change]bool{}, map[string]bool{}
-	choose := func(c *change) {
-		chosen[c] = true
-		for parent := r.parent(c); parent != nil && parent.makesFolder(); parent = r.parent(parent) {
-			chosen[parent] = true
-		}
-	}
-	for _, given := range paths {
-		path := filepath.Clean(given)
-		if !filepath.IsAbs(path) {
-			path = filepath.Join(from, path)
-		}
-		if given == "" || !within(path, r.Folder) {
-			return nil, fmt.Errorf("%q is not in its folder, %s", given, escape.Line(r.Folder))
-		}
-		path = strings.TrimPrefix(path[len(r.Folder):], "/")
-		start, _ := slices.BinarySearchFunc(r.changes, path, func(c *change, path string) int { return cmp.Compare(c.path, path) })
-		for _, c := range r.changes[start:] {
-			if !strings.HasPrefix(c.path, path) {
-				break
-			} else if path == "" || within(c.path, path) {
-				choose(c)
-				repositories[c.repository] = true
-			}
-		}
-		if f, _ := r.host.look(path); f.Mode == 0 && r.log.Find(path) == nil && r.log.Base(path).Mode == 0 && !r.host.unfinished.found {
-			return nil, fmt.Errorf("neither it nor the host has %q", given)
-		}
-	}
-	for _, c := range r.changes {
-		if repositories[c.repository] && r.addsObject(c) {
-			choose(c)
-		}
-	}
-	return slices.DeleteFunc(slices.Clone(r.changes), func(c *change) bool { return !chosen[c] }), nil
-}
-
-// within reports whether path is folder, or lies beneath it.
-func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }

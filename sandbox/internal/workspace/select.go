@@ -1,0 +1,63 @@
+package workspace
+
+import (
+	"cmp"
+	"fmt"
+	"path/filepath"
+	"slices"
+	"strings"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
+)
+
+// selected returns the changes at and beneath some paths, which are the user's, with those
+// that they depend on. No path means all.
+func (r *review) selected(paths []string) ([]*change, error) {
+	if len(paths) == 0 {
+		return r.changes, nil
+	}
+	from := r.Folder
+	if here, err := unix.Getwd(); err == nil && within(here, r.Folder) {
+		from = here
+	}
+	chosen, repositories := map[*change]bool{}, map[string]bool{}
+	choose := func(c *change) {
+		chosen[c] = true
+		for parent := r.parent(c); parent != nil && parent.makesFolder(); parent = r.parent(parent) {
+			chosen[parent] = true
+		}
+	}
+	for _, given := range paths {
+		path := filepath.Clean(given)
+		if !filepath.IsAbs(path) {
+			path = filepath.Join(from, path)
+		}
+		if given == "" || !within(path, r.Folder) {
+			return nil, fmt.Errorf("%q is not in its folder, %s", given, escape.Line(r.Folder))
+		}
+		path = strings.TrimPrefix(path[len(r.Folder):], "/")
+		start, _ := slices.BinarySearchFunc(r.changes, path, func(c *change, path string) int { return cmp.Compare(c.path, path) })
+		for _, c := range r.changes[start:] {
+			if !strings.HasPrefix(c.path, path) {
+				break
+			} else if path == "" || within(c.path, path) {
+				choose(c)
+				repositories[c.repository] = true
+			}
+		}
+		if f, _ := r.host.look(path); f.Mode == 0 && r.log.Find(path) == nil && r.log.Base(path).Mode == 0 && !r.host.unfinished.found {
+			return nil, fmt.Errorf("neither it nor the host has %q", given)
+		}
+	}
+	for _, c := range r.changes {
+		if repositories[c.repository] && r.addsObject(c) {
+			choose(c)
+		}
+	}
+	return slices.DeleteFunc(slices.Clone(r.changes), func(c *change) bool { return !chosen[c] }), nil
+}
+
+// within reports whether path is folder, or lies beneath it.
+func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }

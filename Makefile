@@ -42,18 +42,21 @@ test-qemu: build tools bin/containerd-shim-runsc-v1
 	go run ./tests/qemu -systemd sh -ec 'bin/cgroup.test; cd tests/engines; for driver in -systemd=false -systemd=true; do \
 		../../bin/engines.test -all -patience=5m -runtime=../../bin/redoubt -shim=../../bin/containerd-shim-runsc-v1 $$driver -test.run "$$0"; done' '$(QEMU_TESTS)'
 
-# The programs and Linux's answers come from the host. Nested paging hides a missing
-# flush of the shadow tables, so kvm runs with it and without.
-KEPT := $(CURDIR)/bin/guest-programs
-GUEST_TESTS := TestPrograms|TestExecutableFormats|TestFileProgramsOnABindMount
-QEMU_WAYS ?= kvm:1 kvm:0 systrap:1 ptrace:1
-test-qemu-platforms: build tools
+# Nested paging hides a missing flush of the shadow tables, so kvm runs with it and without.
+QEMU_WAYS := qemu-kvm-nested qemu-kvm-shadow qemu-systrap qemu-ptrace
+.PHONY: $(QEMU_WAYS) qemu-programs
+test-qemu-platforms: $(QEMU_WAYS)
+
+GUEST_TESTS = -kept=$(CURDIR)/bin/guest-programs -test.run '^Test(Programs|ExecutableFormats|FileProgramsOnABindMount)$$/./^$(1)$$'
+$(QEMU_WAYS): qemu-%: qemu-programs
+	bin/qemu -timeout 2h -append tsc=reliable tests/qemu/platform $* $(call GUEST_TESTS,$(firstword $(subst -, ,$*)))
+
+# The programs, and Linux's answers, come from the host.
+qemu-programs: build tools
+	CGO_ENABLED=0 go build -o bin/ ./tests/qemu
 	CGO_ENABLED=0 go test -c -o bin/ ./platform ./platform/kvm ./tests/guest
-	rm -rf $(KEPT)
-	cd tests/guest && ../../bin/guest.test -kept=$(KEPT) -test.run '^($(GUEST_TESTS))$$/./no-platform'
-	status=0; for way in $(QEMU_WAYS); do \
-		go run ./tests/qemu -timeout 2h -append tsc=reliable tests/qemu/platform $${way%:*} $${way#*:} -kept=$(KEPT) -test.run '^($(GUEST_TESTS))$$/./'$${way%:*} || status=1; \
-	done; exit $$status
+	rm -rf bin/guest-programs
+	cd tests/guest && ../../bin/guest.test $(call GUEST_TESTS,none)
 
 tools:
 	@tests/tools

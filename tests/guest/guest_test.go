@@ -18,14 +18,18 @@ import (
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) {
+	flag.DurationVar(&hangLimit, "patience", hangLimit, "how long a command may take")
+	harness.Main(m)
+}
 
-var hangLimit = flag.Duration("patience", 2*time.Minute, "how long a command may take: it only turns a hang into a failure")
+// hangLimit only turns a hang into a failure.
+var hangLimit = 2 * time.Minute
 
 // run returns the standard output of a command that must succeed.
 func run(t *testing.T, dir string, command ...string) string {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), *hangLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 	defer cancel()
 	var stdout, stderr strings.Builder
 	cmd := exec.CommandContext(ctx, command[0], command[1:]...)

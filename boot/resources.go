@@ -9,6 +9,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/tty"
@@ -47,6 +48,7 @@ func (c *container) limit(r Resources) error {
 	c.group.SetResources(limits)
 	if c.first {
 		c.allMemory.SetLimit(roomForFiles(limits.Memory))
+		c.budgetPlatform(limits.Memory)
 	} else {
 		c.store.SetLimit(limits.Memory)
 	}
@@ -62,6 +64,23 @@ func (c *container) limit(r Resources) error {
 func roomForFiles(memory int64) int64 {
 	const sentry = 32 << 20
 	return memory - min(memory/2, sentry+memory/32)
+}
+
+// budgetPlatform is for a platform that keeps guest memory in the Sentry. That
+// shares the room of the files.
+func (c *container) budgetPlatform(memory int64) {
+	p, ok := c.platform.(platform.Budgeter)
+	if !ok {
+		return
+	}
+	var budget *platform.Budget
+	if memory > 0 {
+		// Files that have filled it must leave enough to remove them.
+		const least = 8 << 20
+		room := func() int64 { return max(roomForFiles(memory)-c.allMemory.Used(), least) }
+		budget = &platform.Budget{Room: room, Killed: c.group.CountOOMKill}
+	}
+	p.SetBudget(budget)
 }
 
 // guardMemory stands in for the cgroup that a container in another's sandbox lacks.

@@ -35,10 +35,11 @@ type sentry struct {
 	// descriptors is the host's limit on open files.
 	descriptors int
 
-	table   *syscalls.Table
-	kernel  *kernel.Kernel
-	vfs     *vfs.VFS
-	network *netstack.Network
+	platform platform.Platform
+	table    *syscalls.Table
+	kernel   *kernel.Kernel
+	vfs      *vfs.VFS
+	network  *netstack.Network
 
 	// allMemory has all files in memory. Its part memory has the first container's, and
 	// those that no bundle asked for: memfds, and what guests mount.
@@ -84,6 +85,7 @@ func (s *sentry) start() error {
 	if err := s.confineSelf(); err != nil {
 		return failf(causeUnconfined, "confine the Sentry: %v", err)
 	}
+	s.platform = p
 	return s.assemble(p)
 }
 

@@ -3,6 +3,7 @@ package kvm
 import (
 	"math/bits"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 )
@@ -14,6 +15,7 @@ const framesPerBank = bankSize / pageSize
 type framePool struct {
 	slots *slots
 	end   physical
+	count atomic.Int64 // of those taken
 
 	mu     sync.Mutex
 	banks  []*frameBank
@@ -40,6 +42,7 @@ func (p *framePool) users(frame physical) *uint32 {
 func (p *framePool) take(frames []physical) error {
 	p.mu.Lock()
 	n := p.takeSome(frames)
+	p.count.Add(int64(n))
 	p.mu.Unlock()
 	if n < len(frames) {
 		p.release(frames[:n])
@@ -102,6 +105,7 @@ func (p *framePool) release(frames []physical) {
 		}
 	}
 	p.mu.Unlock()
+	p.count.Add(-int64(len(unused)))
 	p.slots.giveBack(unused)
 
 	p.mu.Lock()
@@ -112,5 +116,8 @@ func (p *framePool) release(frames []physical) {
 		p.lowest = min(p.lowest, bank)
 	}
 }
+
+// size is the most memory that the frames can take up.
+func (p *framePool) size() int64 { return p.count.Load() * pageSize }
 
 func (p *framePool) bytes(frame physical) []byte { return p.slots.bytes(frame, pageSize) }

@@ -11,8 +11,8 @@
 // lost a right is stored again from inside the machine before guest code goes on,
 // and a table's page is not used again until the hypervisor has forgotten it.
 //
-// The lock order is machine.forks, a parent's space.mu, its child's, then any one of
-// the others, and last slots.mu and thread.mu.
+// The lock order is machine.forks, warden.mu, a parent's space.mu, its child's, then
+// any one of the others, and last slots.mu and thread.mu.
 package kvm
 
 import (
@@ -40,6 +40,7 @@ type machine struct {
 	views  *viewPool
 	cpus   cpuPool
 	turns  turns
+	warden warden
 
 	// largestReserve is the most that one mapping may ask the host to promise.
 	largestReserve uint64

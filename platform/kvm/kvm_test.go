@@ -25,8 +25,12 @@ func newMachine(t *testing.T) *machine {
 	must(t, err)
 	p, err := New(device)
 	must(t, err)
-	t.Cleanup(p.Close)
-	return p.(*machine)
+	m := p.(*machine)
+	t.Cleanup(func() {
+		m.Close()
+		must(t, unix.MunmapPtr(m.views.window, windowSize)) // or a few machines would fill this process
+	})
+	return m
 }
 
 func must(t *testing.T, err error) {
@@ -137,6 +141,25 @@ func TestAFullMachineKillsOnlyTheProcessThatAsks(t *testing.T) {
 			greedy.Release()
 			bystander.touch(8, 2<<20, platform.TrapSyscall)
 		})
+	}
+}
+
+func TestABudgetKillsTheLargestProcess(t *testing.T) {
+	const room = 2048
+	m := newMachine(t)
+	kills := 0
+	m.SetBudget(&platform.Budget{Room: func() int64 { return room * pageSize }, Killed: func() { kills++ }})
+	sparse, large, growing := newGuest(t, m), newGuest(t, m), newGuest(t, m)
+	for _, g := range []guest{sparse, large, growing} {
+		must(t, g.mapAnonymous(areaAt, 1<<30, readWrite, false))
+	}
+	sparse.touch(100, frameBlock, platform.TrapSyscall) // What is only mapped ahead costs nothing.
+	large.touch(room*3/4, pageSize, platform.TrapSyscall)
+	growing.touch(room*3/4, pageSize, platform.TrapSyscall)
+	large.touch(1, 0, platform.TrapDead)
+	sparse.touch(100, frameBlock, platform.TrapSyscall)
+	if resident := residentFrames(t, m); kills != 1 || resident != 2+100+room*3/4 {
+		t.Errorf("after %d kills, %d frames are in memory", kills, resident)
 	}
 }
 

@@ -79,7 +79,7 @@ func (l level) span() platform.Addr { return pageSize << (9 * l) }
 
 func (l level) index(addr platform.Addr) int { return int(addr / l.span() % entriesPerTable) }
 
-// pageTables is the tree of one address space.
+// pageTables is the tree of one address space. That of a released one is zero.
 type pageTables struct {
 	pool *tablePool
 	root physical
@@ -131,7 +131,7 @@ func (b branch) part(r platform.Range) (platform.Addr, []entry) {
 
 // walk visits the tables that map part of r, each after those beneath it. r is guest memory.
 func (p *pageTables) walk(r platform.Range, visit func(branch)) {
-	if r.Start < r.End {
+	if r.Start < r.End && p.pool != nil {
 		p.walkBeneath(p.pool.at(p.root), rootLevel, r, visit)
 	}
 }

@@ -41,6 +41,7 @@ func (as *space) anticipate(r region) {
 
 // fault handles a page fault of guest code. If it returns nil, the code can go on.
 func (as *space) fault(addr platform.Addr, right platform.Prot) error {
+	as.m.makeRoom()
 	as.mu.Lock()
 	defer as.mu.Unlock()
 	r, ok := as.regions.at(addr)
@@ -228,6 +229,7 @@ func (m *machine) dropCopies(of *platform.Copies, size uint64) {
 }
 
 func (as *space) Populate(_ platform.Thread, in platform.Range, write bool) error {
+	as.m.makeRoom()
 	return as.change(in, func() error {
 		for addr := in.Start; addr < in.End; addr += pageSize {
 			err := as.access(addr, write, true, func(page []byte) {

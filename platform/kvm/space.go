@@ -68,6 +68,7 @@ func (as *space) mayReserve(r region, size uint64) bool {
 }
 
 func (as *space) Map(_ platform.Thread, m platform.Mapping) error {
+	as.m.makeRoom()
 	return as.change(m.Range, func() (err error) {
 		r := region{Range: m.Range, prot: m.Prot, shared: m.Shared, noReserve: m.NoReserve}
 		if !as.mayReserve(r, r.Len()) {
@@ -302,6 +303,7 @@ func (as *space) Release() {
 	as.regions.remove(guestMemory)
 	as.tables.walk(guestMemory, func(b branch) { as.m.tables.retire(b.link.page()) })
 	as.m.tables.retire(as.tables.root)
+	as.tables = pageTables{}
 	usage := as.usage
 	as.mu.Unlock()
 	usage.report()

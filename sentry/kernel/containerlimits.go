@@ -187,7 +187,10 @@ func (c *Container) KillGreedy() {
 	}
 }
 
-// OOMKills counts the processes that KillGreedy has killed.
+// CountOOMKill is for a process that the platform has killed for its memory.
+func (c *Container) CountOOMKill() { c.oomKills.Add(1) }
+
+// OOMKills counts those, and the processes that KillGreedy has killed.
 func (c *Container) OOMKills() int64 { return c.oomKills.Load() }
 
 // OOMKilled reports whether KillGreedy has killed the process.

@@ -123,15 +123,15 @@ func (h *Host) makeGroup(pid int) (err error) {
 }
 
 // Reached tells which limits the sandbox ran into. h may be nil.
-func (h *Host) Reached(refusedTasks int64) (lines []string) {
+func (h *Host) Reached(usage boot.Usage) (lines []string) {
 	if h == nil {
 		return nil
 	}
 	kills, _ := h.group.OOMKills() // A group with no memory limit may have no such count.
-	if kills += h.kills.Load(); kills > 0 && h.limits.Memory > 0 {
+	if kills += h.kills.Load(); (kills > 0 || usage.OOMKills > 0) && h.limits.Memory > 0 {
 		lines = append(lines, fmt.Sprintf("killed a process at the limit of %v; a larger --memory would let it run", h.limits.Memory))
 	}
-	if refusedTasks > 0 {
+	if usage.RefusedTasks > 0 {
 		lines = append(lines, fmt.Sprintf("denied a new process or thread at the limit of %d; a larger --pids would allow it", h.limits.Tasks))
 	}
 	return lines

@@ -67,7 +67,7 @@ func (m *Monitor) enforce() (finish func(*boot.Exit)) {
 		}
 		close(done)
 		watchers.Wait()
-		w.reached = w.host.Reached(usage.RefusedTasks)
+		w.reached = w.host.Reached(usage)
 		// The guest may have ended by itself at the last moment.
 		if w.timedOut = w.timedOut && exit.Signal == unix.SIGKILL; w.timedOut {
 			exit.Status = statusTimedOut

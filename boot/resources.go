@@ -5,6 +5,7 @@ import (
 	"math"
 	"strconv"
 	"strings"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -101,6 +102,17 @@ func (c *container) guardMemory() {
 		}
 		c.group.KillGreedy()
 		pause = max(often, 50*time.Since(start))
+	}
+}
+
+// lossReporter tells the user of the first few processes that die with their stubs.
+func (c *container) lossReporter() func(kernel.PID) {
+	const most = 10
+	var losses atomic.Int64
+	return func(pid kernel.PID) {
+		if losses.Add(1) <= most {
+			c.log.Warnf("the stub of process %d has died: it was killed on the host, perhaps for want of memory, or it misbehaved", pid)
+		}
 	}
 }
 

@@ -333,7 +333,7 @@ func (a Attributes) inherited() Attributes {
 }
 
 // watchThread makes the process die when the host kills the task's thread.
-func (t *Task) watchThread() { t.thread.OnDeath(t.process.Kill) }
+func (t *Task) watchThread() { t.thread.OnDeath(t.process.lose) }
 
 // releaseVforkParent lets the task that vforked this one go on.
 func (t *Task) releaseVforkParent() {

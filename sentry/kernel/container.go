@@ -22,6 +22,9 @@ type Container struct {
 	// fileBytes reports the memory of its files. It is set before any process is spawned.
 	fileBytes func() int64
 
+	// Lost, if set by then too, hears of each process that dies with its stub.
+	Lost func(PID)
+
 	refusedTasks, oomKills atomic.Int64
 	memorySample           atomic.Pointer[memorySample]
 

@@ -38,6 +38,20 @@ func (p *Process) Kill() {
 	p.die(killedBy(unix.SIGKILL))
 }
 
+// lose kills a process whose stub has died.
+func (p *Process) lose() {
+	p.mu.Lock()
+	// The sandbox may end with this process, so the report goes first.
+	if !p.dying && p.container.Lost != nil {
+		p.container.Lost(p.PID())
+	}
+	if p.dying {
+		p.hurry()
+	}
+	p.die(killedBy(unix.SIGKILL))
+	p.mu.Unlock()
+}
+
 // die tells every thread to exit. The first status stands. The caller holds p.mu.
 func (p *Process) die(status unix.WaitStatus) {
 	if p.dying {

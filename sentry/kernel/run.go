@@ -39,6 +39,7 @@ func (t *Task) run() {
 		case platform.TrapFault:
 			t.fault(trap)
 		case platform.TrapDead:
+			t.process.lose()
 			t.ExitGroup(killedBy(unix.SIGKILL))
 		case platform.TrapInterrupt:
 			t.leaveDetour()

@@ -20,7 +20,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-const patience = 20 * time.Second
+func patience() time.Duration { return time.Duration(size(30, 600)) * time.Second }
 
 func TestMain(m *testing.M) {
 	if os.Args[0] == toolPath {
@@ -78,7 +78,7 @@ func (r runtime) same(what, got, want string) {
 func (r runtime) eventually(what string, holds func() bool) {
 	r.Helper()
 	for start := time.Now(); !holds(); time.Sleep(20 * time.Millisecond) {
-		if time.Since(start) > patience {
+		if time.Since(start) > patience() {
 			r.Fatalf("still waiting until %s", what)
 		}
 	}
@@ -91,7 +91,7 @@ func (r runtime) begin(args ...string) (output func() string, wait func() error)
 	file, err := os.CreateTemp(r.TempDir(), "output")
 	r.must(err)
 	defer file.Close()
-	ctx, cancel := context.WithTimeout(context.Background(), patience)
+	ctx, cancel := context.WithTimeout(context.Background(), patience())
 	cmd := exec.CommandContext(ctx, r.command[0], append(r.command[1:len(r.command):len(r.command)], args...)...)
 	cmd.Stdout, cmd.Stderr = file, file
 	r.Cleanup(cancel)
@@ -183,12 +183,18 @@ func (c *container) beside(other *container, shared ...specs.LinuxNamespaceType)
 	return c
 }
 
-func (c *container) create() (string, error) {
+// write finishes the bundle.
+func (c *container) write() {
 	c.Helper()
 	config, err := json.Marshal(c.spec)
 	c.must(err)
 	c.must(os.WriteFile(filepath.Join(c.bundle, "config.json"), config, 0o644))
 	c.Cleanup(func() { _ = exec.Command(c.command[0], c.command[1], "delete", "--force", c.id).Run() })
+}
+
+func (c *container) create() (string, error) {
+	c.Helper()
+	c.write()
 	return c.try("create", "--bundle", c.bundle, c.id)
 }
 

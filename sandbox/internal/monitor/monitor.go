@@ -161,7 +161,10 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	finish := m.enforce()
 	exit, err := m.client.Wait(m.id, m.pid)
 	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
-		// `delete --force` or the host has killed the sandbox, and so the guest.
+		// The guest has gone with its sandbox. The Sentry's parent knows how.
+		if m.sentry != nil && !m.ending.Load() {
+			m.log.Warn(err)
+		}
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
 	}
 	untraced := m.tracer.end()

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"os"
 	"strings"
+	"sync/atomic"
 	"syscall"
 
 	"github.com/sirupsen/logrus"
@@ -60,6 +61,7 @@ func BrokerMain() error {
 type brokerProcess struct {
 	*child.Process
 	report *os.File
+	ending atomic.Bool
 }
 
 // brokerAttributes are those of the Sentry, but for the network namespace. To
@@ -123,6 +125,7 @@ func launchBroker(r Request, policy broker.Policy, control int) (*brokerProcess,
 		return p, fmt.Errorf("start the broker: %w", err)
 	}
 	r.Log.Debug("started the broker")
+	go p.watch(r.Log)
 	if r.Adopt != nil {
 		err = r.Adopt(p.PID)
 	}
@@ -170,12 +173,20 @@ func (p *brokerProcess) awaitConfinement() error {
 	return nil
 }
 
+// watch reports a broker that dies. One whose Sentry has gone exits by itself, with 0.
+func (p *brokerProcess) watch(log *logrus.Logger) {
+	if p.Wait() != 0 && !p.ending.Load() {
+		log.Warn("the broker has died, so the sandbox has lost the network that it carried")
+	}
+}
+
 // end does not wait for the broker to go.
 func (p *brokerProcess) end(log *logrus.Logger) {
 	report := make([]byte, maxReport)
 	if n, _, _ := unix.Recvfrom(int(p.report.Fd()), report, unix.MSG_DONTWAIT); n > 0 {
 		log.Warnf("the broker failed: %q", report[:n])
 	}
+	p.ending.Store(true)
 	p.Kill()
 	p.report.Close()
 }

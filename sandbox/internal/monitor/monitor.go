@@ -199,7 +199,7 @@ func (m *Monitor) explain(err error) error {
 	m.sentry.Kill()
 	status := m.sentry.Wait()
 	if status.Signaled() && status.Signal() == unix.SIGKILL {
-		return fmt.Errorf("%w: it was killed, perhaps for want of memory", err)
+		return fmt.Errorf("%w: the Sentry was killed, perhaps for want of memory", err)
 	}
 	m.flushLog()
 	how := fmt.Sprintf("exited with status %d", status.ExitStatus())

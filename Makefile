@@ -24,6 +24,8 @@ test: tools
 
 test-stress: tools
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long
+	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/containers -long
+	CGO_ENABLED=1 go test -count=1 -race ./sentry/... ./netstack/... ./gofer/... ./syscalls ./boot ./loader ./trace ./internal/...
 
 # go test fuzzes one target at a time.
 fuzz:

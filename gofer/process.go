@@ -130,7 +130,7 @@ func Socketpair() ([2]int, error) {
 func Serve(socket int, config Config) error {
 	s, err := isolate(config)
 	if err == nil {
-		err = confine.KeepCapabilities(config.capabilities()...)
+		err = confine.Restrict(confine.Rights{Capabilities: config.capabilities(), Trees: s.trees})
 	}
 	var o *opening
 	if err == nil {
@@ -219,6 +219,7 @@ func isolate(config Config) (*server, error) {
 			return nil, fmt.Errorf("export %s: %w", e.HostPath, err)
 		}
 		s.exports = append(s.exports, opened)
+		s.trees = append(s.trees, confine.Tree{FD: int(opened.root), Writable: !e.ReadOnly})
 	}
 	if err := s.openWorkspace(config.Workspace); err != nil {
 		return nil, err

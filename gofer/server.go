@@ -8,11 +8,13 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/breather"
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 )
 
 // A server is what the gofer's lanes share.
 type server struct {
 	exports []*export
+	trees   []confine.Tree // all that Landlock lets it open
 	watches watches
 	sockets HostSockets
 

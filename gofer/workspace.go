@@ -10,6 +10,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 )
 
@@ -46,11 +47,15 @@ type workspace struct {
 	}
 }
 
-// rules are the syscalls that a workspace adds to the gofer's filter.
 func (w *workspace) rules() []filter.Rule {
 	if w == nil {
 		return nil
 	}
+	return WorkspaceCalls()
+}
+
+// WorkspaceCalls is what a workspace adds to the gofer's filter.
+func WorkspaceCalls() []filter.Rule {
 	return []filter.Rule{
 		{Syscall: unix.SYS_PREAD64, Why: "read a file that the guest starts to change"},
 		{Syscall: unix.SYS_PWRITE64, Why: "write the ledger, and copy a file"},
@@ -100,6 +105,7 @@ func (w *workspace) open(path string) error {
 		return err
 	}
 	w.tree, w.data = log.Tree, FD(data)
+	w.trees = append(w.trees, confine.Tree{FD: data, Writable: true})
 	if w.writer, err = ledger.NewWriter(records, log.End); err != nil {
 		return err
 	}

@@ -31,7 +31,7 @@ const (
 )
 
 // dropHandler returns the addresses of a signal handler that cuts its thread's
-// capabilities to the signal's value, and of the code that returns from it.
+// rights as the signal's value says, and of the code that returns from it.
 func dropHandler() (handler, restorer uintptr)
 
 func swapHandler(action *sigaction) error {
@@ -50,10 +50,11 @@ func swapHandler(action *sigaction) error {
 //
 // Capabilities belong to a thread, and Go can make a syscall on all threads only
 // without cgo. So each thread is sent a signal whose handler makes the call.
-func DropCapabilities() error { return KeepCapabilities() }
+func DropCapabilities() error { return restrictThreads(noRuleset, nil) }
 
-// KeepCapabilities is DropCapabilities with exceptions, each of them below 32.
-func KeepCapabilities(capabilities ...uintptr) error {
+// restrictThreads puts each thread under a Landlock ruleset, and then cuts its
+// capabilities. So one that fails at the first is seen to have kept them all.
+func restrictThreads(ruleset int, capabilities []uintptr) error {
 	var keep uint32
 	for _, c := range capabilities {
 		keep |= 1 << c
@@ -76,21 +77,21 @@ func KeepCapabilities(capabilities ...uintptr) error {
 			return swapHandler(&action)
 		}
 		if time.Now().After(deadline) {
-			return fmt.Errorf("threads %v did not drop their capabilities", privileged)
+			return fmt.Errorf("threads %v did not give up their rights", privileged)
 		}
 		for _, tid := range privileged {
 			if !signalled[tid] {
-				signalled[tid] = signalThread(tid, keep)
+				signalled[tid] = signalThread(tid, keep, ruleset)
 			}
 		}
 		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
 	}
 }
 
-// signalThread reports whether it sent dropSignal to a thread, with keep as its value.
-func signalThread(tid int, keep uint32) bool {
+// signalThread reports whether it sent dropSignal to a thread, with keep and ruleset as its value.
+func signalThread(tid int, keep uint32, ruleset int) bool {
 	const siQueue = -1
-	info := [32]int32{0: int32(dropSignal), 2: siQueue, 6: int32(keep)}
+	info := [32]int32{0: int32(dropSignal), 2: siQueue, 6: int32(keep), 7: int32(ruleset)}
 	_, _, errno := unix.RawSyscall6(unix.SYS_RT_TGSIGQUEUEINFO, 1, uintptr(tid), uintptr(dropSignal), uintptr(unsafe.Pointer(&info)), 0, 0)
 	return errno == 0
 }

@@ -2,18 +2,31 @@
 
 #define SYS_rt_sigreturn 15
 #define SYS_capset 126
+#define SYS_landlock_restrict_self 446
 #define CAPABILITY_VERSION_3 0x20080522
 
-// The host calls this as a signal handler. capset's arguments are built in the
-// red zone: a header for this thread, then six words. The first two, the low
-// effective and permitted sets, are the signal's value. The rest are zero.
+// The host calls this as a signal handler. The upper half of the signal's value is a
+// Landlock ruleset, or negative. capset's arguments are built in the red zone: a
+// header for this thread, then six words. The first two, the low effective and
+// permitted sets, are the lower half. The rest are zero.
 TEXT drop<>(SB), NOSPLIT|NOFRAME, $0
+	MOVL  24(SI), DX
+	MOVL  28(SI), DI
+	TESTL DI, DI
+	JS    capabilities
+	XORL  SI, SI
+	MOVQ  $SYS_landlock_restrict_self, AX
+	SYSCALL
+	TESTQ AX, AX
+	JZ    capabilities
+	RET
+
+capabilities:
 	MOVQ SP, DI
 	SUBQ $32, DI
 	MOVQ $CAPABILITY_VERSION_3, 0(DI)
-	MOVL 24(SI), AX
-	MOVL AX, 8(DI)
-	MOVL AX, 12(DI)
+	MOVL DX, 8(DI)
+	MOVL DX, 12(DI)
 	MOVQ $0, 16(DI)
 	MOVQ $0, 24(DI)
 	LEAQ 8(DI), SI

@@ -1,7 +1,8 @@
 // Package confine takes away what a process was left with after execve in new
-// namespaces: the host's files, and its capabilities. It is not an API.
+// namespaces: the host's files, its capabilities and, with Landlock, all files but
+// a few. It is not an API.
 //
-// Both steps cover every thread, in a binary built with or without cgo.
+// The steps cover every thread, in a binary built with or without cgo.
 package confine
 
 import (

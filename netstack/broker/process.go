@@ -47,7 +47,7 @@ func confineSelf(lowPorts bool) error {
 	if lowPorts {
 		keep = append(keep, unix.CAP_NET_BIND_SERVICE)
 	}
-	if err := confine.KeepCapabilities(keep...); err != nil {
+	if err := confine.Restrict(confine.Rights{Capabilities: keep, TCP: true}); err != nil {
 		return err
 	}
 	// Setting this stops the runtime from rereading the cgroup's limits.

@@ -22,7 +22,7 @@ import (
 // traced returns the whole trace, and the output, of `do` with some arguments.
 func traced(t *testing.T, platform, dir string, args ...string) (events []trace.Event, output string) {
 	t.Helper()
-	ctx, cancel := context.WithTimeout(t.Context(), *hangLimit)
+	ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 	defer cancel()
 	path := filepath.Join(t.TempDir(), "trace")
 	cmd := exec.CommandContext(ctx, harness.Redoubt(t), append([]string{"--platform=" + platform, "do", "--trace", path}, args...)...)

@@ -50,6 +50,7 @@ func TestGlobsMatch(t *testing.T) {
 		{"[!a-c]?.txt", "/d1.txt", "/a1.txt /d.txt"},
 		{`a\*b`, "/a*b", "/axb"},
 		{`/x/\*\*/y`, "/x/**/y", "/x/a/y /x/y"},
+		{`\$a/b\-c`, "/srv/app/$a/b-c", "/srv/app/a/b-c"},
 		{"~lock", "/x/~lock", "/x/lock"},
 	} {
 		wantDenied(t, hiding(t, c.pattern), audit.Hidden, c.hidden)
@@ -61,6 +62,7 @@ func TestBadGlobsAreRefused(t *testing.T) {
 	for text, want := range map[string]string{
 		"": "empty", "/": "every file", "a[b": "unfinished", `a\`: "unfinished", "x*[": "unfinished", "*.{a,b}": "by itself", "a\x00": "zero byte",
 		"~bob/x": "whole path", "~/x": "HOME", "a/b": "relative", "[[:digit:]]": "range", strings.Repeat("a", 5000): "too long",
+		`~\mail`: "put /", `deploy\.keys`: "put /", "docs\notes": "put /", " keys": "a space", "keys ": "a space", "$HOME/mail": "not expanded",
 	} {
 		if _, err := ParseGlob(text, "", ""); err == nil || !strings.Contains(err.Error(), want) {
 			t.Errorf("%.20q: got %v, want an error with %q", text, err, want)

@@ -5,6 +5,7 @@ import (
 	"fmt"
 	"path"
 	"strings"
+	"unicode"
 )
 
 // A Glob is a clean, absolute pattern for host paths. Each name in it is a pattern
@@ -14,6 +15,7 @@ type Glob string
 const (
 	anyFolders = "**"
 	wildcards  = `*?[\`
+	escapable  = wildcards + `]{},!^-~$ ()&;'"#`
 
 	// maxGlob is the longest path that Linux takes.
 	maxGlob = 4095
@@ -36,6 +38,13 @@ func parseGlob(text, home, dir string) (Glob, error) {
 		return "", errors.New("it is empty")
 	case len(text) > maxGlob || strings.Contains(text, "\x00"):
 		return "", errors.New("it is too long for a path, or holds a zero byte")
+	// Each of these would match nothing, and so leave a file in sight.
+	case strings.ContainsFunc(text, unicode.IsControl):
+		return "", errors.New("it holds a control character; put / between folders, and ? for such a character")
+	case strings.HasPrefix(text, " ") || strings.HasSuffix(text, " ") && !strings.HasSuffix(text, `\ `):
+		return "", errors.New(`it starts or ends with a space; remove that, or put \ before it`)
+	case text[0] == '$' && strings.Contains(text, "/"):
+		return "", errors.New("variables are not expanded; start with ~/ or /, or with ./ for a folder of that name")
 	}
 	text, err := fromShell(text)
 	if err != nil {
@@ -81,7 +90,9 @@ func fromShell(text string) (string, error) {
 	for i := 0; i < len(pattern); i++ {
 		switch rest := text[i:]; {
 		case rest[0] == '\\':
-			i++
+			if i++; i < len(text) && !strings.Contains(escapable, text[i:i+1]) {
+				return "", errors.New(`\ only escapes a special character; put / between folders`)
+			}
 		case strings.HasPrefix(rest, "[!"):
 			pattern[i+1] = '^'
 		case strings.HasPrefix(rest, "[:"):

@@ -40,11 +40,22 @@ func (p *Policy) Add(later Policy) {
 	l.Timeout = cmp.Or(later.Limits.Timeout, l.Timeout)
 }
 
-// Check reports rules that contradict each other.
-func (p *Policy) Check() error {
+// Check reports rules that contradict each other, or would give a secret away. getenv
+// reads the launcher's variables.
+func (p *Policy) Check(getenv func(string) string) error {
 	for _, secret := range p.Network.Secrets {
 		if slices.ContainsFunc(p.Env, func(v Variable) bool { return v.Name == secret.Variable }) {
 			return fmt.Errorf("%s is both a secret and in env, which would show the guest its value; drop it from env", secret.Variable)
+		} else if value, err := ParseHostName(getenv(secret.Variable)); err == nil && value == secret.Host.Name {
+			// It would be in the record, and in the certificate that the guest is shown.
+			return fmt.Errorf("secret %s: what follows = is its value, and must be the host that is to get it, as in %[1]s=api.example.com", secret.Variable)
+		}
+	}
+	for i, a := range p.Network.Publish {
+		for _, b := range p.Network.Publish[:i] {
+			if a.UDP == b.UDP && (a.Host == b.Host) != (a.Guest == b.Guest) {
+				return fmt.Errorf("publish has both %v and %v, and a port can lead to only one other; drop one", b, a)
+			}
 		}
 	}
 	return nil

@@ -99,11 +99,20 @@ func (d *document) expression(n *unstable.Node) error {
 	if name == "version" && n.Kind == unstable.KeyValue {
 		if text := string(n.Value().Data); text != strconv.Itoa(Version) {
 			return d.errorAt(where, "version is %s, and this redoubt reads version %d", quote(text), Version)
+		} else if d.mistake == nil {
+			d.mistake = d.once(name, where)
 		}
-		return nil
 	} else if d.mistake == nil {
 		d.mistake = d.entry(n, name, where)
 	}
+	return nil
+}
+
+func (d *document) once(name string, where unstable.Range) error {
+	if first, again := d.seen[name]; again {
+		return d.errorAt(where, "%s is on line %d already; give a key once", name, d.line(first))
+	}
+	d.seen[name] = where
 	return nil
 }
 
@@ -115,10 +124,9 @@ func (d *document) entry(n *unstable.Node, name string, where unstable.Range) er
 	i := slices.IndexFunc(settings, func(s Setting) bool { return s.Name == name })
 	if i < 0 {
 		return d.errorAt(where, "unknown key %s; the nearest is %q", quote(name), nearest(name, settings))
-	} else if first, again := d.seen[name]; again {
-		return d.errorAt(where, "%s is on line %d already; give a key once", name, d.line(first))
+	} else if err := d.once(name, where); err != nil {
+		return err
 	}
-	d.seen[name] = where
 	s, value := settings[i], n.Value()
 	if value.Kind != unstable.Array || !s.List {
 		return d.rule(s, value, where)

@@ -91,6 +91,7 @@ func TestAMistakeHasItsLineAndCause(t *testing.T) {
 		"\"\\u001b[2J\" = 1":                   `unknown key "\x1b[2J"`,
 		"#\n[network]":                         `line 2: a policy has no tables such as "network"`,
 		"hide = []\nhide = []":                 "line 2: hide is on line 1 already",
+		"version = 1\nversion = 1":             "line 2: version is on line 1 already",
 		"new = 1\nversion = 2":                 `line 2: version is "2", and this redoubt reads version 1`,
 		"allow-host = [\n'a',\n'https://b']":   `line 3: allow-host: host "https://b": it is a URL`,
 		"read = [['a']]":                       "read takes a list of strings",
@@ -167,11 +168,23 @@ func TestLaterRulesComeOnTop(t *testing.T) {
 	if got := strings.Join(env, " "); got != "EDITOR=vi CI=2" {
 		t.Errorf("the environment is %s", got)
 	}
-	if err := p.Check(); err != nil {
-		t.Error(err)
-	}
-	if p.Add(Policy{Env: []Variable{{Name: "API_KEY", Inherited: true}}}); p.Check() == nil {
-		t.Error("a secret may be passed on in the clear")
+}
+
+func TestRulesThatCannotAllHoldAreRefused(t *testing.T) {
+	for text, want := range map[string]string{
+		"secret = 'KEY=a.test'\npublish = [80, '80:80', '81:80/udp']": "",
+		"secret = 'KEY=a.test'\nenv = 'KEY'":                          "both a secret and in env",
+		"secret = 'KEY=sk-Dummy'":                                     "what follows = is its value",
+		"publish = ['81:80', '82:80']":                                "both 81:80 and 82:80",
+		"publish = [80, '80:81']":                                     "both 80 and 80:81",
+	} {
+		p, err := Parse([]byte(text), testOrigin)
+		if err == nil {
+			err = p.Check(func(string) string { return "sk-Dummy" })
+		}
+		if (err == nil) != (want == "") || err != nil && (!strings.Contains(err.Error(), want) || strings.Contains(err.Error(), "ummy")) {
+			t.Errorf("%q: got %v, want %q", text, err, want)
+		}
 	}
 }
 

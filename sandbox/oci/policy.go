@@ -54,7 +54,7 @@ func (r *Runtime) loadPolicy(dir string, rules []Rule) (*policy.Policy, error) {
 		folder, _ := filepath.Abs(r.StateDir)
 		p.Files.Reserved = append(p.Files.Reserved, folder)
 	}
-	return p, p.Check()
+	return p, p.Check(os.Getenv)
 }
 
 // writablePaths returns the host's paths that a guest can change.

@@ -185,6 +185,8 @@ func TestAMisusedSecretIsRefusedWithoutBeingShown(t *testing.T) {
 		{"", "--secret TOKEN=api.test", "echo " + dummySecret, "its value is in the command's arguments"},
 		{"", "--secret TOKEN=" + dummySecret, "echo ran", "must be a host"},
 		{"", "--secret " + dummySecret + "=api.test", "echo ran", "the name of a variable"},
+		{"KEY=dummy_word", "--secret dummy_word=api.test", "echo ran", "leave out the $"},
+		{"KEY=dummy_word", "--secret KEY=dummy_word", "echo ran", "what follows = is its value"},
 		{"", "--network=none --secret TOKEN=api.test", "echo ran", "--network=none"},
 		{"COPY=x" + dummySecret, "--secret TOKEN=api.test --env COPY", "echo ran", "also in the guest's variable COPY"},
 		{"TOKEN=" + dummySecret + "\r\nHost: other.test", "--secret TOKEN=api.test", "echo ran", "line break"},
@@ -195,7 +197,7 @@ func TestAMisusedSecretIsRefusedWithoutBeingShown(t *testing.T) {
 		if c.variable != "" {
 			cmd.Env = append(cmd.Env, c.variable)
 		}
-		if stdout, stderr := w.output(cmd); stdout != "" || !strings.Contains(stderr, c.want) {
+		if stdout, stderr := w.output(cmd); stdout != "" || !strings.Contains(stderr, c.want) || strings.Contains(stderr, "dummy") {
 			t.Errorf("%+v: got %q and %q", c, stdout, stderr)
 		}
 	}

@@ -167,11 +167,21 @@ func (r *Report) checkEnvironment(env []string, secrets []policy.Secret) {
 		words := strings.Split(strings.ToUpper(name), "_")
 		if value != "" && name != "GPG_KEY" && slices.Contains(strings.Fields(secretWords), words[len(words)-1]) {
 			r.warn(Secret, "the guest can read the variable %s; as a secret, it would see only a placeholder", name)
+		} else if hasPassword(value) {
+			r.warn(Secret, "the guest can read the variable %s, which holds a URL with a password", name)
 		}
 	}
 }
 
+func hasPassword(url string) bool {
+	_, rest, _ := strings.Cut(url, "://")
+	authority, _, _ := strings.Cut(rest, "/")
+	user, _, named := strings.Cut(authority, "@")
+	return named && strings.Contains(user, ":")
+}
+
 func (r *Report) checkNetwork(n *policy.Network) {
+	const isLocal = "on this machine or its network, where services may trust whoever connects"
 	if r.Network.Open {
 		r.warn(OpenNetwork, "the guest can send what it reads to any host; give a --policy with allow-host, or --network=none")
 	}
@@ -179,12 +189,16 @@ func (r *Report) checkNetwork(n *policy.Network) {
 		if rule.IsOpen() {
 			r.warn(OpenNetwork, "%s takes in hosts that anybody can run, so the guest can send what it reads there", rule)
 		} else if rule.IsLocalhost() || rule.Addresses.IsValid() && policy.Own(nil).IsPrivate(rule.Addresses.Addr()) {
-			r.warn(LocalNetwork, "%s is on this machine or its network, where services may trust whoever connects", rule)
+			r.warn(LocalNetwork, "%s is %s", rule, isLocal)
 		}
 	}
 	for _, pin := range n.Pins {
-		if n.AllowsName(pin.Name, 0) && policy.Own(nil).IsPrivate(pin.Address) {
+		switch {
+		case !policy.Own(nil).IsPrivate(pin.Address):
+		case n.AllowsName(pin.Name, 0):
 			r.warn(LocalNetwork, "%s leads to every port of %s; allow it with a port", pin.Name, pin.Address)
+		case n.MayLookUp(pin.Name):
+			r.warn(LocalNetwork, "%s leads to %s, %s", pin.Name, pin.Address, isLocal)
 		}
 	}
 }

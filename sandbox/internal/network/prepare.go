@@ -109,7 +109,9 @@ func readSecrets(rules []policy.Secret) (secrets []inspect.Secret, err error) {
 			continue
 		}
 		value := inspect.Value(os.Getenv(s.Variable))
-		if value == "" {
+		if value == "" && slices.ContainsFunc(os.Environ(), func(v string) bool { return strings.HasSuffix(v, "="+s.Variable) }) {
+			return nil, fmt.Errorf("a secret for %v names no variable that is set, but the value of one; leave out the $", s.Host)
+		} else if value == "" {
 			return nil, fmt.Errorf("secret %s: the variable is not set; export it for redoubt", s.Variable)
 		} else if err := value.Check(); err != nil {
 			return nil, fmt.Errorf("secret %s: %w", s.Variable, err)

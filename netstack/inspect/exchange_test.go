@@ -67,6 +67,7 @@ func TestAnEchoedSecretIsMasked(t *testing.T) {
 
 func TestCommonEncodingsOfASecretAreMasked(t *testing.T) {
 	spellings := []string{url.QueryEscape(dummy), url.PathEscape(dummy), `dummy\/\"5f2c+9a71?`, `dummy/\"5f2c+9a71?`, `dummy/&#34;5f2c+9a71?`, fmt.Sprintf("%x", dummy)}
+	spellings = append(spellings, fmt.Sprintf("%X", dummy), `dummy/%225f2c%2B9a71%3F`, `dummy/&quot;5f2c+9a71?`)
 	for _, user := range []string{"a:", "ab:", "abc:"} {
 		spellings = append(spellings, base64.StdEncoding.EncodeToString([]byte(user+dummy)), base64.URLEncoding.EncodeToString([]byte(user+dummy+"x")))
 	}

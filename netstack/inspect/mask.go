@@ -25,7 +25,11 @@ func newMask(secrets []Secret) (m mask) {
 		quoted, _ := json.Marshal(value) // Any string can be.
 		lightlyQuoted := strings.NewReplacer(`\`, `\\`, `"`, `\"`).Replace(value)
 		spellings = append(spellings, value, string(quoted[1:len(quoted)-1]), lightlyQuoted, strings.ReplaceAll(lightlyQuoted, "/", `\/`),
-			url.QueryEscape(value), url.PathEscape(value), html.EscapeString(value), hex.EncodeToString([]byte(value)))
+			html.EscapeString(value), strings.NewReplacer("&#34;", "&quot;", "&#39;", "&#x27;").Replace(html.EscapeString(value)),
+			hex.EncodeToString([]byte(value)), strings.ToUpper(hex.EncodeToString([]byte(value))))
+		// Encoders of URLs differ on a space, and on whether they leave a slash.
+		inURL := strings.ReplaceAll(url.QueryEscape(value), "+", "%20")
+		spellings = append(spellings, url.QueryEscape(value), url.PathEscape(value), inURL, strings.ReplaceAll(inURL, "%2F", "/"))
 		// In base64 a value has three spellings, by its place in the whole. The letters
 		// at either end depend on its neighbours too.
 		for shift := range 3 {

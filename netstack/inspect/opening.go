@@ -99,7 +99,8 @@ func (s *skipper) Write(data []byte) (int, error) {
 type firstLine struct {
 	length  int
 	begun   bool
-	matched int // of the mark
+	spaced  bool // after its first word
+	matched int  // of the mark
 	isHTTP  bool
 }
 
@@ -107,11 +108,13 @@ type firstLine struct {
 func (l *firstLine) scan(part []byte) (done bool) {
 	const mark = "HTTP/"
 	for _, c := range part {
-		blank := c == ' ' || '\t' <= c && c <= '\r'
-		if l.length++; c == '\n' && l.begun || c < ' ' && !blank {
+		// Python's server splits at the separators from 0x1c up too. Many servers take a
+		// control character in a path, so only one in the method shows a binary protocol.
+		blank := '\t' <= c && c <= '\r' || 0x1c <= c && c <= ' '
+		if l.length++; c == '\n' && l.begun || c < ' ' && !blank && !l.spaced {
 			return true
 		}
-		l.begun = l.begun || !blank
+		l.begun, l.spaced = l.begun || !blank, l.spaced || l.begun && blank
 		if 'a' <= c && c <= 'z' {
 			c -= 'a' - 'A'
 		}

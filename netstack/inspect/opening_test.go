@@ -100,6 +100,7 @@ func TestAnAmbiguousHelloIsRefused(t *testing.T) {
 func TestNoRequestPassesForAnotherProtocol(t *testing.T) {
 	for sent, want := range map[string]Protocol{
 		"GET / HTTP/1.1\r\n": HTTP, "\r\n\n GET / HTTP/1.1\r\n": HTTP, "get\t/\thttp/1.1\n": HTTP, "GET /\xffH HHTTP/1.1\n": HTTP, "PRI * HTTP/2.0\r\n": HTTP,
+		"GET /?\x01 HTTP/1.1\r\n": HTTP, "GET /#\x00 HTTP/1.1\r\n": HTTP, "\x1fGET\x1c/\x1cHTTP/1.1\r\n": HTTP, "Q\x00\x00\x00\x0c HTTP/": Other,
 		"": Other, "hello": Other, "SSH-2.0-x\r\nHTTP/": Other, "\x00\x00\x00\x08HTTP/": Other, "\x16\x01\x00\x00\x07\x00": Other, strings.Repeat("a", 3*maxHead): Other,
 	} {
 		for _, from := range []io.Reader{strings.NewReader(sent), iotest.OneByteReader(strings.NewReader(sent))} {

@@ -147,6 +147,9 @@ type Mount struct {
 	// It is what runsc calls exclusive file access.
 	Installed bool
 
+	// ReadOnlyByRule says that a change which a Bind refuses is a denial, for the user to hear of.
+	ReadOnlyByRule bool
+
 	// Mode, UID and GID are those of a Tmpfs's root, or a Devpts's terminals,
 	// for which auth.NoUID and auth.NoGID mean those of whoever makes one.
 	Mode vfs.Mode

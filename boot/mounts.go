@@ -66,7 +66,7 @@ func (t *tree) ofKind(m Mount) (vfs.Filesystem, error) {
 	}
 	switch m.Kind {
 	case Bind:
-		return t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed})
+		return t.host.New(m.Export, goferfs.Options{TrustEvents: m.Installed, ReportRefusals: m.ReadOnlyByRule})
 	case Mqueue:
 		return t.namespaces.IPC.State().(*ipc.Namespace).Filesystem(), nil
 	case Tmpfs:

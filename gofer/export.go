@@ -20,7 +20,7 @@ type export struct {
 	hostPath string
 	reporter *audit.Reporter
 
-	publicOnly, noSetID bool
+	readOnly, publicOnly, noSetID bool
 
 	// If it is ruled, top is the place of its root.
 	ruled, hidesSockets bool
@@ -64,7 +64,7 @@ func openExport(e Export, reporter *audit.Reporter) (*export, error) {
 	if err := unix.MountSetattr(root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		return nil, fmt.Errorf("restrict its mounts: %w", err)
 	}
-	opened := &export{root: FD(root), hostPath: path.Clean(e.HostPath), reporter: reporter, publicOnly: e.PublicOnly, noSetID: e.NoSetID}
+	opened := &export{root: FD(root), hostPath: path.Clean(e.HostPath), reporter: reporter, readOnly: e.ReadOnly, publicOnly: e.PublicOnly, noSetID: e.NoSetID}
 	return opened, opened.adoptRules(e.Rules)
 }
 

@@ -151,7 +151,9 @@ func Serve(socket int, config Config) error {
 			unix.Close(fd)
 		}
 	}
-	if err := <-ended; err != io.EOF && err != unix.EPIPE {
+	err = <-ended
+	s.unreported.Lock() // Another lane may have made a change.
+	if err != io.EOF && err != unix.EPIPE {
 		return fmt.Errorf("serve the Sentry: %w", err)
 	}
 	return nil

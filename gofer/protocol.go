@@ -199,6 +199,7 @@ const (
 	opAccept
 	opWorkspace
 	opEvents
+	opRefused
 )
 
 // header is the fixed part of a request.

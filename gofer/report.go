@@ -58,6 +58,8 @@ func (c *call) verb() string {
 		return "setattr"
 	case opSetXattr, opRemoveXattr:
 		return "setxattr"
+	case opRefused:
+		return Refusal(c.Flags).verb()
 	}
 	return ""
 }
@@ -84,6 +86,8 @@ func (c *call) report(failure error) {
 	switch c.Op {
 	case opOpenAt, opCreate, opRemove, opRename:
 		at = join(at, c.Name)
+	case opRefused:
+		at = path.Join(at, c.Name)
 	}
 	event.Path = e.onHost(at)
 	if c.Op == opLink || c.Op == opRename {

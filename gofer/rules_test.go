@@ -292,6 +292,10 @@ func TestChangesAndDenialsAreReported(t *testing.T) {
 	_, _ = client.SetStat(gofer.Ref{ByFD: true, FD: fd}, gofer.Change{Mask: gofer.ChangeMode, Mode: 0o4755})
 	must(t, client.Remove(at(""), "moved", false))
 	_, _, _ = client.Create(gofer.Ref{Export: 1}, "new", mine(unix.S_IFREG))
+	wantError(t, "a refusal", client.ReportRefusal(gofer.Ref{Export: 1}, "old", gofer.RefusedRemove), unix.EROFS)
+	wantError(t, "one in a writable export", client.ReportRefusal(at(""), "old", gofer.RefusedRemove), unix.EINVAL)
+	wantError(t, "one of another export's path", client.ReportRefusal(gofer.Ref{Export: 1}, "../old", gofer.RefusedRemove), unix.EINVAL)
+	wantError(t, "one of no known kind", client.ReportRefusal(gofer.Ref{Export: 1}, "old", 99), unix.EINVAL)
 
 	var got []string
 	for packet := make([]byte, 4096); ; {
@@ -306,7 +310,7 @@ func TestChangesAndDenialsAreReported(t *testing.T) {
 	}
 	want := []string{
 		"lookup A/.env credential", "create A/a.key hidden", `mkdir A/d\xff`, "write A/file", "rename A/file A/moved",
-		"setattr A/moved set-id", "remove A/moved", "create B/new read-only",
+		"setattr A/moved set-id", "remove A/moved", "create B/new read-only", "remove B/old read-only",
 	}
 	if diff := cmp.Diff(want, got); diff != "" {
 		t.Errorf("-want +got:\n%s", diff)

@@ -21,6 +21,9 @@ type server struct {
 	reporter *audit.Reporter
 	relays   bool // it reads inotify's events for the Sentry
 
+	// unreported is shared from a request's start until its report, if a log is kept.
+	unreported sync.RWMutex
+
 	observations observations
 	workspace    *workspace // nil if there is none
 
@@ -93,6 +96,10 @@ func (c *call) handle(message []byte, fd FD) (err error) {
 	defer fd.Close()
 	if err := c.parse(message); err != nil {
 		return err
+	}
+	if c.reporter.Logs() {
+		c.unreported.RLock()
+		defer c.unreported.RUnlock()
 	}
 	switch c.Op {
 	case opReopenReadOnly:
@@ -176,6 +183,8 @@ func (c *call) dispatch() error {
 		return c.observe()
 	case opConnect:
 		return c.connect()
+	case opRefused:
+		return c.refused()
 	}
 	return unix.EOPNOTSUPP
 }

@@ -116,17 +116,20 @@ type Reporter struct {
 // NewReporter takes over a blocking socket.
 func NewReporter(socket int, all bool) *Reporter { return &Reporter{socket, all} }
 
+// Logs reports whether a log is kept.
+func (r *Reporter) Logs() bool { return r != nil && r.All }
+
 // Report waits while the monitor is behind, so that no event is lost. It makes no
-// host call but write.
-func (r *Reporter) Report(e Event) {
+// host call but write. It returns false if the monitor has stopped listening: the
+// sandbox is then ending, and what has not been done yet must not be.
+func (r *Reporter) Report(e Event) (heard bool) {
 	if r == nil || e.Denied == "" && !r.All {
-		return
+		return true
 	}
 	packet, _ := json.Marshal(e) // It has only strings.
 	for {
-		// Any other error means that the monitor has gone, and the sandbox with it.
 		if _, err := unix.Write(r.socket, packet); err != unix.EINTR {
-			return
+			return err == nil
 		}
 	}
 }

@@ -54,7 +54,9 @@ func (g *guard) records(q dnsmessage.Question) ([]dnsmessage.Resource, dnsmessag
 	} else if err != nil || !g.Rules.MayLookUp(name) {
 		event.Denied = audit.NotAllowed
 	}
-	if g.reporter.Report(event); event.Denied != "" {
+	if !g.reporter.Report(event) {
+		return nil, dnsmessage.RCodeServerFailure
+	} else if event.Denied != "" {
 		return nil, dnsmessage.RCodeNameError
 	} else if q.Type != dnsmessage.TypeA {
 		return nil, dnsmessage.RCodeSuccess

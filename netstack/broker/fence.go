@@ -104,8 +104,10 @@ func (g *guard) report(v verdict) error {
 	} else if v.denied == audit.Unchecked && v.protocol != TCP {
 		v.to = netip.AddrPortFrom(g.names.lastAddress(v.name), v.to.Port())
 	}
-	g.reporter.Report(audit.Event{Kind: audit.Connection, Op: v.protocol.String(), Host: audit.TextOf(string(v.name)), Address: v.to.String(), Denied: v.denied})
+	heard := g.reporter.Report(audit.Event{Kind: audit.Connection, Op: v.protocol.String(), Host: audit.TextOf(string(v.name)), Address: v.to.String(), Denied: v.denied})
 	switch {
+	case v.denied == "" && !heard:
+		return unix.ENETDOWN
 	case v.denied == "":
 		return nil
 	case v.name == "" && v.to.Addr().IsLoopback():

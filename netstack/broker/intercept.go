@@ -79,10 +79,9 @@ func (p *passage) admit(s inspect.Secret, overTLS bool) bool {
 	} else if !overTLS {
 		denied = audit.Cleartext
 	}
-	p.reportSecret(s, denied)
-	return denied == ""
+	return p.reportSecret(s, denied) && denied == ""
 }
 
-func (p *passage) reportSecret(s inspect.Secret, denied audit.Reason) {
-	p.guard.reporter.Report(audit.Event{Kind: audit.Secret, Variable: s.Variable, Host: audit.TextOf(p.site().String()), Address: p.to.String(), Denied: denied})
+func (p *passage) reportSecret(s inspect.Secret, denied audit.Reason) (heard bool) {
+	return p.guard.reporter.Report(audit.Event{Kind: audit.Secret, Variable: s.Variable, Host: audit.TextOf(p.site().String()), Address: p.to.String(), Denied: denied})
 }

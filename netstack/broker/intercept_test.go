@@ -14,6 +14,9 @@ import (
 	"strings"
 	"testing"
 
+	"golang.org/x/net/dns/dnsmessage"
+	"golang.org/x/sys/unix"
+
 	"github.com/redoubt-sandbox/redoubt/internal/testnet"
 	"github.com/redoubt-sandbox/redoubt/netstack/inspect"
 	"github.com/redoubt-sandbox/redoubt/policy"
@@ -23,8 +26,13 @@ const placeholder, dummy = "redoubt-secret-KEY-placeholder", "dummy-5f2c9a71"
 
 type authorities struct{ real, sandbox *testnet.Authority }
 
-// newSecretSentry has KEY for api.test and 127.0.0.1, and OTHER for other.test.
 func newSecretSentry(t *testing.T) (*sentry, authorities) {
+	f, a := secretFence()
+	return newSentry(t, f), a
+}
+
+// secretFence has KEY for api.test and 127.0.0.1, and OTHER for other.test.
+func secretFence() (*Fence, authorities) {
 	a := authorities{testnet.NewAuthority(), testnet.NewAuthority()}
 	identity := a.sandbox.Issue("api.test", "other.test", "127.0.0.1")
 	f := &Fence{
@@ -35,7 +43,7 @@ func newSecretSentry(t *testing.T) (*sentry, authorities) {
 	for _, text := range []string{"KEY=api.test", "KEY=127.0.0.1", "OTHER=other.test"} {
 		f.Rules.Secrets = append(f.Rules.Secrets, must(policy.ParseSecret(text)))
 	}
-	return newSentry(t, f), a
+	return f, a
 }
 
 func serveTLS(t *testing.T, identity tls.Certificate, handler http.HandlerFunc) (port uint16) {
@@ -189,6 +197,26 @@ func TestEveryRequestOfAConnectionIsChecked(t *testing.T) {
 		t.Errorf("for another host: got %s", response.Status)
 	}
 	s.wantDenials("server-name other.test")
+}
+
+func TestNothingPassesOnceTheLogHasEnded(t *testing.T) {
+	f, a := secretFence()
+	s := startSentry(t, f, true)
+	port := serveTLS(t, a.real.Issue("api.test"), func(w http.ResponseWriter, r *http.Request) { fmt.Fprint(w, r.Header.Get("X-Key") == dummy) })
+	c, to := s.client(a, port), s.standIn("api.test", port)
+	before := c.text("GET", "https://api.test/", nil)
+	if err := unix.Shutdown(s.audit, unix.SHUT_RD); err != nil {
+		t.Fatal(err)
+	}
+	if after := c.text("GET", "https://api.test/", nil); before != "true" || after != "false" {
+		t.Errorf("the server had the secret: %s, and then %s", before, after)
+	}
+	if _, err := s.connect(to); err != unix.ENETDOWN {
+		t.Errorf("a connection: got %v", err)
+	}
+	if response := s.query(UDP, must(question("other.test", dnsmessage.TypeA).Pack())); response.RCode != dnsmessage.RCodeServerFailure {
+		t.Errorf("a lookup: got %v", response.RCode)
+	}
 }
 
 func TestAClientThatHasOnlyHTTP2IsTold(t *testing.T) {

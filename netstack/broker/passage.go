@@ -76,7 +76,9 @@ func (p *passage) dial() error {
 			deadline = time.Now().Add(fallbackTime)
 		}
 		p.to = to
-		_ = p.guard.report(p.verdict) // It is allowed.
+		if err := p.guard.report(p.verdict); err != nil {
+			return err
+		}
 		host, err := connect(TCP, to, deadline)
 		if p.host = host; err == nil {
 			return nil

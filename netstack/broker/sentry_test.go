@@ -55,7 +55,10 @@ func rulesOf(text string) (rules policy.Network) {
 	return rules
 }
 
-func newSentry(t testing.TB, f *Fence) *sentry {
+func newSentry(t testing.TB, f *Fence) *sentry { return startSentry(t, f, false) }
+
+// startSentry has the broker report denials, and with all its other events too.
+func startSentry(t testing.TB, f *Fence, all bool) *sentry {
 	s := &sentry{t: t, names: new(testnet.NameServer)}
 	for len(f.Resolver.Servers) == 0 {
 		stream, at := listenTCP(t)
@@ -69,7 +72,7 @@ func newSentry(t testing.TB, f *Fence) *sentry {
 	control, served := socketPair(t)
 	var reports int
 	s.audit, reports = socketPair(t) // reports stays open, as a goroutine may outlive the test.
-	s.Client, s.server = NewClient(platform.HostFD(control)), newServer(Policy{Fence: f}, audit.NewReporter(reports, false), maxFlows)
+	s.Client, s.server = NewClient(platform.HostFD(control)), newServer(Policy{Fence: f}, audit.NewReporter(reports, all), maxFlows)
 	go func() {
 		defer unix.Close(served)
 		_ = s.server.serve(served) // The client sees how it ends.

@@ -70,7 +70,7 @@ func (l Location) SetTimes(c Caller, atime, mtime Time) error {
 			return unix.EINVAL
 		}
 	}
-	if err := l.checkWritable(); err != nil {
+	if err := l.attempt(AlterFile, ""); err != nil {
 		return err
 	}
 	creds, file := c.Credentials(), l.Inode().Access()
@@ -95,7 +95,7 @@ func (l Location) Truncate(c Caller, size int64) error {
 		return unix.EINVAL
 	}
 	if err := l.Check(c.Credentials(), MayWrite); err != nil {
-		return err
+		return l.witness(err, WriteFile, "")
 	}
 	state := l.Inode().State()
 	if err := state.claim(claimWrite); err != nil {

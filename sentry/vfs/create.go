@@ -52,7 +52,11 @@ func (l leaf) add(c Caller, isDir bool, create func(name string) (Inode, error))
 	case l.slash && !isDir:
 		return Location{}, unix.ENOENT
 	}
-	if err := l.dir.checkWritable(); err != nil {
+	what := AddFile
+	if isDir {
+		what = AddFolder
+	}
+	if err := l.dir.attempt(what, l.name); err != nil {
 		return Location{}, err
 	}
 	name := old.place.Load().name

@@ -39,7 +39,7 @@ func (l Location) InodeFlags() (InodeFlags, error) {
 func (l Location) SetInodeFlags(c Caller, flags InodeFlags) error {
 	old, err := l.InodeFlags()
 	if err == nil {
-		err = l.checkWritable()
+		err = l.attempt(AlterFile, "")
 	}
 	switch creds := c.Credentials(); {
 	case err != nil:
@@ -54,7 +54,7 @@ func (l Location) SetInodeFlags(c Caller, flags InodeFlags) error {
 
 // checkAlterable decides whether l may change other than by growing.
 func (l Location) checkAlterable() error {
-	err := l.checkWritable()
+	err := l.attempt(AlterFile, "")
 	if err == nil && l.Inode().Access().Flags&protecting != 0 {
 		return unix.EPERM
 	}

@@ -118,7 +118,7 @@ func (ctx *Context) findOrCreate(w *walker, last leaf, flags OpenFlags, mode Mod
 
 func (ctx *Context) openTemp(c Caller, dir Location, flags OpenFlags, mode Mode) (*File, error) {
 	if err := dir.Check(c.Credentials(), MayWrite|MayExecute); err != nil {
-		return nil, err
+		return nil, dir.witness(err, WriteFile, "")
 	}
 	creator, ok := dir.Inode().(TempCreator)
 	if !ok {
@@ -157,7 +157,7 @@ func (l Location) openChecked(c Caller, flags OpenFlags) (*File, error) {
 		return nil, unix.EACCES
 	}
 	if err := l.Check(c.Credentials(), want); err != nil {
-		return nil, err
+		return nil, l.witness(err, WriteFile, "")
 	}
 	if want&MayWrite != 0 && flags&(unix.O_APPEND|unix.O_TRUNC) != unix.O_APPEND && l.Inode().Access().Flags&AppendOnly != 0 {
 		return nil, unix.EPERM

@@ -31,7 +31,7 @@ func (ctx *Context) Rmdir(c Caller, path Path) error {
 }
 
 func (l leaf) remove(c Caller, wantDir bool) error {
-	if err := l.dir.checkWritable(); err != nil {
+	if err := l.dir.attempt(RemoveName, l.name); err != nil {
 		return err
 	}
 	v, dir := l.dir.mount.vfs, l.dir.node

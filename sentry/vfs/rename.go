@@ -38,7 +38,7 @@ func (ctx *Context) Rename(c Caller, oldPath, newPath Path, flags RenameFlags) e
 	case !from.ordinary() || !to.ordinary():
 		return unix.EBUSY
 	}
-	if err := from.dir.checkWritable(); err != nil {
+	if err := from.dir.attempt(RenameName, from.name); err != nil {
 		return err
 	}
 

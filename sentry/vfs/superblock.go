@@ -129,14 +129,6 @@ func (ctx *Context) OnDevice(c Caller, dev Device) (Location, bool) {
 	return Location{}, false
 }
 
-// checkWritable fails on a read-only mount.
-func (l Location) checkWritable() error {
-	if l.MountFlags().Has(ReadOnly) {
-		return unix.EROFS
-	}
-	return nil
-}
-
 // SyncFS flushes the filesystem that holds l. One that is no Syncer has nothing
 // to flush.
 func (l Location) SyncFS(c Caller) error {

@@ -178,7 +178,7 @@ func (p *plan) add(a addition, alias string) error {
 		return fmt.Errorf("%v: %w; make it first", a, unix.ENOENT)
 	}
 	m := p.share(gofer.Export{HostPath: a.real, ReadOnly: !a.writable, NoSetID: true, Rules: narrowed(p.rules, a.real)}, true)
-	m.ReadOnly = !a.writable
+	m.ReadOnly, m.ReadOnlyByRule = !a.writable, !a.writable
 	p.guest.Added = append(p.guest.Added, m)
 	if m.Path = alias; alias != "" {
 		p.guest.Added = append(p.guest.Added, m)

@@ -66,7 +66,12 @@ func TestADenialNamesItsFlag(t *testing.T) {
 	hostile := audit.TextOf("/a/$(x)\x1b[2J\u202e\xff\\'/.env")
 	for want, e := range map[string]audit.Event{
 		"/a/.env; it may hold credentials; --read /a/.env would allow it":                                      {Kind: audit.File, Op: "lookup", Path: "/a/.env", Denied: audit.Credential},
-		"a change to '/a b'; --write '/a b' would allow it":                                                    {Kind: audit.File, Op: "create", Path: "/a b", Denied: audit.ReadOnly},
+		"a change to '/a b'; --write '/a b' would allow it":                                                    {Kind: audit.File, Op: "write", Path: "/a b", Denied: audit.ReadOnly},
+		"a change to /a/new; --write /a would allow it":                                                        {Kind: audit.File, Op: "create", Path: "/a/new", Denied: audit.ReadOnly},
+		"the name '*'; that is not a host's name":                                                              {Kind: audit.Lookup, Host: "*", Denied: audit.NotAllowed},
+		"the name 10.0.0.1; that is not a host's name":                                                         {Kind: audit.Lookup, Host: "10.0.0.1", Denied: audit.NotAllowed},
+		"a connection to 0.0.0.0/0:1; that is not a host's name":                                               {Kind: audit.Connection, Host: "0.0.0.0/0", Address: "192.0.2.1:1", Denied: audit.ServerName},
+		"a connection to 224.0.0.251:5353; multicast is not carried":                                           {Kind: audit.Connection, Address: "224.0.0.251:5353", Denied: audit.NotAllowed},
 		`$'/a/$(x)\x1b[2J\u202e\xff\\\x27/.env'; a --hide rule covers it`:                                      {Kind: audit.File, Op: "open", Path: hostile, Denied: audit.Hidden},
 		"the name a.test; --allow-host a.test would allow it":                                                  {Kind: audit.Lookup, Host: "a.test", Denied: audit.NotAllowed},
 		"a connection to a.test:22; --allow-host a.test:22 would allow it":                                     {Kind: audit.Connection, Host: "a.test", Address: "192.0.2.1:22", Denied: audit.NotAllowed},
@@ -86,7 +91,8 @@ func TestAnOrdinaryRunHasNoSummary(t *testing.T) {
 	var s Summary
 	s.Add(audit.Event{Kind: audit.File, Op: "create", Path: "/a"})
 	s.Add(audit.Event{Kind: audit.File, Op: "lookup", Path: "/etc/pip.conf", Denied: audit.Credential})
-	if quiet, failed := s.Lines(false), s.Lines(true); len(quiet) != 0 || len(failed) != 1 {
+	s.Add(audit.Event{Kind: audit.File, Op: "mkdir", Path: "/a/__pycache__", Denied: audit.ReadOnly})
+	if quiet, failed := s.Lines(false), s.Lines(true); len(quiet) != 0 || len(failed) != 2 {
 		t.Errorf("got %q, and after a failure %q", quiet, failed)
 	}
 }

@@ -10,6 +10,7 @@ import (
 	"fmt"
 	"io"
 	"os"
+	"slices"
 	"strconv"
 	"time"
 
@@ -90,14 +91,23 @@ func resume(file *os.File, size int64) error {
 type Log struct {
 	file           io.Writer
 	run, container string
+
+	// Once a write has failed, lines are kept here, up to maxUnwritten bytes, or else counted.
+	err            error
+	unwritten      []string
+	bytes, dropped int
 }
+
+// maxUnwritten is more than can be on its way from a sandbox that is being killed.
+const maxUnwritten = 16 << 20
 
 // NewLog starts a run. The container's ID may be empty.
 func NewLog(file io.Writer, container string) *Log {
-	return &Log{file, rand.Text()[:12], container}
+	return &Log{file: file, run: rand.Text()[:12], container: container}
 }
 
-// Write appends a line in one call, so that runs which share a file do not mix theirs.
+// Write appends a line in one call, so that runs which share a file do not mix theirs. After
+// a failure it leaves the file alone, so that the record has no gap in its middle.
 func (l *Log) Write(e Entry) error {
 	e.Version, e.Time, e.Run, e.Container = Version, time.Now().UTC(), l.run, l.container
 	var line bytes.Buffer
@@ -106,6 +116,26 @@ func (l *Log) Write(e Entry) error {
 	if err := encoder.Encode(e); err != nil {
 		return err
 	}
-	_, err := l.file.Write(escape.JSON(line.Bytes()))
-	return err
+	text := escape.JSON(line.Bytes())
+	if l.err == nil {
+		if _, l.err = l.file.Write(text); l.err == nil {
+			return nil
+		}
+	}
+	if l.bytes += len(text); l.bytes <= maxUnwritten || e.Kind == End {
+		l.unwritten = append(l.unwritten, "not in the audit log: "+string(text[:len(text)-1]))
+	} else {
+		l.dropped++
+	}
+	return l.err
+}
+
+// Unwritten tells the entries that the file did not take. l may be nil.
+func (l *Log) Unwritten() []string {
+	if l == nil {
+		return nil
+	} else if l.dropped > 0 {
+		return append(slices.Clip(l.unwritten), fmt.Sprintf("%d more events are not in the audit log", l.dropped))
+	}
+	return l.unwritten
 }

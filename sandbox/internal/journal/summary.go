@@ -4,11 +4,13 @@ import (
 	"cmp"
 	"fmt"
 	"net/netip"
+	"path/filepath"
 	"strconv"
 	"strings"
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 const (
@@ -87,10 +89,12 @@ func describe(e audit.Event) denial {
 		} else if !isRead(e) {
 			d.what = "a change to " + show(path)
 		}
-		// Package managers and shells look for the system's settings at every start.
-		d.routine = e.Denied == audit.Credential && isRead(e) && (strings.HasPrefix(path, "/etc/") || strings.HasPrefix(path, "/usr/"))
+		d.routine = isRoutine(e)
 	case audit.Lookup:
-		d.what, d.remedy = "the name "+show(host), allow("--allow-host", host)
+		d.what, d.remedy = "the name "+show(host), notAName
+		if _, err := policy.ParseHostName(host); err == nil {
+			d.remedy = allow("--allow-host", host)
+		}
 	case audit.Secret:
 		d.what, d.remedy = fmt.Sprintf("the secret %s to %s", show(e.Variable), show(cmp.Or(host, e.Address))), networkRemedy(e)
 	default:
@@ -99,7 +103,22 @@ func describe(e audit.Event) denial {
 	return d
 }
 
+func isRoutine(e audit.Event) bool {
+	path := e.Path.Raw()
+	if e.Denied == audit.ReadOnly {
+		// Python tries to cache each module beside it, and git to refresh the index that it reads.
+		return strings.Contains(path+"/", "/__pycache__/") || strings.HasSuffix(path, "/.git/index.lock")
+	}
+	// Package managers and shells look for the system's settings at every start.
+	return e.Denied == audit.Credential && isRead(e) && (strings.HasPrefix(path, "/etc/") || strings.HasPrefix(path, "/usr/"))
+}
+
 func isRead(e audit.Event) bool { return e.Op == "lookup" || e.Op == "open" }
+
+// changesName reports whether it is the folder that has to be writable.
+func changesName(e audit.Event) bool {
+	return e.Op != "write" && e.Op != "setattr" && e.Op != "setxattr"
+}
 
 func fileRemedy(e audit.Event) string {
 	path := e.Path.Raw()
@@ -114,6 +133,9 @@ func fileRemedy(e audit.Event) string {
 		}
 		return "it may hold credentials; " + allow("--write", path)
 	case audit.ReadOnly:
+		if changesName(e) {
+			path = filepath.Dir(path)
+		}
 		return allow("--write", path)
 	case audit.Reserved:
 		return "it is Redoubt's own"
@@ -138,15 +160,30 @@ func destination(e audit.Event) string {
 	return e.Address
 }
 
+// notAName is for a guest's text such as * or 0.0.0.0/0, which as a rule would allow far more.
+const notAName = "that is not a host's name"
+
+func isOneHost(text string) bool {
+	_, notName := policy.ParseHostName(text)
+	_, notAddress := netip.ParseAddr(text)
+	return notName == nil || notAddress == nil
+}
+
 func networkRemedy(e audit.Event) string {
 	host := e.Host.Raw()
 	switch address, err := netip.ParseAddrPort(e.Address); {
+	case host != "" && !isOneHost(host):
+		return notAName
+	case address.Addr().IsMulticast():
+		return "multicast is not carried"
 	case e.Denied == audit.PrivateAddress && err == nil:
 		return "its address is not public; " + allow("--add-host", host+":"+address.Addr().String())
 	case e.Denied == audit.ServerName:
 		return "it was asked for at another host's address; with a connection by that name, " + allow("--allow-host", host)
+	case e.Denied == audit.Unchecked && host == "":
+		return "the host of a secret takes only HTTP/1 that names it"
 	case e.Denied == audit.Unchecked:
-		return "the traffic does not name its host; " + allow("--allow-host", destination(audit.Event{Address: e.Address}))
+		return "the traffic does not name its host; with the address in place of the name, " + allow("--allow-host", destination(audit.Event{Address: e.Address}))
 	case e.Denied == audit.Cleartext:
 		return "a secret is sent only over https"
 	case e.Denied == audit.Unverified:

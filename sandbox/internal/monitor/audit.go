@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"slices"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -85,7 +86,7 @@ func (r *recorder) add(e journal.Entry) {
 	r.mu.Lock()
 	r.denials.Add(e.Event)
 	var err error
-	if r.log != nil && r.err == nil {
+	if r.log != nil {
 		err = r.log.Write(e)
 	}
 	r.mu.Unlock()
@@ -179,6 +180,14 @@ func (m *Monitor) armRecord() error {
 	return r.err
 }
 
+// awaitReports lets the gofer of a guest that was cut off say what it had changed.
+func (m *Monitor) awaitReports() {
+	if m.recorder.log != nil {
+		m.abort()
+		m.gofer.Wait()
+	}
+}
+
 // endRecord closes the run's part of the log, and tells the user what was denied. It
 // fails if the log is incomplete.
 func (m *Monitor) endRecord(exit boot.Exit) error {
@@ -187,7 +196,7 @@ func (m *Monitor) endRecord(exit boot.Exit) error {
 	r.add(journal.Entry{Event: audit.Event{Kind: journal.End}, Status: new(int(exit.Status)), TimedOut: m.warden.timedOut})
 	r.mu.Lock()
 	defer r.mu.Unlock()
-	for _, line := range append(r.denials.Lines(exit.Status != 0), m.warden.reached...) {
+	for _, line := range slices.Concat(r.log.Unwritten(), r.denials.Lines(exit.Status != 0), m.warden.reached) {
 		m.Tell(line)
 	}
 	return r.err

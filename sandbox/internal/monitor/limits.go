@@ -37,7 +37,12 @@ func (m *Monitor) abort() {
 	if m.sentry != nil {
 		m.sentry.Kill()
 	}
-	m.gofer.Kill()
+	if m.recorder.log == nil {
+		m.gofer.Kill()
+	} else {
+		// It ends by itself, once it has reported the changes that were under way.
+		time.AfterFunc(patience, m.gofer.Kill)
+	}
 	m.client.Close()
 }
 

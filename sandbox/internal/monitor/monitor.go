@@ -166,6 +166,7 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 			m.log.Warn(err)
 		}
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
+		m.awaitReports()
 	}
 	untraced := m.tracer.end()
 	finish(&exit)

@@ -88,6 +88,9 @@ type Options struct {
 	// are a second old, since a write through a shared mapping, or through a hard
 	// link from elsewhere, raises no event.
 	TrustEvents bool
+
+	// ReportRefusals tells the gofer of each change that a read-only mount keeps from it.
+	ReportRefusals bool
 }
 
 // A Filesystem is one export.

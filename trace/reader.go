@@ -34,6 +34,8 @@ func NewReader(in io.Reader) (*Reader, error) {
 	r := &Reader{in: bufio.NewReaderSize(in, MaxLine)}
 	line, whole, err := r.readLine()
 	switch {
+	case bytes.HasPrefix(line, []byte("\x1f\x8b")), bytes.HasPrefix(line, []byte("\x28\xb5\x2f\xfd")):
+		return nil, errors.New("it is compressed; unpack it, or pipe it to `redoubt surface -`")
 	case err == io.EOF:
 		return nil, errors.New("it is empty, and so not a trace")
 	case err == errLongLine:

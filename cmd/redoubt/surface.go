@@ -61,8 +61,8 @@ under do. Its output goes to standard error, unless the report has a file.`,
 				return err
 			case dash >= 0 || len(args) != 1:
 				return misused(command, "surface needs one trace file, or -- and a program")
-			case len(do.Rules) > 0 || client.Script != "":
-				return misused(command, "a trace file takes no flag but --format and --output; to run a program, put -- before it")
+			case len(do.Rules) > 0 || client.Script != "" || c.studies():
+				return misused(command, "a trace file takes no flag but --format, --output and --platform; to run a program, put -- before it")
 			}
 			return c.runtime.SurfaceOfFile(args[0], report)
 		},
@@ -82,6 +82,8 @@ func (c *cli) surfaceDiff() *cobra.Command {
 		RunE: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return misused(command, "surface diff needs two files, and got %d", len(args))
+			} else if c.studies() {
+				return misused(command, "--trace, --trace-only, --deny and --fake act on a program, and surface diff runs none")
 			}
 			differs, err := c.runtime.DiffSurfaces(args[0], args[1], report)
 			if err == nil && differs && exitCode {

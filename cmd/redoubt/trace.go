@@ -20,6 +20,12 @@ func (c *cli) addTraceFlags(flags *pflag.FlagSet) {
 	flags.StringSliceVar(&r.Fake, "fake", nil, "skip the calls of a `rule`, and return success: SYSCALL[:CODE][@N][=RESULT]")
 }
 
+// studies reports whether a trace or an experiment was asked for.
+func (c *cli) studies() bool {
+	r := &c.runtime
+	return r.Trace != "" || len(r.TraceOnly)+len(r.Deny)+len(r.Fake) > 0
+}
+
 func (c *cli) trace() *cobra.Command {
 	var options oci.AttachOptions
 	command := &cobra.Command{

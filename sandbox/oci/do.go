@@ -28,6 +28,9 @@ type DoOptions struct {
 	// Workspace, unless it is empty, names where the changes to the current folder are kept.
 	Workspace string
 
+	// report, unless it is empty, is the path of a file that the program must not get at.
+	report string
+
 	// meanwhile, if not nil, runs once the program has started.
 	meanwhile func(*monitor.Monitor, boot.Process)
 }
@@ -60,6 +63,11 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 	view, container, err := r.describeDo(options, p)
 	if err != nil {
 		return 0, err
+	}
+	if options.report != "" {
+		if err := checkLinks(options.report, container.Files); err != nil {
+			return 0, fmt.Errorf("report %s: %w", options.report, err)
+		}
 	}
 	auditLog, err := r.openAuditLog(m.Streams)
 	if err != nil {
@@ -108,7 +116,7 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 
 // describeDo works out what a program of `do` gets.
 func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.View, *monitor.Container, error) {
-	p.Files.Reserved = append(p.Files.Reserved, r.reservedTrace()...)
+	p.Files.Reserved = append(p.Files.Reserved, r.reservedOutputs(options)...)
 	view, err := hostview.New(options.Args, p.Files)
 	if err != nil {
 		return nil, nil, err

@@ -7,9 +7,10 @@ import (
 	"io"
 	"io/fs"
 	"os"
-	"strings"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
 )
 
 // An output is a file for a result. It is opened before the work, so that a mistake in
@@ -19,13 +20,13 @@ type output struct {
 	empty bool // it was made, and has not been filled
 }
 
-// openOutput takes standard output for an empty path.
+// openOutput takes standard output for an empty path, or "-".
 func openOutput(path string) (*output, error) {
-	if path == "" {
+	if path == "" || path == "-" {
 		return &output{file: os.Stdout}, nil
 	}
 	flags := os.O_WRONLY
-	if !strings.HasPrefix(path, "/dev/") {
+	if !tracing.IsStream(path) {
 		flags |= unix.O_NOFOLLOW // A guest may have left it.
 	}
 	file, err := os.OpenFile(path, flags, 0)
@@ -53,8 +54,11 @@ func (o *output) fill(write func(io.Writer) error) error {
 	if err := write(&content); err != nil {
 		return err
 	}
-	if info, err := o.file.Stat(); err == nil && info.Mode().IsRegular() && !strings.HasPrefix(o.file.Name(), "/dev/") {
-		if err := o.file.Truncate(0); err != nil {
+	if info, err := o.file.Stat(); err == nil && info.Mode().IsRegular() && !tracing.IsStream(o.file.Name()) {
+		// A lack of room shows here, on the filesystems that can tell, while the old content is whole.
+		if err := unix.Fallocate(int(o.file.Fd()), unix.FALLOC_FL_KEEP_SIZE, 0, int64(content.Len())); err == unix.ENOSPC || err == unix.EDQUOT {
+			return &fs.PathError{Op: "write", Path: o.file.Name(), Err: err}
+		} else if err := o.file.Truncate(0); err != nil {
 			return err
 		}
 	}

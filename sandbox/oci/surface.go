@@ -43,7 +43,7 @@ func readSurface(path string) (*surface.Report, error) {
 	if path != "-" {
 		var err error
 		if file, err = os.Open(path); err != nil {
-			return nil, fmt.Errorf("%w; to run a program, put -- before it", err)
+			return nil, err
 		}
 		defer file.Close()
 	}
@@ -80,7 +80,9 @@ func (r *Runtime) SurfaceOfFile(path string, o ReportOptions) error {
 	}
 	defer out.close()
 	report, err := readSurface(path)
-	if err != nil {
+	if errors.Is(err, os.ErrNotExist) {
+		return fmt.Errorf("%w; to run a program, put -- before it", err)
+	} else if err != nil {
 		return err
 	}
 	return r.writeSurface(report, o, out)
@@ -88,6 +90,9 @@ func (r *Runtime) SurfaceOfFile(path string, o ReportOptions) error {
 
 // DiffSurfaces compares two runs, and reports whether one did what the other never did.
 func (r *Runtime) DiffSurfaces(a, b string, o ReportOptions) (differs bool, err error) {
+	if a == "-" && b == "-" {
+		return false, errors.New("only one of the two can be standard input")
+	}
 	out, err := o.open(a, b)
 	if err != nil {
 		return false, err
@@ -118,6 +123,11 @@ func (r *Runtime) Surface(do DoOptions, clientOptions ClientOptions, o ReportOpt
 		return 0, err
 	}
 	defer out.close()
+
+	if out.file == os.Stdout {
+		o.Output = ""
+	}
+	do.report = o.Output
 
 	// Standard output is left to the report, or else to the client.
 	stdout := os.Stdout

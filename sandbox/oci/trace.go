@@ -39,13 +39,10 @@ func (r *Runtime) openTrace(id string, files gofer.Config, streams boot.Streams)
 		return nil, nil
 	}
 	path := strings.ReplaceAll(r.Trace, "%ID%", id)
-	// An earlier guest may have left a symlink, to have another file overwritten.
-	w, err := reach.Survey(writablePaths(files))
-	if dir, _ := unix.Getwd(); err == nil && !filepath.IsAbs(path) {
-		err = w.CheckLinks(dir + "/" + path)
-	} else if err == nil {
-		err = w.CheckLinks(path)
+	if path == "-" {
+		return nil, errors.New("--trace -: standard output is the program's; name a file, or a descriptor such as /dev/fd/3 or /dev/stdout")
 	}
+	err := checkLinks(path, files)
 	if info, _ := os.Stat(path); err == nil && info != nil && info.Mode().IsRegular() && isWritableStream(path, streams) {
 		err = errors.New("it is one of the guest's streams, and the two would overwrite each other")
 	}
@@ -59,6 +56,18 @@ func (r *Runtime) openTrace(id string, files gofer.Config, streams boot.Streams)
 	return file, nil
 }
 
+// checkLinks refuses a path through a symlink that an earlier guest may have left, to
+// have another file overwritten.
+func checkLinks(path string, files gofer.Config) error {
+	w, err := reach.Survey(writablePaths(files))
+	if err != nil {
+		return err
+	} else if dir, _ := unix.Getwd(); !filepath.IsAbs(path) {
+		path = dir + "/" + path
+	}
+	return w.CheckLinks(path)
+}
+
 // keepTrace tells a monitor in this process where the trace goes, if anywhere.
 func (r *Runtime) keepTrace(m *monitor.Monitor, id string, files gofer.Config) error {
 	file, err := r.openTrace(id, files, m.Streams)
@@ -67,13 +76,14 @@ func (r *Runtime) keepTrace(m *monitor.Monitor, id string, files gofer.Config) e
 	return err
 }
 
-// reservedTrace has the path of the trace of `do`, unless that is a device or a descriptor.
-func (r *Runtime) reservedTrace() []string {
-	path, err := filepath.Abs(strings.ReplaceAll(r.Trace, "%ID%", "do"))
-	if r.Trace == "" || err != nil || tracing.IsStream(path) {
-		return nil
+// reservedOutputs has the paths of the trace and the report of `do`, but for devices and descriptors.
+func (r *Runtime) reservedOutputs(options DoOptions) (paths []string) {
+	for _, name := range []string{strings.ReplaceAll(r.Trace, "%ID%", "do"), options.report} {
+		if path, err := filepath.Abs(name); name != "" && err == nil && !tracing.IsStream(path) {
+			paths = append(paths, path)
+		}
 	}
-	return []string{path}
+	return paths
 }
 
 // AttachOptions are the flags of `trace`.

@@ -14,6 +14,7 @@ import (
 	"time"
 
 	"github.com/google/go-cmp/cmp"
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 	"github.com/redoubt-sandbox/redoubt/trace"
@@ -195,6 +196,42 @@ func TestTraceEvents(t *testing.T) {
 				}
 			})
 		}
+	}
+}
+
+func TestAReaderThatHasStoppedDoesNotOutlastTheEnd(t *testing.T) {
+	t.Parallel()
+	for name, flags := range map[string][]string{"signal": nil, "timeout": {"--timeout=1s"}} {
+		t.Run(name, func(t *testing.T) {
+			t.Parallel()
+			out, in, err := os.Pipe()
+			if err != nil {
+				t.Fatal(err)
+			}
+			defer out.Close()
+			defer in.Close()
+			ctx, cancel := context.WithTimeout(t.Context(), *hangLimit)
+			defer cancel()
+			var said strings.Builder
+			cmd := exec.CommandContext(ctx, harness.Redoubt(t), slices.Concat([]string{"do", "--trace=/dev/fd/3"}, flags, []string{"dd", "if=/dev/zero", "of=/dev/null"})...)
+			cmd.Dir, cmd.ExtraFiles, cmd.Stderr = t.TempDir(), []*os.File{in}, &said
+			if err := cmd.Start(); err != nil {
+				t.Fatal(err)
+			}
+			if flags == nil {
+				// Once the pipe takes no more, a signal leaves events unsent.
+				for room := []unix.PollFd{{Fd: int32(in.Fd()), Events: unix.POLLOUT}}; ctx.Err() == nil; time.Sleep(10 * time.Millisecond) {
+					if n, err := unix.Poll(room, 0); n == 0 && err == nil {
+						break
+					}
+				}
+				time.Sleep(100 * time.Millisecond)
+				_ = cmd.Process.Signal(unix.SIGTERM)
+			}
+			if err := cmd.Wait(); err == nil || ctx.Err() != nil || !strings.Contains(said.String(), "its reader has stopped") {
+				t.Errorf("it ended with %v, and said %q", err, said.String())
+			}
+		})
 	}
 }
 

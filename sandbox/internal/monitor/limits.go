@@ -88,6 +88,7 @@ func (m *Monitor) watchTime(done <-chan struct{}) {
 	case <-time.After(m.warden.timeout):
 	}
 	m.warden.timedOut = true
+	m.tracer.hurry()
 	go m.signal(boot.ToAll, unix.SIGKILL)
 	select {
 	case <-done:

@@ -79,6 +79,7 @@ func New(options Options, log *logs.Log) (*Monitor, error) {
 	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
 	m.config.Platform, m.config.Strace, m.config.NoPatching = options.Platform, options.Strace, options.NoPatching
 	m.tracer.TraceOptions, m.config.StraceOnly = options.Trace, options.Trace.Only
+	m.tracer.impatience = make(chan struct{}, 1)
 	m.config.Log = boot.LogConfig{Debug: options.Debug, Start: time.Now(), Terminal: log.IsTerminal()}
 	m.log = m.config.Log.NewLog(log, "cli")
 	return m, nil
@@ -167,6 +168,9 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 		}
 		exit, err = boot.Exit{Status: uint8(state.Killed), Signal: unix.SIGKILL}, nil
 		m.awaitReports()
+	}
+	if exit.Signal == 0 {
+		m.tracer.relax()
 	}
 	untraced := m.tracer.end()
 	finish(&exit)

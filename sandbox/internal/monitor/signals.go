@@ -56,6 +56,9 @@ func (m *Monitor) resize()                                { _ = m.client.Resize(
 
 // forwardAsJob makes the guest behave as the job that a shell takes this process for.
 func (m *Monitor) forwardAsJob(sig unix.Signal) {
+	if sig == unix.SIGINT || sig == unix.SIGQUIT || sig == unix.SIGHUP || sig == unix.SIGTERM {
+		m.tracer.hurry()
+	}
 	switch sig {
 	case unix.SIGINT, unix.SIGQUIT, unix.SIGHUP, unix.SIGWINCH:
 		m.signal(boot.ToJob, sig)

@@ -2,13 +2,17 @@ package monitor
 
 import (
 	"cmp"
+	"errors"
 	"fmt"
 	"io"
 	"os"
 	"sync"
+	"time"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
 )
+
+const readerPatience = 2 * time.Second
 
 // TraceOptions are the values of --trace-only, --deny and --fake.
 type TraceOptions struct{ Only, Deny, Fake []string }
@@ -23,6 +27,10 @@ type tracer struct {
 
 	feeds sync.WaitGroup
 	err   error // of out; it is set before feeds is done
+
+	// impatience has a value once the user, or the time limit, has asked for the end.
+	impatience chan struct{}
+	abandoned  bool
 }
 
 // TraceTo has the container's trace written to out, unless that is nil. It comes before Create.
@@ -67,9 +75,49 @@ func (m *Monitor) beginTrace(c *Container, named bool) error {
 	return nil
 }
 
+// hurry keeps a reader that has stopped from holding this process for ever.
+func (t *tracer) hurry() {
+	select {
+	case t.impatience <- struct{}{}:
+	default:
+	}
+}
+
+// relax forgets a hurry that the guest has outlived.
+func (t *tracer) relax() {
+	select {
+	case <-t.impatience:
+	default:
+	}
+}
+
+// drained waits for the feeds, or after a hurry for readerPatience.
+func (t *tracer) drained() bool {
+	if t.out == nil && t.file == nil {
+		return true
+	}
+	done := make(chan struct{})
+	go func() {
+		t.feeds.Wait()
+		close(done)
+	}()
+	for late := (<-chan time.Time)(nil); ; {
+		select {
+		case <-done:
+			return true
+		case <-t.impatience:
+			late = cmp.Or(late, time.After(readerPatience))
+		case <-late:
+			return false
+		}
+	}
+}
+
 // end waits for the last events of a container that has ended. It may be called again.
 func (t *tracer) end() error {
-	t.feeds.Wait()
+	if t.abandoned = t.abandoned || !t.drained(); t.abandoned {
+		return errors.New("the trace is incomplete: its reader has stopped taking events")
+	}
 	if t.file != nil {
 		t.err, t.file = cmp.Or(t.err, t.file.Close()), nil
 	}

@@ -86,7 +86,7 @@ func (c *collector) addCall(e *trace.Event) {
 	c.report.Total.add(e)
 	if k := c.known[e.Syscall]; k == nil {
 		c.strange.add(e.Syscall, "", e)
-	} else if k.add(e); e.Mark == trace.Denied || e.Mark == "" && e.Unsupported == trace.NoSyscall {
+	} else if k.add(e); isRefusal(e) {
 		if k.refused++; k.Refusal == "" {
 			k.Refusal = strings.Clone(clip(e.Errno))
 		}
@@ -108,6 +108,18 @@ func (c *collector) addCall(e *trace.Event) {
 	if e.Unsupported != "" {
 		c.unsupported.add(e.Syscall, describeGap(e), e)
 	}
+}
+
+// isRefusal reports a call that failed without being carried out.
+func isRefusal(e *trace.Event) bool {
+	switch e.Mark {
+	case trace.Denied:
+		return true
+	case trace.Filtered:
+		// A signal can interrupt the wait for a filter's supervisor.
+		return e.Errno != "" && !strings.HasPrefix(e.Errno, "ERESTART")
+	}
+	return e.Mark == "" && e.Unsupported == trace.NoSyscall
 }
 
 func describeGap(e *trace.Event) string {

@@ -65,7 +65,7 @@ type Syscall struct {
 	Errnos map[string]uint64 `json:"errnos,omitempty"`
 
 	// Refusal is the errno of a syscall that was never carried out, because a rule
-	// denied every call or Redoubt lacks it.
+	// or a seccomp filter failed every call, or Redoubt lacks it.
 	Refusal string `json:"refusal,omitempty"`
 }
 

@@ -276,3 +276,15 @@ func FuzzAnyFileThatIsReadCanBeWritten(f *testing.F) {
 		}
 	})
 }
+
+func TestAProfileKeepsRefusingWhatTheContainersFilterDid(t *testing.T) {
+	r := reportOf(t,
+		trace.Event{Syscall: "unshare", Errno: "EPERM", Mark: trace.Filtered},
+		trace.Event{Syscall: "socket", Errno: "EPERM", Mark: trace.Filtered},
+		trace.Event{Syscall: "socket"},
+		// A handler of SIGSYS, or a supervisor, must still get these.
+		trace.Event{Syscall: "getuid", Unfinished: true, Mark: trace.Filtered},
+		trace.Event{Syscall: "mount", Errno: "ERESTARTSYS", Mark: trace.Filtered},
+	)
+	same(t, "needs", r.Needs(), Needs{"unshare": unix.EPERM, "socket": 0, "getuid": 0, "mount": 0})
+}

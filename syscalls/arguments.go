@@ -47,16 +47,20 @@ func (d *decoder) path(at guest.Path) {
 	if name == "" {
 		return
 	}
-	if !path.IsAbs(name) {
-		from := d.t.FS().Cwd()
-		if d.index > 0 && d.afterDir == d.index && d.dir != unix.AT_FDCWD {
-			dir, err := d.t.Files().Location(d.dir)
-			if err != nil {
-				return
-			} else if dir.Type().IsDir() { // inotify's descriptor comes before a path, too
-				from = dir
-			}
+	from := d.t.FS().Cwd()
+	if !path.IsAbs(name) && d.index > 0 && d.afterDir == d.index && d.dir != unix.AT_FDCWD {
+		dir, err := d.t.Files().Location(d.dir)
+		if err != nil {
+			return
+		} else if dir.Type().IsDir() { // inotify's descriptor comes before a path, too
+			from = dir
 		}
+	}
+	d.notePath(from, name)
+}
+
+func (d *decoder) notePath(from vfs.Location, name string) {
+	if !path.IsAbs(name) {
 		name = d.t.FS().PathOf(from) + "/" + name
 	}
 	d.paths = append(d.paths, shownPath(path.Clean(name)))
@@ -130,19 +134,6 @@ func (d *decoder) cloneArgs(at guest.Addr) {
 			d.hex(upper)
 		}
 		d.add(", ...}")
-	}
-}
-
-// givenTime points at a time that a call only reads.
-type givenTime guest.Ptr[unix.Timespec]
-
-func (at givenTime) show(d *decoder) {
-	if value, ok := loadAs(d, guest.Ptr[unix.Timespec](at)); ok {
-		d.add("{sec=")
-		d.number(value.Sec)
-		d.add(", nsec=")
-		d.number(value.Nsec)
-		d.add("}")
 	}
 }
 

@@ -74,7 +74,7 @@ func (id clockID) findForWaiting(t *kernel.Task) (kernel.Clock, error) {
 	return id.find(t)
 }
 
-func clockGettime(t *kernel.Task, id clockID, out guest.Ptr[unix.Timespec]) (int, error) {
+func clockGettime(t *kernel.Task, id clockID, out returned[unix.Timespec]) (int, error) {
 	clock, err := id.find(t)
 	if err != nil {
 		return 0, err
@@ -82,7 +82,7 @@ func clockGettime(t *kernel.Task, id clockID, out guest.Ptr[unix.Timespec]) (int
 	return 0, out.Store(t, asTimespec(clock.Now()))
 }
 
-func clockGetres(t *kernel.Task, id clockID, out guest.Ptr[unix.Timespec]) (int, error) {
+func clockGetres(t *kernel.Task, id clockID, out returned[unix.Timespec]) (int, error) {
 	clock, err := id.find(t)
 	if err != nil {
 		return 0, err
@@ -109,7 +109,7 @@ func clockSettime(t *kernel.Task, id clockID, in guest.Ptr[unix.Timespec]) (int,
 // A timezone is struct timezone. The kernel's is always UTC.
 type timezone struct{ MinutesWest, DSTKind int32 }
 
-func gettimeofday(t *kernel.Task, out guest.Ptr[unix.Timeval], zone guest.Ptr[timezone]) (int, error) {
+func gettimeofday(t *kernel.Task, out returned[unix.Timeval], zone guest.Ptr[timezone]) (int, error) {
 	if err := out.StoreIfSet(t, asTimeval(kernel.HostClock(unix.CLOCK_REALTIME).Now())); err != nil {
 		return 0, err
 	}
@@ -140,11 +140,11 @@ type timerFlags uint32
 
 func (f timerFlags) absolute() bool { return f&unix.TIMER_ABSTIME != 0 }
 
-func nanosleep(t *kernel.Task, in givenTime, rest guest.Ptr[unix.Timespec]) (int, error) {
+func nanosleep(t *kernel.Task, in guest.Ptr[unix.Timespec], rest timeLeft) (int, error) {
 	return clockNanosleep(t, unix.CLOCK_MONOTONIC, 0, in, rest)
 }
 
-func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in givenTime, rest guest.Ptr[unix.Timespec]) (int, error) {
+func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in guest.Ptr[unix.Timespec], rest timeLeft) (int, error) {
 	if id == unix.CLOCK_THREAD_CPUTIME_ID {
 		return 0, unix.EOPNOTSUPP
 	}
@@ -152,7 +152,7 @@ func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in givenTime, 
 	if err != nil {
 		return 0, err
 	}
-	requested, err := loadDuration(t, guest.Ptr[unix.Timespec](in))
+	requested, err := loadDuration(t, in)
 	if err != nil {
 		return 0, err
 	}
@@ -161,7 +161,7 @@ func clockNanosleep(t *kernel.Task, id clockID, flags timerFlags, in givenTime, 
 	}
 	if !flags.absolute() {
 		clock = kernel.ClockForIntervals(clock)
-		return sleepReportingRest(t, clock, kernel.Later(clock.Now(), requested), rest)
+		return sleepReportingRest(t, clock, kernel.Later(clock.Now(), requested), guest.Ptr[unix.Timespec](rest))
 	}
 	if t.SleepUntil(clock, requested) != nil {
 		return 0, vfs.ErrRestartNoHandler

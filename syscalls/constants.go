@@ -1,6 +1,9 @@
 package syscalls
 
-import "golang.org/x/sys/unix"
+import (
+	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/abi/linux"
+)
 
 // The names of values, as Linux's headers have them. They say nothing about support.
 
@@ -259,3 +262,27 @@ var descriptorFlagNames = constants{
 }
 
 var maskChanges = constants{{unix.SIG_BLOCK, "SIG_BLOCK"}, {unix.SIG_UNBLOCK, "SIG_UNBLOCK"}, {unix.SIG_SETMASK, "SIG_SETMASK"}}
+
+var fileTypes = constants{
+	{unix.S_IFREG, "S_IFREG"}, {unix.S_IFDIR, "S_IFDIR"}, {unix.S_IFLNK, "S_IFLNK"}, {unix.S_IFCHR, "S_IFCHR"},
+	{unix.S_IFBLK, "S_IFBLK"}, {unix.S_IFIFO, "S_IFIFO"}, {unix.S_IFSOCK, "S_IFSOCK"},
+}
+
+var actionFlagNames = constants{
+	{linux.SA_NOCLDSTOP, "SA_NOCLDSTOP"}, {linux.SA_NOCLDWAIT, "SA_NOCLDWAIT"}, {linux.SA_SIGINFO, "SA_SIGINFO"},
+	{linux.SA_RESTORER, "SA_RESTORER"}, {linux.SA_ONSTACK, "SA_ONSTACK"}, {linux.SA_RESTART, "SA_RESTART"},
+	{linux.SA_NODEFER, "SA_NODEFER"}, {linux.SA_RESETHAND, "SA_RESETHAND"},
+}
+
+// On x86-64 the events of poll have the values of epoll's.
+var pollEventNames = constants{
+	{unix.POLLIN, "POLLIN"}, {unix.POLLPRI, "POLLPRI"}, {unix.POLLOUT, "POLLOUT"}, {unix.POLLERR, "POLLERR"},
+	{unix.POLLHUP, "POLLHUP"}, {unix.POLLNVAL, "POLLNVAL"}, {unix.EPOLLRDNORM, "POLLRDNORM"}, {unix.EPOLLRDBAND, "POLLRDBAND"},
+	{unix.EPOLLWRNORM, "POLLWRNORM"}, {unix.EPOLLWRBAND, "POLLWRBAND"}, {unix.POLLRDHUP, "POLLRDHUP"},
+}
+
+var epollEventNames = constants{
+	{unix.EPOLLIN, "EPOLLIN"}, {unix.EPOLLPRI, "EPOLLPRI"}, {unix.EPOLLOUT, "EPOLLOUT"}, {unix.EPOLLERR, "EPOLLERR"},
+	{unix.EPOLLHUP, "EPOLLHUP"}, {unix.EPOLLRDNORM, "EPOLLRDNORM"}, {unix.EPOLLWRNORM, "EPOLLWRNORM"}, {unix.EPOLLRDHUP, "EPOLLRDHUP"},
+	{unix.EPOLLEXCLUSIVE, "EPOLLEXCLUSIVE"}, {unix.EPOLLWAKEUP, "EPOLLWAKEUP"}, {unix.EPOLLONESHOT, "EPOLLONESHOT"}, {unix.EPOLLET, "EPOLLET"},
+}

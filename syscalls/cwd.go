@@ -18,7 +18,7 @@ func cwdCalls() []entry {
 	}
 }
 
-func getcwd(t *kernel.Task, buffer guest.Addr, size uint64) (int, error) {
+func getcwd(t *kernel.Task, buffer returnedString, size uint64) (int, error) {
 	path, err := t.FS().Getcwd()
 	if err != nil {
 		return 0, err
@@ -26,7 +26,7 @@ func getcwd(t *kernel.Task, buffer guest.Addr, size uint64) (int, error) {
 	if uint64(len(path)) >= size {
 		return 0, unix.ERANGE
 	}
-	return t.CopyOut(buffer, []byte(path+"\x00"))
+	return t.CopyOut(guest.Addr(buffer), []byte(path+"\x00"))
 }
 
 func chdir(t *kernel.Task, name guest.Path) (int, error) {

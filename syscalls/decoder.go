@@ -15,6 +15,7 @@ const (
 	maxShownData    = 32
 	maxShownString  = 256
 	maxShownStrings = 32
+	maxShownItems   = 8
 	maxShownPath    = 2 * unix.PathMax
 )
 
@@ -38,7 +39,7 @@ type decoder struct {
 	hasPath  bool
 	paths    []string
 	code     string
-	room     int32                           // for a returnedAddress
+	room     int32                           // for a returnedAddress or a returnedMessage
 	outputs  [len(kernel.SyscallArgs{})]bool // those to show again once the call has returned
 
 	scratch [128]byte
@@ -129,15 +130,21 @@ func (d *decoder) filled(at guest.Addr) bool {
 // load reads at most len(d.scratch) bytes, or shows their address.
 func (d *decoder) load(at guest.Addr, size uint64) ([]byte, bool) {
 	data := d.scratch[:min(size, uint64(len(d.scratch)))]
-	if _, err := d.t.CopyIn(at, data); err != nil || at == 0 {
-		d.address(at)
-		return nil, false
+	if at != 0 {
+		if _, err := d.t.CopyIn(at, data); err == nil {
+			return data, true
+		}
 	}
-	return data, true
+	d.address(at)
+	return nil, false
 }
 
 // loadAs reads a T, or shows its address.
-func loadAs[T any](d *decoder, at guest.Ptr[T]) (T, bool) {
+func loadAs[T any](d *decoder, at guest.Ptr[T]) (value T, ok bool) {
+	if at == 0 {
+		d.address(0)
+		return value, false
+	}
 	value, err := at.Load(d.t)
 	if err != nil {
 		d.address(at.Addr())

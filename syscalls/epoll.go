@@ -112,18 +112,18 @@ func collectEvents(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room i
 	return n, err
 }
 
-func epollWait(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room int32, timeout milliseconds) (int, error) {
-	return collectEvents(t, fd, out, room, timeout.limit())
+func epollWait(t *kernel.Task, fd vfs.FD, out returnedEvents, room int32, timeout milliseconds) (int, error) {
+	return collectEvents(t, fd, guest.Ptr[epoll.Event](out), room, timeout.limit())
 }
 
-func epollPwait(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room int32, timeout milliseconds, mask guest.Ptr[kernel.SignalSet], maskSize uint64) (int, error) {
+func epollPwait(t *kernel.Task, fd vfs.FD, out returnedEvents, room int32, timeout milliseconds, mask guest.Ptr[kernel.SignalSet], maskSize uint64) (int, error) {
 	if err := maskDuringWait(t, mask, maskSize); err != nil {
 		return 0, err
 	}
-	return collectEvents(t, fd, out, room, timeout.limit())
+	return collectEvents(t, fd, guest.Ptr[epoll.Event](out), room, timeout.limit())
 }
 
-func epollPwait2(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room int32, timeout guest.Ptr[unix.Timespec], mask guest.Ptr[kernel.SignalSet], maskSize uint64) (int, error) {
+func epollPwait2(t *kernel.Task, fd vfs.FD, out returnedEvents, room int32, timeout guest.Ptr[unix.Timespec], mask guest.Ptr[kernel.SignalSet], maskSize uint64) (int, error) {
 	limit, err := loadWaitLimit(t, timeout)
 	if err != nil {
 		return 0, err
@@ -131,5 +131,5 @@ func epollPwait2(t *kernel.Task, fd vfs.FD, out guest.Ptr[epoll.Event], room int
 	if err := maskDuringWait(t, mask, maskSize); err != nil {
 		return 0, err
 	}
-	return collectEvents(t, fd, out, room, limit)
+	return collectEvents(t, fd, guest.Ptr[epoll.Event](out), room, limit)
 }

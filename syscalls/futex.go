@@ -46,6 +46,14 @@ const (
 
 func (op futexOp) command() futexOp { return op &^ (futexPrivate | futexRealtime) }
 
+func (op futexOp) sleeps() bool {
+	switch op.command() {
+	case futexWait, futexWaitBitset, futexWaitRequeuePI, futexLockPI, futexLockPI2:
+		return true
+	}
+	return false
+}
+
 func (op futexOp) String() string {
 	names := [...]string{
 		"WAIT", "WAKE", "FD", "REQUEUE", "CMP_REQUEUE", "WAKE_OP", "LOCK_PI", "UNLOCK_PI", "TRYLOCK_PI",
@@ -65,9 +73,9 @@ func (op futexOp) String() string {
 }
 
 // futexCall is futex(2). Commands that never sleep take a count for timeout.
-func futexCall(t *kernel.Task, addr guest.Addr, op futexOp, value uint32, timeout guest.Ptr[unix.Timespec], addr2 guest.Addr, value3 uint32) (int, error) {
+func futexCall(t *kernel.Task, addr guest.Addr, op futexOp, value uint32, timeout futexTimeout, addr2 guest.Addr, value3 uint32) (int, error) {
 	command, table := op.command(), t.Kernel().Futexes()
-	deadline, err := futexDeadline(t, op, timeout)
+	deadline, err := futexDeadline(t, op, guest.Ptr[unix.Timespec](timeout))
 	if err != nil {
 		return 0, err
 	}
@@ -109,9 +117,7 @@ func futexCall(t *kernel.Task, addr guest.Addr, op futexOp, value uint32, timeou
 // futexDeadline returns when op gives up, or zero for never.
 func futexDeadline(t *kernel.Task, op futexOp, timeout guest.Ptr[unix.Timespec]) (time.Time, error) {
 	command := op.command()
-	sleeps := command == futexWait || command == futexWaitBitset || command == futexWaitRequeuePI ||
-		command == futexLockPI || command == futexLockPI2
-	if !sleeps || timeout == 0 {
+	if !op.sleeps() || timeout == 0 {
 		return time.Time{}, nil
 	}
 	d, err := loadDuration(t, timeout)

@@ -60,7 +60,7 @@ func (p typed[T]) show(d *decoder, register uint64) {
 
 // showCommon shows the types that are only names, and those of other packages.
 func (d *decoder) showCommon(zero any, value uint64) bool {
-	switch zero.(type) {
+	switch zero := zero.(type) {
 	case vfs.FD, xattrFD:
 		d.descriptor(vfs.FD(value))
 	case guest.Path, followedPath, unfollowedPath:
@@ -75,8 +75,10 @@ func (d *decoder) showCommon(zero any, value uint64) bool {
 		d.openHow(guest.Ptr[unix.OpenHow](value))
 	case guest.Ptr[cloneArgs]:
 		d.cloneArgs(guest.Addr(value))
-	case guest.Addr, loader.StringList, nodeMask, interface{ Addr() guest.Addr }:
+	case guest.Addr, loader.StringList, nodeMask:
 		d.address(guest.Addr(value))
+	case pointer:
+		d.structure(zero, guest.Addr(value))
 	case vfs.OpenFlags:
 		if !d.hasPath {
 			d.text = descriptorFlagNames.appendFlags(d.text, value)

@@ -114,33 +114,33 @@ func pwrite(t *kernel.Task, fd vfs.FD, src givenData, size uint64, offset int64)
 	return transferBuffer(t, writing, fd, iovec{guest.Addr(src), size}, offset)
 }
 
-func readv(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32) (int, error) {
-	return transferVector(t, reading, fd, array, count, ownOffset, 0)
+func readv(t *kernel.Task, fd vfs.FD, array returnedVector, count uint32) (int, error) {
+	return transferVector(t, reading, fd, guest.Ptr[iovec](array), count, ownOffset, 0)
 }
 
-func writev(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32) (int, error) {
-	return transferVector(t, writing, fd, array, count, ownOffset, 0)
+func writev(t *kernel.Task, fd vfs.FD, array givenVector, count uint32) (int, error) {
+	return transferVector(t, writing, fd, guest.Ptr[iovec](array), count, ownOffset, 0)
 }
 
-func preadv(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32, offset int64) (int, error) {
+func preadv(t *kernel.Task, fd vfs.FD, array returnedVector, count uint32, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, unix.EINVAL
 	}
-	return transferVector(t, reading, fd, array, count, offset, 0)
+	return transferVector(t, reading, fd, guest.Ptr[iovec](array), count, offset, 0)
 }
 
-func pwritev(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32, offset int64) (int, error) {
+func pwritev(t *kernel.Task, fd vfs.FD, array givenVector, count uint32, offset int64) (int, error) {
 	if offset < 0 {
 		return 0, unix.EINVAL
 	}
-	return transferVector(t, writing, fd, array, count, offset, 0)
+	return transferVector(t, writing, fd, guest.Ptr[iovec](array), count, offset, 0)
 }
 
 // preadv2 and pwritev2 ignore the offset's upper half, which only 32-bit programs need.
-func preadv2(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32, offset, _ int64, flags rwFlags) (int, error) {
-	return transferVector(t, reading, fd, array, count, offset, flags)
+func preadv2(t *kernel.Task, fd vfs.FD, array returnedVector, count uint32, offset, _ int64, flags rwFlags) (int, error) {
+	return transferVector(t, reading, fd, guest.Ptr[iovec](array), count, offset, flags)
 }
 
-func pwritev2(t *kernel.Task, fd vfs.FD, array guest.Ptr[iovec], count uint32, offset, _ int64, flags rwFlags) (int, error) {
-	return transferVector(t, writing, fd, array, count, offset, flags)
+func pwritev2(t *kernel.Task, fd vfs.FD, array givenVector, count uint32, offset, _ int64, flags rwFlags) (int, error) {
+	return transferVector(t, writing, fd, guest.Ptr[iovec](array), count, offset, flags)
 }

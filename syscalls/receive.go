@@ -48,13 +48,13 @@ func receivedCount(m socket.Incoming, flags socket.MessageFlags) int {
 	return m.Copied
 }
 
-func recvmsg(t *kernel.Task, fd vfs.FD, header guest.Ptr[messageHeader], flags socket.MessageFlags) (int, error) {
+func recvmsg(t *kernel.Task, fd vfs.FD, header returnedMessage, flags socket.MessageFlags) (int, error) {
 	s, err := getSocket(t, fd)
 	if err != nil {
 		return 0, err
 	}
 	defer s.release()
-	return s.receiveMessage(t, header, flags)
+	return s.receiveMessage(t, guest.Ptr[messageHeader](header), flags)
 }
 
 // recvmmsg looks at its timeout only after each message, as Linux does.

@@ -18,7 +18,7 @@ func limitCalls() []entry {
 	}
 }
 
-func getrlimit(t *kernel.Task, resource kernel.Resource, out guest.Ptr[unix.Rlimit]) (int, error) {
+func getrlimit(t *kernel.Task, resource kernel.Resource, out returned[unix.Rlimit]) (int, error) {
 	if resource >= kernel.ResourceCount {
 		return 0, unix.EINVAL
 	}
@@ -38,7 +38,7 @@ func whollyOwns(c, other *auth.Credentials) bool {
 		c.RealGID == other.RealGID && c.RealGID == other.EffectiveGID && c.RealGID == other.SavedGID
 }
 
-func prlimit(t *kernel.Task, pid kernel.PID, resource kernel.Resource, in, out guest.Ptr[unix.Rlimit]) (_ int, err error) {
+func prlimit(t *kernel.Task, pid kernel.PID, resource kernel.Resource, in guest.Ptr[unix.Rlimit], out returned[unix.Rlimit]) (_ int, err error) {
 	var next unix.Rlimit
 	if in != 0 {
 		if next, err = in.Load(t); err != nil {

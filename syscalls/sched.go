@@ -135,7 +135,7 @@ func schedSetparam(t *kernel.Task, tid kernel.PID, in guest.Ptr[int32]) (int, er
 	return schedSetscheduler(t, tid, policy, in)
 }
 
-func schedRRGetInterval(t *kernel.Task, tid kernel.PID, out guest.Ptr[unix.Timespec]) (int, error) {
+func schedRRGetInterval(t *kernel.Task, tid kernel.PID, out returned[unix.Timespec]) (int, error) {
 	policy, err := schedGetscheduler(t, tid)
 	if err != nil {
 		return 0, err

@@ -46,7 +46,7 @@ func loadSignalSet(t *kernel.Task, set guest.Ptr[kernel.SignalSet], size uint64)
 	return set.Load(t)
 }
 
-func rtSigaction(t *kernel.Task, sig signalArg, in, out guest.Ptr[kernel.SignalAction], size uint64) (int, error) {
+func rtSigaction(t *kernel.Task, sig signalArg, in guest.Ptr[kernel.SignalAction], out returned[kernel.SignalAction], size uint64) (int, error) {
 	if size != signalSetSize {
 		return 0, unix.EINVAL
 	}
@@ -68,7 +68,7 @@ func rtSigaction(t *kernel.Task, sig signalArg, in, out guest.Ptr[kernel.SignalA
 // A maskChange is unix.SIG_BLOCK, unix.SIG_UNBLOCK or unix.SIG_SETMASK.
 type maskChange int32
 
-func rtSigprocmask(t *kernel.Task, how maskChange, in, out guest.Ptr[kernel.SignalSet], size uint64) (int, error) {
+func rtSigprocmask(t *kernel.Task, how maskChange, in guest.Ptr[kernel.SignalSet], out returned[kernel.SignalSet], size uint64) (int, error) {
 	if size != signalSetSize {
 		return 0, unix.EINVAL
 	}

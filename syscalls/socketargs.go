@@ -56,14 +56,33 @@ type givenMessage guest.Ptr[messageHeader]
 
 func (at givenMessage) show(d *decoder) {
 	if header, ok := loadAs(d, guest.Ptr[messageHeader](at)); ok {
-		d.add("{name=")
-		d.socketAddress(header.Name, header.NameLength)
-		d.add(", iovlen=")
-		d.number(int64(header.PieceCount))
-		d.add(", controllen=")
-		d.number(int64(header.ControlLength))
-		d.add("}")
+		d.message(header, maxTransfer)
 	}
+}
+
+// returnedMessage points at the header of room for a message.
+type returnedMessage guest.Ptr[messageHeader]
+
+func (at returnedMessage) show(d *decoder) {
+	header, err := guest.Ptr[messageHeader](at).Load(d.t)
+	switch {
+	case !d.filled(guest.Addr(at)):
+		d.room = header.NameLength
+	case err != nil:
+		d.address(guest.Addr(at))
+	default:
+		header.NameLength = min(header.NameLength, d.room)
+		d.message(header, d.result)
+	}
+}
+
+func (d *decoder) message(header messageHeader, size uint64) {
+	d.add("{name=")
+	d.socketAddress(header.Name, header.NameLength)
+	d.add(", iov=")
+	d.pieces(header.Pieces, header.PieceCount, size)
+	d.field(", controllen=", int64(header.ControlLength))
+	d.add("}")
 }
 
 func (d *decoder) socketAddress(at guest.Addr, size int32) {
@@ -92,7 +111,9 @@ func (d *decoder) socketAddress(at guest.Addr, size int32) {
 	case family == unix.AF_UNIX && len(a) > 2:
 		name, _, _ := bytes.Cut(a[2:], []byte{0})
 		d.add(", ")
-		d.quote(string(name), false)
+		if d.quote(string(name), false); !d.returned {
+			d.notePath(d.t.FS().Cwd(), string(name))
+		}
 	case family == unix.AF_NETLINK && len(a) >= unix.SizeofSockaddrNetlink:
 		d.add(", pid=")
 		d.number(int64(binary.LittleEndian.Uint32(a[4:])))

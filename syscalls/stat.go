@@ -35,15 +35,15 @@ const statBlockSize = 4096
 // statxSyncFlags are about network filesystems, and exclude each other.
 const statxSyncFlags = unix.AT_STATX_FORCE_SYNC | unix.AT_STATX_DONT_SYNC
 
-func stat(t *kernel.Task, name guest.Path, out guest.Ptr[unix.Stat_t]) (int, error) {
+func stat(t *kernel.Task, name guest.Path, out returned[unix.Stat_t]) (int, error) {
 	return fstatat(t, unix.AT_FDCWD, name, out, 0)
 }
 
-func lstat(t *kernel.Task, name guest.Path, out guest.Ptr[unix.Stat_t]) (int, error) {
+func lstat(t *kernel.Task, name guest.Path, out returned[unix.Stat_t]) (int, error) {
 	return fstatat(t, unix.AT_FDCWD, name, out, unix.AT_SYMLINK_NOFOLLOW)
 }
 
-func fstat(t *kernel.Task, fd vfs.FD, out guest.Ptr[unix.Stat_t]) (int, error) {
+func fstat(t *kernel.Task, fd vfs.FD, out returned[unix.Stat_t]) (int, error) {
 	f, err := t.Files().GetAny(fd)
 	if err != nil {
 		return 0, err
@@ -56,7 +56,7 @@ func fstat(t *kernel.Task, fd vfs.FD, out guest.Ptr[unix.Stat_t]) (int, error) {
 	return 0, out.Store(t, encodeStat(t, s))
 }
 
-func fstatat(t *kernel.Task, dir vfs.FD, name guest.Path, out guest.Ptr[unix.Stat_t], flags atFlags) (int, error) {
+func fstatat(t *kernel.Task, dir vfs.FD, name guest.Path, out returned[unix.Stat_t], flags atFlags) (int, error) {
 	_, s, err := statAt(t, dir, name, flags)
 	if err != nil {
 		return 0, err
@@ -88,7 +88,7 @@ func encodeStat(t *kernel.Task, s vfs.Stat) unix.Stat_t {
 	}
 }
 
-func statx(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, mask uint32, out guest.Ptr[unix.Statx_t]) (int, error) {
+func statx(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, mask uint32, out returned[unix.Statx_t]) (int, error) {
 	if mask&unix.STATX__RESERVED != 0 || flags&statxSyncFlags == statxSyncFlags {
 		return 0, unix.EINVAL
 	}

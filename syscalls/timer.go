@@ -47,7 +47,7 @@ func asItimerval(s kernel.TimerSetting) unix.Itimerval {
 	return unix.Itimerval{Value: asTimeval(s.Value), Interval: asTimeval(s.Interval)}
 }
 
-func getitimer(t *kernel.Task, kind kernel.IntervalTimerKind, out guest.Ptr[unix.Itimerval]) (int, error) {
+func getitimer(t *kernel.Task, kind kernel.IntervalTimerKind, out returned[unix.Itimerval]) (int, error) {
 	timer, err := t.Process().IntervalTimer(kind)
 	if err != nil {
 		return 0, err
@@ -56,7 +56,7 @@ func getitimer(t *kernel.Task, kind kernel.IntervalTimerKind, out guest.Ptr[unix
 }
 
 // setitimer takes a null setting as one that disarms.
-func setitimer(t *kernel.Task, kind kernel.IntervalTimerKind, in, old guest.Ptr[unix.Itimerval]) (int, error) {
+func setitimer(t *kernel.Task, kind kernel.IntervalTimerKind, in guest.Ptr[unix.Itimerval], old returned[unix.Itimerval]) (int, error) {
 	var setting kernel.TimerSetting
 	if in != 0 {
 		v, err := in.Load(t)
@@ -159,7 +159,7 @@ func timerCreate(t *kernel.Task, id clockID, in guest.Ptr[sigevent], out guest.P
 	return 0, nil
 }
 
-func timerSettime(t *kernel.Task, id kernel.TimerID, flags timerFlags, in, out guest.Ptr[unix.ItimerSpec]) (int, error) {
+func timerSettime(t *kernel.Task, id kernel.TimerID, flags timerFlags, in guest.Ptr[unix.ItimerSpec], out returned[unix.ItimerSpec]) (int, error) {
 	if in == 0 {
 		return 0, unix.EINVAL
 	}
@@ -178,7 +178,7 @@ func timerSettime(t *kernel.Task, id kernel.TimerID, flags timerFlags, in, out g
 	return 0, out.StoreIfSet(t, asItimerspec(old))
 }
 
-func timerGettime(t *kernel.Task, id kernel.TimerID, out guest.Ptr[unix.ItimerSpec]) (int, error) {
+func timerGettime(t *kernel.Task, id kernel.TimerID, out returned[unix.ItimerSpec]) (int, error) {
 	timer, err := t.Process().Timer(id)
 	if err != nil {
 		return 0, err
@@ -225,7 +225,7 @@ func useTimerfd(t *kernel.Task, fd vfs.FD, use func(*timerfd.Timer) kernel.Timer
 	return asItimerspec(use(timer)), nil
 }
 
-func timerfdSettime(t *kernel.Task, fd vfs.FD, flags timerFlags, in, out guest.Ptr[unix.ItimerSpec]) (int, error) {
+func timerfdSettime(t *kernel.Task, fd vfs.FD, flags timerFlags, in guest.Ptr[unix.ItimerSpec], out returned[unix.ItimerSpec]) (int, error) {
 	setting, err := loadTimerSetting(t, in)
 	if err != nil {
 		return 0, err
@@ -240,7 +240,7 @@ func timerfdSettime(t *kernel.Task, fd vfs.FD, flags timerFlags, in, out guest.P
 	return 0, out.StoreIfSet(t, old)
 }
 
-func timerfdGettime(t *kernel.Task, fd vfs.FD, out guest.Ptr[unix.ItimerSpec]) (int, error) {
+func timerfdGettime(t *kernel.Task, fd vfs.FD, out returned[unix.ItimerSpec]) (int, error) {
 	current, err := useTimerfd(t, fd, (*timerfd.Timer).Get)
 	if err != nil {
 		return 0, err

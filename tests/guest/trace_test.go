@@ -155,6 +155,28 @@ func TestTraceEvents(t *testing.T) {
 			[1] syscall_0x3e8(0x1, 0x2, 0x3, 0x4, 0x5, 0x6) = -1 ENOSYS | syscall
 			[1] exit_group(0)
 			[1] +++ exited with 0 +++`},
+		"structures": {want: `
+			[1] writev(6, [{base="ab", len=2}, {base="cde", len=3}], 2) = 5
+			[1] preadv(6, [{base="b", len=1}, {base="cde", len=9}], 2, 1) = 4
+			[1] writev(6, 0x1, 2) = -1 EFAULT
+			[1] fstat(6, {mode=S_IFREG|0600, size=5, ...}) = 0
+			[1] fstat(-1, *) = -1 EBADF
+			[1] statx(6, "", AT_EMPTY_PATH, 0, {mode=S_IFREG|0600, size=5, ...}) = 0
+			[1] getcwd("/tmp", 64) = 5
+			[1] sendmsg(4, {name=NULL, iov=[{base="ab", len=2}, {base="cde", len=3}], controllen=0}, 0) = 5
+			[1] poll([{fd=5, events=POLLIN|POLLPRI, revents=POLLIN}, ` + strings.Repeat("{fd=-1, events=0}, ", 7) + `...], 9, 0) = 1
+			[1] select(6, [4 5], NULL, NULL, {sec=1, usec=2}) = 1
+			[1] epoll_ctl(3, EPOLL_CTL_ADD, 5, {events=EPOLLIN|EPOLLET, data=0xab}) = 0 | EPOLL_CTL_ADD
+			[1] epoll_wait(3, [{events=EPOLLIN, data=0xab}], 1, 0) = 1
+			[1] recvmsg(5, {name=NULL, iov=[{base="a", len=1}, {base="bcde", len=9}], controllen=0}, 0) = 5
+			[1] connect(4, {AF_UNIX, "../dev/none"}, 110) = -1 ENOENT | /dev/none
+			[1] rt_sigprocmask(SIG_SETMASK, ~[SIGINT], [], 8) = 0
+			[1] rt_sigaction(SIGUSR1, {handler=SIG_IGN, mask=[SIGHUP SIG34], flags=SA_RESTART}, {handler=SIG_DFL, mask=[], flags=0}, 8) = 0
+			[1] prlimit64(0, RLIMIT_NPROC, {cur=4, max=5}, {cur=3, max=5}) = 0
+			[1] setitimer(0, {interval={sec=1, usec=2}, value={sec=300, usec=4}}, {interval={sec=0, usec=0}, value={sec=0, usec=0}}) = 0
+			[1] clock_getres(CLOCK_PROCESS_CPUTIME_ID, {sec=0, nsec=1}) = 0
+			[1] futex(*, FUTEX_WAIT, 0, {sec=0, nsec=7}, NULL, 0) = -1 ETIMEDOUT
+			[1] futex(*, FUTEX_WAKE, 1, *, NULL, 0) = 0`},
 		"filtered": {want: `
 			[1] getuid() = -1 EXDEV | filtered
 			[1] getgid() = 0 | filtered
@@ -210,7 +232,7 @@ func TestAReaderThatHasStoppedDoesNotOutlastTheEnd(t *testing.T) {
 			}
 			defer out.Close()
 			defer in.Close()
-			ctx, cancel := context.WithTimeout(t.Context(), *hangLimit)
+			ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 			defer cancel()
 			var said strings.Builder
 			cmd := exec.CommandContext(ctx, harness.Redoubt(t), slices.Concat([]string{"do", "--trace=/dev/fd/3"}, flags, []string{"dd", "if=/dev/zero", "of=/dev/null"})...)

@@ -3,17 +3,23 @@
 #include <errno.h>
 #include <fcntl.h>
 #include <linux/filter.h>
+#include <linux/futex.h>
 #include <linux/seccomp.h>
 #include <netinet/in.h>
 #include <netinet/tcp.h>
+#include <poll.h>
 #include <signal.h>
 #include <stdio.h>
 #include <string.h>
+#include <sys/epoll.h>
 #include <sys/ioctl.h>
 #include <sys/prctl.h>
+#include <sys/resource.h>
 #include <sys/socket.h>
 #include <sys/stat.h>
 #include <sys/syscall.h>
+#include <sys/time.h>
+#include <sys/uio.h>
 #include <sys/un.h>
 #include <sys/wait.h>
 #include <time.h>
@@ -51,6 +57,46 @@ static void arguments(void) {
 	connect(socket(AF_UNIX, SOCK_STREAM, 0), (void *)&un, 7);
 	syscall(SYS_nanosleep, &(struct timespec){0, 5}, NULL);
 	syscall(1000, 1, 2, 3, 4, 5, 6);
+}
+
+static void structures(void) {
+	char text[64];
+	struct iovec given[] = {{"ab", 2}, {"cde", 3}}, room[] = {{text, 1}, {text + 1, 9}};
+	int word = 0, set = epoll_create1(0);
+	socketpair(AF_UNIX, SOCK_STREAM, 0, ends);
+	(void)!chdir("/tmp");
+	int file = open("file", O_CREAT | O_RDWR, 0600);
+	struct rlimit limit = {3, 5};
+	setrlimit(RLIMIT_NPROC, &limit);
+	mark();
+	(void)!writev(file, given, 2);
+	(void)!preadv(file, room, 2, 1);
+	syscall(SYS_writev, file, 1, 2);
+	syscall(SYS_fstat, file, &(struct stat){0});
+	syscall(SYS_fstat, -1, &(struct stat){0});
+	statx(file, "", AT_EMPTY_PATH, 0, &(struct statx){0});
+	syscall(SYS_getcwd, text, sizeof text);
+	sendmsg(ends[0], &(struct msghdr){.msg_iov = given, .msg_iovlen = 2}, 0);
+	struct pollfd many[9] = {{ends[1], POLLIN | POLLPRI}};
+	for (int i = 1; i < 9; i++) many[i].fd = -1;
+	poll(many, 9, 0);
+	syscall(SYS_select, 6, &(long){1 << ends[0] | 1 << ends[1]}, NULL, NULL, &(struct timeval){1, 2});
+	struct epoll_event event = {EPOLLIN | EPOLLET, {.u64 = 0xab}};
+	epoll_ctl(set, EPOLL_CTL_ADD, ends[1], &event);
+	epoll_wait(set, &event, 1, 0);
+	recvmsg(ends[1], &(struct msghdr){.msg_iov = room, .msg_iovlen = 2}, 0);
+	connect(ends[0], (void *)&(struct sockaddr_un){AF_UNIX, "../dev/none"}, sizeof(struct sockaddr_un));
+	long signals = ~(1L << (SIGINT - 1));
+	syscall(SYS_rt_sigprocmask, SIG_SETMASK, &signals, &signals, 8);
+	long action[] = {1, SA_RESTART, 0, 1L << (SIGHUP - 1) | 1L << 33};
+	syscall(SYS_rt_sigaction, SIGUSR1, action, action, 8);
+	limit.rlim_cur = 4;
+	prlimit(0, RLIMIT_NPROC, &limit, &limit);
+	setitimer(ITIMER_REAL, &(struct itimerval){{1, 2}, {300, 4}}, &(struct itimerval){0});
+	syscall(SYS_clock_getres, CLOCK_PROCESS_CPUTIME_ID, &(struct timespec){0});
+	syscall(SYS_futex, &word, FUTEX_WAIT, 0, &(struct timespec){0, 7}, NULL, 0);
+	syscall(SYS_futex, &word, FUTEX_WAKE, 1, text, NULL, 0);
+	mark();
 }
 
 static void filtered(void) {
@@ -119,6 +165,8 @@ static void family(char *self) {
 int main(int argc, char **argv) {
 	if (!strcmp(argv[1], "arguments")) {
 		arguments();
+	} else if (!strcmp(argv[1], "structures")) {
+		structures();
 	} else if (!strcmp(argv[1], "filtered")) {
 		filtered();
 	} else if (!strcmp(argv[1], "restart")) {

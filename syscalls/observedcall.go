@@ -41,6 +41,7 @@ type runningCalls struct {
 
 // Syscall implements kernel.Observer.
 func (o *Observer) Syscall(t *kernel.Task, call kernel.Syscall) (result uint64, err error) {
+	o.pace(t)
 	c := o.begin(t, &call)
 	var mark trace.Mark
 	switch r := o.experiment.answer(&call); {
@@ -50,17 +51,31 @@ func (o *Observer) Syscall(t *kernel.Task, call kernel.Syscall) (result uint64, 
 		mark, result = r.Mark, uint64(r.Result)
 	case call.Foreign:
 		err = unix.ENOSYS
+	case c == nil:
+		result, err = t.DispatchUnseen(call.Number, call.Args)
 	default:
 		result, err = o.table.Dispatch(t, call.Number, call.Args)
 	}
 	if c != nil {
-		o.finish(c, mark, !t.Exiting() && (err == nil || !t.Killed()), result, err)
+		o.finish(c, mark, willReturn(t, err), result, err)
 	}
 	return result, err
 }
 
+func willReturn(t *kernel.Task, err error) bool { return !t.Exiting() && (err == nil || !t.Killed()) }
+
+// Waiting implements kernel.Observer.
+func (o *Observer) Waiting(t *kernel.Task, call kernel.Syscall) func(uint64, error) {
+	c := o.begin(t, &call)
+	if c == nil {
+		return nil
+	}
+	return func(result uint64, err error) { o.finish(c, "", willReturn(t, err), result, err) }
+}
+
 // Filtered implements kernel.Observer.
 func (o *Observer) Filtered(t *kernel.Task, call kernel.Syscall, returns bool, result uint64, err error) {
+	o.pace(t)
 	if c := o.begin(t, &call); c != nil {
 		o.finish(c, trace.Filtered, returns, result, err)
 	}
@@ -70,7 +85,6 @@ func (o *Observer) Filtered(t *kernel.Task, call kernel.Syscall, returns bool, r
 func (o *Observer) begin(t *kernel.Task, call *kernel.Syscall) *observedCall {
 	wanted := false
 	for _, tr := range *o.tracers.Load() {
-		tr.Sink.Pace(t)
 		wanted = wanted || tr.Only.has(call)
 	}
 	if !wanted {
@@ -126,7 +140,7 @@ func (o *Observer) finish(c *observedCall, mark trace.Mark, returns bool, result
 		e.Result, e.ResultText = int64(result), resultText
 	}
 	for _, tr := range *o.tracers.Load() {
-		if c.isFor(tr) {
+		if tr.Only.has(&c.Syscall) {
 			tr.record(e, c.began)
 		}
 	}
@@ -148,12 +162,8 @@ func (c *observedCall) mayBeUnsupported(errno unix.Errno) bool {
 	return c.entry.limits != "" && isRefusal(errno)
 }
 
-func (c *observedCall) isFor(tr *Tracer) bool {
-	return tr.Only.has(&c.Syscall) && !c.began.Before(tr.Start)
-}
-
 func (c *observedCall) recordUnfinished(kind trace.Kind, tr *Tracer) {
-	if c.isFor(tr) {
+	if tr.Only.has(&c.Syscall) {
 		e := c.event
 		e.Kind, e.Unfinished, e.Duration = kind, true, time.Since(c.began)
 		tr.record(&e, c.began)

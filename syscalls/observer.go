@@ -18,6 +18,10 @@ import (
 // MaxExecArgs bounds the bytes of a program's arguments that its event has.
 const MaxExecArgs = 64 << 10
 
+// maxOpeningArgs is shared by the processes that a trace opens with. A fork has its
+// parent's arguments at no cost to the guest.
+const maxOpeningArgs = 2 << 20
+
 // A Sink takes the events of a trace.
 type Sink interface {
 	// Record takes one at a time, and does not keep it.
@@ -33,9 +37,12 @@ type Tracer struct {
 	Start time.Time
 }
 
+// record leaves out the part of a call that came before the trace.
 func (tr *Tracer) record(e *trace.Event, when time.Time) {
-	e.Time = max(when.Sub(tr.Start), 0)
+	since, whole := when.Sub(tr.Start), e.Duration
+	e.Time, e.Duration = max(since, 0), max(whole+min(since, 0), 0)
 	tr.Sink.Record(e)
+	e.Duration = whole
 }
 
 // An Observer traces one container, and runs its experiment. While it has neither
@@ -69,22 +76,26 @@ func (o *Observer) setTracers(tracers []*Tracer) {
 }
 
 // Attach starts a trace with an Exec for each process that exists, whose arguments
-// args returns.
+// args returns. It takes in the calls that are waiting.
 func (o *Observer) Attach(tr *Tracer, args func(*kernel.Task) []string) {
 	processes := o.container.Processes()
 	slices.SortFunc(processes, func(a, b *kernel.Process) int { return int(a.ID().In(o.pids) - b.ID().In(o.pids)) })
 	var opening []trace.Event
 	for _, p := range processes {
 		if tasks := p.Tasks(); len(tasks) > 0 && !p.Unobserved() {
-			opening = append(opening, o.execEvent(tasks[0], args(tasks[0])))
+			opening = append(opening, o.execEvent(tasks[0], args(tasks[0]), min(MaxExecArgs, maxOpeningArgs/len(processes))))
 		}
 	}
 	o.mu.Lock()
-	defer o.mu.Unlock()
 	for i := range opening {
 		tr.record(&opening[i], tr.Start)
 	}
+	for c := o.running.first; c != nil && c.reported; c = c.next {
+		c.recordUnfinished(trace.Blocked, tr)
+	}
 	o.setTracers(append(slices.Clone(*o.tracers.Load()), tr))
+	o.mu.Unlock()
+	o.container.ShowWaitingCalls()
 }
 
 // Detach ends a trace with the calls that have yet to return.
@@ -118,6 +129,10 @@ func (o *Observer) Signal(t *kernel.Task, sig unix.Signal, fault *guest.Addr) {
 	}
 	o.identify(&e, t.Process(), t.ID())
 	o.record(&e)
+	o.pace(t)
+}
+
+func (o *Observer) pace(t *kernel.Task) {
 	for _, tr := range *o.tracers.Load() {
 		tr.Sink.Pace(t)
 	}
@@ -138,12 +153,13 @@ func (o *Observer) Fork(t *kernel.Task, child *kernel.Process) {
 }
 
 // Exec implements kernel.Observer.
-func (o *Observer) Exec(t *kernel.Task, args []string) { o.record(new(o.execEvent(t, args))) }
+func (o *Observer) Exec(t *kernel.Task, args []string) {
+	o.record(new(o.execEvent(t, args, MaxExecArgs)))
+}
 
-func (o *Observer) execEvent(t *kernel.Task, args []string) trace.Event {
+func (o *Observer) execEvent(t *kernel.Task, args []string, room int) trace.Event {
 	e := trace.Event{Kind: trace.Exec, Parent: trace.PID(t.Process().ParentID().In(o.pids))}
 	o.identify(&e, t.Process(), t.ID())
-	room := MaxExecArgs
 	for _, arg := range args {
 		if len(arg) >= room {
 			e.Args = append(e.Args, string(audit.TextOf(arg[:room]))+"...")

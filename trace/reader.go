@@ -92,7 +92,9 @@ func (r *Reader) Next() (*Event, error) {
 			r.end = new(r.event)
 			continue
 		}
-		r.events++
+		if r.event.Kind != Blocked {
+			r.events++
+		}
 		return &r.event, nil
 	}
 	return nil, r.failure

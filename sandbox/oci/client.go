@@ -60,7 +60,7 @@ func newClient(o ClientOptions) (*client, error) {
 	return &client{ClientOptions: o, stop: stop, ready: make(chan struct{}), serverEnded: make(chan struct{}), done: make(chan struct{})}, nil
 }
 
-// watch takes a call that failed too, as the server may go on without it.
+// watch takes a call that failed too, as the server may go on without it, and one that waits.
 func (c *client) watch(e *trace.Event) {
 	if !c.isReady && e.Syscall == c.After {
 		c.isReady = true

@@ -13,8 +13,8 @@ import (
 // task's thread. The task runs it wherever it sleeps, or before more guest code,
 // and the guest does not notice.
 type errand struct {
-	work   func() error // must not sleep
-	sender platform.Runner
+	work   func() error    // must not sleep
+	sender platform.Runner // nil if nobody waits
 	err    error
 	done   atomic.Bool
 }
@@ -41,10 +41,15 @@ func (t *Task) sendErrand(other *Task, work func() error) *errand {
 		e.finish(unix.ESRCH)
 		return e
 	}
-	other.errands.waiting = append(other.errands.waiting, e)
-	other.errands.any.Store(true)
-	other.rouse()
+	other.addErrand(e)
 	return e
+}
+
+// addErrand is called with Process.mu held.
+func (t *Task) addErrand(e *errand) {
+	t.errands.waiting = append(t.errands.waiting, e)
+	t.errands.any.Store(true)
+	t.rouse()
 }
 
 func (t *Task) awaitErrand(e *errand) error {
@@ -57,7 +62,9 @@ func (t *Task) awaitErrand(e *errand) error {
 func (e *errand) finish(err error) {
 	e.err = err
 	e.done.Store(true)
-	e.sender.Wake()
+	if e.sender != nil {
+		e.sender.Wake()
+	}
 }
 
 func (t *Task) runErrands() {

@@ -11,6 +11,9 @@ import (
 type Observer interface {
 	// Syscall takes the place of the Dispatcher.
 	Syscall(t *Task, call Syscall) (uint64, error)
+	// Waiting is a call that the task sleeps in, and that the observer has not seen begin.
+	// It must not sleep. Unless it returns nil, the call's end goes to what it returns.
+	Waiting(t *Task, call Syscall) func(result uint64, err error)
 	// Filtered is a call that seccomp has stopped. If it returns, it has an answer.
 	Filtered(t *Task, call Syscall, returns bool, result uint64, err error)
 	// Signal is one that the task has taken. fault is nil unless an address caused it.
@@ -43,6 +46,39 @@ func (c *Container) SetObserver(o Observer) {
 func (t *Task) observer() Observer {
 	if o := t.process.container.observer.Load(); o != nil && !t.process.unobserved {
 		return *o
+	}
+	return nil
+}
+
+// DispatchUnseen runs a call that no observer follows, unless one asks to by
+// ShowWaitingCalls.
+func (t *Task) DispatchUnseen(number SyscallNumber, args SyscallArgs) (uint64, error) {
+	t.inUnseenCall = true
+	result, err := t.kernel.syscalls.Dispatch(t, number, args)
+	t.inUnseenCall = false
+	if ended := t.callEnded; ended != nil {
+		t.callEnded = nil
+		ended(result, err)
+	}
+	return result, err
+}
+
+// ShowWaitingCalls has each task that sleeps in an unseen call tell the observer, soon.
+// The guest does not notice.
+func (c *Container) ShowWaitingCalls() {
+	c.kernel.mu.RLock()
+	defer c.kernel.mu.RUnlock()
+	c.eachTask(func(t *Task) {
+		if !t.leaving && !t.inGuest.Load() {
+			t.addErrand(&errand{work: t.showWaitingCall})
+		}
+	})
+}
+
+func (t *Task) showWaitingCall() error {
+	if o := t.observer(); o != nil && t.inUnseenCall && t.callEnded == nil {
+		r := t.Registers()
+		t.callEnded = o.Waiting(t, Syscall{Number: SyscallNumber(uint32(r.Orig_rax)), Args: syscallArguments(r, unix.AUDIT_ARCH_X86_64)})
 	}
 	return nil
 }

@@ -60,7 +60,7 @@ func (t *Task) dispatch(arch uint32) {
 	} else if foreign || number&x32SyscallBit != 0 {
 		err = unix.ENOSYS
 	} else {
-		result, err = t.kernel.syscalls.Dispatch(t, number, syscallArguments(r, arch))
+		result, err = t.DispatchUnseen(number, syscallArguments(r, arch))
 	}
 	t.releaseBuffer()
 	t.setResult(result, err)

@@ -74,6 +74,8 @@ type Task struct {
 	exitStatus      unix.WaitStatus
 	interruption    unix.Errno // the restart code of the syscall that just ended
 	restart         func(t *Task) (int, error)
+	inUnseenCall    bool
+	callEnded       func(result uint64, err error) // of an observer that came during that call
 	savedMask       SignalSet
 	maskIsTemporary bool
 	altStack        SignalStack

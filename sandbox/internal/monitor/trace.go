@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
+	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
 const readerPatience = 2 * time.Second
@@ -52,15 +53,7 @@ func (m *Monitor) beginTrace(c *Container, named bool) error {
 	if feed.Header.Command = tracing.Command(c.Guest.Process.Args); named {
 		feed.Header.Container = m.id
 	}
-	var out tracing.Output
-	switch {
-	case t.file == nil:
-		out, err = tracing.JSON(t.out, feed.Header)
-	case t.out == nil:
-		out, err = tracing.Replace(t.file, feed.Header)
-	default:
-		out, err = tracing.Replace(t.file, feed.Header, t.out)
-	}
+	out, err := t.outputs(feed.Header)
 	if err != nil {
 		feed.Close()
 		return fmt.Errorf("trace: %w", err)
@@ -73,6 +66,19 @@ func (m *Monitor) beginTrace(c *Container, named bool) error {
 		}
 	})
 	return nil
+}
+
+func (t *tracer) outputs(header trace.Header) (all tracing.Outputs, err error) {
+	var out tracing.Output
+	if t.file != nil {
+		out, err = tracing.Replace(t.file, header)
+		all = append(all, out)
+	}
+	if t.out != nil && err == nil {
+		out, err = tracing.Live(t.out, header)
+		all = append(all, out)
+	}
+	return all, err
 }
 
 // hurry keeps a reader that has stopped from holding this process for ever.

@@ -1,6 +1,7 @@
 package tracing
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -49,14 +50,14 @@ func isRegular(file *os.File) bool {
 	return err == nil && info.Mode().IsRegular()
 }
 
-// Replace is JSON for a file of Create, and for any copies.
-func Replace(file *os.File, header trace.Header, copies ...io.Writer) (Output, error) {
+// Replace is JSON for a file of Create.
+func Replace(file *os.File, header trace.Header) (Output, error) {
 	if isRegular(file) {
 		if err := file.Truncate(0); err != nil {
 			return nil, err
 		}
 	}
-	return JSON(io.MultiWriter(append(copies, file)...), header)
+	return JSON(file, header)
 }
 
 // Command is a program's arguments for a Header, as far as a line surely has room.
@@ -87,6 +88,31 @@ func JSON(to io.Writer, header trace.Header) (Output, error) {
 		return e.AppendJSON(b)
 	}}
 	return l, l.Flush()
+}
+
+// Live is JSON with the calls that are Blocked too, for a reader that acts on them.
+func Live(to io.Writer, header trace.Header) (Output, error) {
+	l := &lines{to: to, pending: header.AppendJSON(nil), format: (*trace.Event).AppendJSON}
+	return l, l.Flush()
+}
+
+// Outputs each take the whole trace.
+type Outputs []Output
+
+// Event implements Output.
+func (all Outputs) Event(e *trace.Event) (err error) {
+	for _, out := range all {
+		err = cmp.Or(err, out.Event(e))
+	}
+	return err
+}
+
+// Flush implements Output.
+func (all Outputs) Flush() (err error) {
+	for _, out := range all {
+		err = cmp.Or(err, out.Flush())
+	}
+	return err
 }
 
 // Text returns an Output in strace's style.

@@ -1,6 +1,7 @@
 // mount, umount2 and pivot_root.
 #include "mounts.h"
 
+#include <mntent.h>
 #include <poll.h>
 #include <time.h>
 
@@ -239,6 +240,13 @@ TEST(a_new_proc_shows_no_more_than_the_old) {
   isolate();
   OK(mkdir("proc", 0755));
   OK(mount("none", "/proc/sys", "tmpfs", 0, NULL));
+  // Any other that the host has, as in a chroot, would do as the old one.
+  FILE *table = setmntent("/proc/self/mounts", "r");
+  for (struct mntent *m; (m = getmntent(table));) {
+    char *part;
+    OK(asprintf(&part, "%s/sys", m->mnt_dir));
+    if (!strcmp(m->mnt_type, "proc") && strncmp(m->mnt_dir, "/proc", 5)) mount("none", part, "tmpfs", 0, NULL);
+  }
   descend();
   OK(unshare(CLONE_NEWPID));
   EQ(wait_for(IN_CHILD(FAILS(mount("proc", "proc", "proc", 0, NULL), EPERM))), 0);

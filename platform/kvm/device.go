@@ -62,7 +62,8 @@ func (d Device) features() (f features, err error) {
 	if err := exchange(descriptor(d), kvmGetSupportedCPUID, f.cpuid); err != nil {
 		return f, fmt.Errorf("ask KVM for the processor's features: %w", err)
 	}
-	basic, extended, newer := f.cpuid.find(1), f.cpuid.find(cpu.Extended+1), f.cpuid.find(7)
+	f.cpuid.takeHostName()
+	extended, newer := f.cpuid.find(cpu.Extended+1), f.cpuid.find(7)
 	for _, need := range []struct {
 		what string
 		met  bool
@@ -80,14 +81,14 @@ func (d Device) features() (f features, err error) {
 	// AMX is off as a whole, since no guest thread may have its data.
 	const tileConfiguration = 1 << 17
 	f.xcr0 = uint64(f.cpuid.find(0xd)[cpu.EAX]) & platform.FPFeatures() &^ tileConfiguration
-	f.cr4 = cr4PAE | cr4FXSave | cr4SIMDFaults
-	// PVM lists none of these, and lets ring 3 use what the host has.
+	// PVM does not list XSAVE, but cpuid offers programs AVX only if it is on.
+	f.cr4 = cr4PAE | cr4FXSave | cr4SIMDFaults | cr4XSave
+	// PVM lets ring 3 use what the host has, whatever it lists.
 	for _, optional := range []struct {
 		listed  uint32
 		control uint64
 	}{
-		{basic[cpu.ECX] & (1 << 26), cr4XSave}, {newer[cpu.EBX] & (1 << 0), cr4SegmentBases},
-		{newer[cpu.EBX] & (1 << 7), cr4SMEP}, {newer[cpu.ECX] & (1 << 3), cr4ProtectionKeys},
+		{newer[cpu.EBX] & (1 << 0), cr4SegmentBases}, {newer[cpu.EBX] & (1 << 7), cr4SMEP}, {newer[cpu.ECX] & (1 << 3), cr4ProtectionKeys},
 	} {
 		if optional.listed != 0 {
 			f.cr4 |= optional.control
@@ -108,6 +109,15 @@ func (t *cpuidTable) find(leaf uint32) [4]uint32 {
 		}
 	}
 	return [4]uint32{}
+}
+
+// takeHostName fills in the processor's name, which KVM leaves empty.
+func (t *cpuidTable) takeHostName() {
+	for i, l := range t.leaves[:t.count] {
+		if l.leaf >= cpu.Extended+2 && l.leaf <= cpu.Extended+4 {
+			t.leaves[i].registers = cpu.ID(l.leaf, 0)
+		}
+	}
 }
 
 func (d Device) newMachine() (descriptor, error) {

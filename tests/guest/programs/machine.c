@@ -24,6 +24,14 @@ static unsigned read_keys(void) {
   return rights;
 }
 
+__attribute__((target("avx512f"))) static void keep_wide_state(unsigned long mark) {
+  unsigned long in[8] = {[0] = mark, [7] = ~mark}, out[8];
+  unsigned mask = mark;
+  asm volatile("vmovdqu64 %2, %%zmm29; kmovw %1, %%k5; mov %3, %%eax; syscall; vmovdqu64 %%zmm29, %0; kmovw %%k5, %1"
+               : "=m"(out), "+b"(mask) : "m"(in), "i"(SYS_sched_yield) : "rax", "rcx", "r11", "xmm29", "k5");
+  CHECK(!memcmp(in, out, sizeof in) && mask == mark);
+}
+
 // keep_state gives up the processor, by a syscall and by running long, with marks in its registers.
 static void keep_state(unsigned long mark) {
   int keys = has_keys(), bases = getauxval(AT_HWCAP2) & 2;
@@ -36,6 +44,7 @@ static void keep_state(unsigned long mark) {
                    : "=m"(out) : "m"(in), "i"(SYS_sched_yield) : "rax", "rcx", "r11", "xmm9");
       CHECK(!memcmp(in, out, sizeof in));
     }
+    if (__builtin_cpu_supports("avx512f")) keep_wide_state(mark);
     sched_yield();
     if (keys) EQ(read_keys(), mark << 2);
     if (bases) {
@@ -43,6 +52,17 @@ static void keep_state(unsigned long mark) {
       EQ(base, mark << 12);
     }
   }
+}
+
+TEST(cpuid_agrees_with_cpuinfo) {
+  char text[8192] = {0};
+  unsigned name[13] = {0};
+  OK(read(OK(open("/proc/cpuinfo", O_RDONLY)), text, sizeof text - 1));
+  for (unsigned *r = name, leaf = 0x80000002; leaf <= 0x80000004; leaf++, r += 4) __cpuid(leaf, r[0], r[1], r[2], r[3]);
+  char *word = strtok((char *)name, " ");
+  CHECK(word && strstr(text, word));
+  EQ(!__builtin_cpu_supports("avx"), !strstr(text, " avx "));
+  EQ(!__builtin_cpu_supports("avx512f"), !strstr(text, " avx512f "));
 }
 
 TEST(no_register_passes_between_processes) {

@@ -2,6 +2,7 @@ package boot
 
 import (
 	"encoding/gob"
+	"errors"
 	"fmt"
 	"os"
 	"sync"
@@ -78,7 +79,9 @@ func (s *sentry) start() error {
 	}
 	s.descriptors = int(limit.Cur)
 	p, err := s.startPlatform()
-	if err != nil {
+	if errors.Is(err, unix.EPERM) {
+		return failf(causeUnconfined, "start the %s platform: %v", s.config.Platform, err)
+	} else if err != nil {
 		return fmt.Errorf("start the %s platform: %w", s.config.Platform, err)
 	}
 	s.log.Debugf("started the %s platform", s.config.Platform)

@@ -136,6 +136,9 @@ func Serve(socket int, config Config) error {
 	if err == nil {
 		o, err = s.openLanes(socketTransport(socket), !config.NoDoorbell)
 	}
+	if errors.Is(err, unix.EPERM) {
+		err = fmt.Errorf("%w; run outside any container or service whose seccomp or AppArmor profile forbids that", err)
+	}
 	if err != nil {
 		return errors.Join(err, fdpass.Send(socket, appendString(appendFixed(nil, &hello{}), err.Error())))
 	}

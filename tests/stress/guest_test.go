@@ -7,6 +7,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"regexp"
 	"strings"
 	"testing"
 	"time"
@@ -27,6 +28,8 @@ type guest struct {
 	input   io.WriteCloser
 	answers chan string
 	log     string // the path of the Sentry's log and the program's standard error
+
+	losesStubs bool // it is expected to, so the log may say so
 }
 
 func startGuest(t *testing.T, dir, platform string, flags ...string) *guest {
@@ -67,8 +70,13 @@ func (g *guest) sentry() int { return harness.Child(g.t, g.cmd.Process.Pid, "red
 func (g *guest) logged() string {
 	text, err := os.ReadFile(g.log)
 	must(g.t, err)
+	if g.losesStubs {
+		return lostStub.ReplaceAllString(string(text), "")
+	}
 	return string(text)
 }
+
+var lostStub = regexp.MustCompile(`.*: the stub of process \d+ has died: .*\n`)
 
 // ask fails if the sandbox ends or hangs, or anything is logged. The Sentry survives
 // a panic in a handler, and an error that is no errno, but it logs both.

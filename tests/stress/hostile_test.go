@@ -19,6 +19,7 @@ func TestAHostileGuestHarmsOnlyItself(t *testing.T) {
 			t.Run(platform+"/"+attack, func(t *testing.T) {
 				t.Parallel()
 				g := startGuest(t, dir, platform)
+				g.losesStubs = true
 				g.expectOK(attack)
 				if *long {
 					g.expectOK("deadlines")

@@ -4,7 +4,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"slices"
 	"strconv"
 	"strings"
 	"testing"
@@ -88,9 +87,6 @@ func TestMemoryGrowsNoFasterThanTheWork(t *testing.T) {
 				trees = []string{r.tree(n / 10), r.tree(n)}
 			}
 			alone(t, func(r runtime) {
-				if kind == "threads" && *long && slices.Contains(r.command, "--platform=ptrace") {
-					r.Skip("ptrace has a host thread for each guest thread, and Go allows 10,000 in all")
-				}
 				fewTime, few := r.hold(program, kind, n/10, trees[0])
 				allTime, all := r.hold(program, kind, n, trees[1])
 				r.Logf("%d %s: %v each, %d MiB; %d: %v each, %d MiB", n/10, kind, fewTime*10/time.Duration(n), few>>20, n, allTime/time.Duration(n), all>>20)

@@ -212,6 +212,9 @@ func (p *Process) Kill() {
 	}
 }
 
+// Ended is closed when Wait would return.
+func (p *Process) Ended() <-chan struct{} { return p.ended }
+
 // Wait returns how the child ended.
 func (p *Process) Wait() unix.WaitStatus {
 	<-p.ended

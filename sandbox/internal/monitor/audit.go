@@ -7,6 +7,7 @@ import (
 	"os"
 	"slices"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -182,9 +183,13 @@ func (m *Monitor) armRecord() error {
 
 // awaitReports lets the gofer of a guest that was cut off say what it had changed.
 func (m *Monitor) awaitReports() {
-	if m.recorder.log != nil {
-		m.abort()
-		m.gofer.Wait()
+	if m.recorder.log == nil {
+		return
+	}
+	m.abort()
+	select {
+	case <-m.gofer.Ended():
+	case <-time.After(patience): // Even a kill does not end one that a filesystem holds up.
 	}
 }
 

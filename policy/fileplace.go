@@ -188,7 +188,7 @@ func (p Place) Obstacle(q Place) (reason audit.Reason, byName bool) {
 			}
 		}
 	}
-	if p.trail != q.trail || p.credentials != q.credentials {
+	if p.trail != q.trail || p.credentials != q.credentials || p.named != q.named {
 		return audit.Credential, true
 	}
 	return "", false

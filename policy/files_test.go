@@ -103,10 +103,10 @@ func TestFoldCase(t *testing.T) {
 // Every pair of folders with no obstacle between them must judge all contents alike.
 func TestFoldersMoveOnlyWhereTheirContentsAreJudgedAlike(t *testing.T) {
 	rules := hiding(t, "/a/b/x", "/b/*/x", "**/b/a", "/a/**/gh")
-	rules.Credentials = true
+	rules.Credentials, rules.Shown = true, []string{"/.aws"}
 	paths := []string{""}
 	for i := 0; strings.Count(paths[i], "/") < 2; i++ {
-		for _, name := range []string{"a", "b", "c", "x", ".config", "gh", "node_modules", ".env"} {
+		for _, name := range []string{"a", "b", "c", "x", ".config", "gh", "node_modules", ".env", ".aws", "id_rsa"} {
 			paths = append(paths, paths[i]+"/"+name)
 		}
 	}

@@ -105,6 +105,7 @@ func (w *workspace) open(path string) error {
 		return err
 	}
 	w.tree, w.data = log.Tree, FD(data)
+	w.unsynced.Store(true) // An earlier run may have left names that this one will fsync.
 	w.trees = append(w.trees, confine.Tree{FD: data, Writable: true})
 	if w.writer, err = ledger.NewWriter(records, log.End); err != nil {
 		return err

@@ -4,6 +4,7 @@ import (
 	"errors"
 	"os"
 	"path/filepath"
+	"strings"
 	"testing"
 
 	"golang.org/x/sys/unix"
@@ -53,6 +54,10 @@ func TestAWorkspaceDistrustsTheSentry(t *testing.T) {
 	fails("keeping a hidden file", err, unix.ENOENT)
 	_, _, err = w.Create(secret, regular, "", false)
 	fails("covering it", err, unix.EACCES)
+	_, _, err = w.Create(secret, ledger.Attr{Mode: unix.S_IFDIR}, "", false)
+	fails("covering it with a folder, which may have that name", err, unix.EACCES)
+	spare, _, err := w.Create(top("spare"), ledger.Attr{Mode: unix.S_IFDIR}, "", false)
+	must(t, err)
 	_, _, err = w.Create(top("../x"), regular, "", false)
 	fails("leaving the folder", err, unix.EINVAL)
 	for _, c := range []struct {
@@ -62,6 +67,8 @@ func TestAWorkspaceDistrustsTheSentry(t *testing.T) {
 	}{
 		{"removing it", ledger.Record{Op: ledger.Remove, At: secret}, unix.ENOENT},
 		{"renaming over it", ledger.Record{Op: ledger.Rename, At: top("f"), To: secret}, unix.EACCES},
+		{"renaming a folder over it", ledger.Record{Op: ledger.Rename, At: top("spare"), To: secret}, unix.EACCES},
+		{"a record too long to read back", ledger.Record{Op: ledger.Remove, At: top("spare"), To: top(strings.Repeat("x", 20<<10))}, unix.ENAMETOOLONG},
 		{"linking over it", ledger.Record{Op: ledger.Link, Node: file.ID, At: secret}, unix.EACCES},
 		{"removing its folder", ledger.Record{Op: ledger.Remove, At: top("d")}, unix.ENOTEMPTY},
 		{"moving its folder", ledger.Record{Op: ledger.Rename, At: top("d"), To: top("e")}, unix.EBUSY},
@@ -81,6 +88,8 @@ func TestAWorkspaceDistrustsTheSentry(t *testing.T) {
 	_ = process.Kill()
 	config.Exports[0].Rules.Hide = []policy.Glob{policy.Glob(folder + "/f")}
 	client, _ = gofertest.Start(t, config)
+	_, err = client.Workspace().Describe(spare.ID)
+	must(t, err)
 	_, err = client.Workspace().Open(file.ID, false)
 	fails("opening by number what a later rule hides", err, unix.ENOENT)
 	fails("linking it", client.Workspace().ChangeNames(ledger.Record{Op: ledger.Link, Node: file.ID, At: top("g")}), unix.ENOENT)

@@ -70,7 +70,7 @@ func (w *workspace) create(c *call, at ledger.Place, attr ledger.Attr, target st
 	}
 	err := w.tree.Check(&r)
 	if err == nil && at.Dir != 0 {
-		err = w.admit(creationVerb(attr.Mode), w.tree.PathOf(at), attr.Mode)
+		err = w.mayAdd(creationVerb(attr.Mode), at, attr.Mode)
 	}
 	if err == nil {
 		err = w.checkRoom()
@@ -117,7 +117,7 @@ func (w *workspace) changeNames(r ledger.Record) error {
 		if n, err = w.node(r.Node); err != nil {
 			return err
 		}
-		if err = w.admit("link", path, n.Mode); err == nil {
+		if err = w.mayAdd("link", r.At, n.Mode); err == nil {
 			err = w.checkRoom()
 		}
 		if verb = "create"; n.Links() != 0 {
@@ -132,6 +132,8 @@ func (w *workspace) changeNames(r ledger.Record) error {
 			err = w.mayMove(other, to, path)
 		} else if err == nil && other != nil {
 			err = w.mayLeave(verb, other, to, unix.ENOTEMPTY)
+		} else if err == nil {
+			err = w.mayCover(verb, r.To)
 		}
 	}
 	if err == nil {

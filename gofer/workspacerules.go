@@ -38,6 +38,38 @@ func (w *workspace) admit(verb, path string, mode ledger.Mode) error {
 	return w.refuse(verb, path, barrier(w.place(path, mode), uint32(mode.Type())))
 }
 
+// mayAdd checks a free name for a file.
+func (w *workspace) mayAdd(verb string, at ledger.Place, mode ledger.Mode) error {
+	if err := w.admit(verb, w.tree.PathOf(at), mode); err != nil {
+		return err
+	}
+	return w.mayCover(verb, at)
+}
+
+// mayCover refuses a name that only seems free. The host's file there can be hidden for
+// more than its name: it is a socket, a link to a hidden file, or a .env that is no folder.
+func (w *workspace) mayCover(verb string, at ledger.Place) error {
+	parent := w.tree.Node(at.Dir)
+	if !w.export.ruled || !parent.OnHost {
+		return nil
+	}
+	dir, err := w.export.resolve(parent.Path(), Identity{})
+	if err != nil {
+		return nil // The host has no such folder to show.
+	}
+	defer dir.close()
+	return w.refuseHosts(verb, &dir, at.Name)
+}
+
+// refuseHosts fails if the host's directory has a hidden file of that name.
+func (w *workspace) refuseHosts(verb string, dir *file, name string) error {
+	var st unix.Statx_t
+	if unix.Statx(int(dir.fd), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, statxMask, &st) != nil {
+		return nil
+	}
+	return w.refuse(verb, join(dir.path, name), w.export.judge(dir.place, name, &st).Denied())
+}
+
 // mayMove checks a file and all that is beneath it, at both ends.
 func (w *workspace) mayMove(moved *ledger.Node, from, to string) error {
 	for path, n := range moved.Walk(from) {
@@ -81,10 +113,7 @@ func (w *workspace) mayLeave(verb string, n *ledger.Node, path string, occupied 
 			if covered[name].Mode != 0 || n.Entries[name] != nil {
 				continue
 			}
-			var st unix.Statx_t
-			if unix.Statx(int(fd), name, unix.AT_SYMLINK_NOFOLLOW|unix.AT_NO_AUTOMOUNT, statxMask, &st) == nil {
-				_ = w.refuse(verb, join(path, name), w.export.judge(dir.place, name, &st).Denied())
-			}
+			_ = w.refuseHosts(verb, &dir, name) // This tells the user, if it is hidden.
 			return occupied
 		}
 	}

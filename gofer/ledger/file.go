@@ -157,7 +157,9 @@ func (w *Writer) Append(r *Record) error {
 	if w.broken != nil {
 		return w.broken
 	}
-	w.buffer = r.Frame(w.buffer[:0])
+	if w.buffer = r.Frame(w.buffer[:0]); len(w.buffer) > frameSize+maxRecord {
+		return unix.ENAMETOOLONG // Read would take it for damage.
+	}
 	for done := 0; done < len(w.buffer); {
 		n, err := unix.Pwrite(w.fd, w.buffer[done:], w.end+int64(done))
 		if err == nil {

@@ -34,7 +34,7 @@ func (n *node) copyUp(c vfs.Caller) (*tmpfs.Node, error) {
 		}
 	}
 	if n.fs.disk != nil && named {
-		if err := n.keepOnDisk(parent.place(name), &stat); err != nil {
+		if err := n.keepOnDisk(c, parent, name, &stat); err != nil {
 			return nil, err
 		}
 		named = n.stored != nil
@@ -69,7 +69,7 @@ func (n *node) copyData(c vfs.Caller, from vfs.FileOps, limit int64) (*tmpfs.Nod
 		return upper, nil
 	}
 	if limit > 0 && from == nil {
-		if from, err = n.lower.Open(c, unix.O_RDONLY); err != nil {
+		if from, err = n.lowerNow().Open(c, unix.O_RDONLY); err != nil {
 			return nil, err
 		}
 		defer from.Close()

@@ -37,6 +37,9 @@ type entry struct {
 func (d *directory) lowerDirectory() vfs.Directory {
 	if d.ownData.Load() {
 		return nil
+	} else if successor := d.successor.Load(); successor != nil {
+		dir, _ := (*successor).(vfs.Directory)
+		return dir
 	}
 	return d.lowerDir
 }
@@ -55,12 +58,14 @@ func (d *directory) Lookup(c vfs.Caller, name string) (vfs.Inode, error) {
 	}
 	e, overridden := d.entry(name)
 	if e.child != nil {
+		d.follow(c, name, e.child.base())
 		return e.child, nil
 	}
-	if overridden || d.lowerDirectory() == nil {
+	dir := d.lowerDirectory()
+	if overridden || dir == nil {
 		return nil, unix.ENOENT
 	}
-	lower, err := d.lowerDir.Lookup(c, name)
+	lower, err := dir.Lookup(c, name)
 	if err != nil {
 		return nil, d.absentIfOwn(err)
 	}
@@ -76,23 +81,32 @@ func (d *directory) absentIfOwn(err error) error {
 }
 
 func (d *directory) lowerHas(c vfs.Caller, name string, lower vfs.Inode) bool {
-	found, err := d.lowerDir.Lookup(c, name)
+	dir := d.lowerDirectory()
+	if dir == nil {
+		return false
+	}
+	found, err := dir.Lookup(c, name)
 	return err == nil && found == lower && !d.ownData.Load()
 }
 
 // StillValid implements vfs.Revalidator.
 func (d *directory) StillValid(c vfs.Caller, name string, child vfs.Inode) bool {
 	cached, _ := child.(inode)
-	if e, overridden := d.entry(name); overridden || d.lowerDirectory() == nil {
-		return e.child == cached
-	}
+	dir := d.lowerDirectory()
 	var lower vfs.Inode
-	if cached != nil {
+	switch e, overridden := d.entry(name); {
+	case cached != nil && e.child == cached && cached.base().followsPath():
+		if lower = cached.base().lowerNow(); dir == nil {
+			return lower == nil
+		}
+	case overridden || dir == nil:
+		return e.child == cached
+	case cached != nil:
 		if lower = cached.base().lower; lower == nil {
 			return false
 		}
 	}
-	revalidator, ok := d.lowerDir.(vfs.Revalidator)
+	revalidator, ok := dir.(vfs.Revalidator)
 	return !ok || revalidator.StillValid(c, name, lower)
 }
 
@@ -112,9 +126,9 @@ func (d *directory) List(c vfs.Caller) ([]vfs.DirEntry, error) {
 		return nil, err
 	}
 	var lower []vfs.DirEntry
-	if d.lowerDirectory() != nil {
+	if dir := d.lowerDirectory(); dir != nil {
 		var err error
-		if lower, err = d.lowerDir.List(c); d.upper.Load() == nil {
+		if lower, err = dir.List(c); d.upper.Load() == nil {
 			return lower, err
 		}
 		if err != nil && !errors.Is(d.absentIfOwn(err), unix.ENOENT) {

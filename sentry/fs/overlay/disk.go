@@ -49,10 +49,15 @@ func NewOnDisk(c vfs.Caller, lower vfs.Filesystem, upper *tmpfs.Filesystem, disk
 // keepOnDisk records the first change to a lower file, and corrects its attributes to
 // the copy's. A file that has lost its name is not stored: no later run could see it.
 // The caller holds mu.
-func (n *node) keepOnDisk(at ledger.Place, stat *vfs.Stat) error {
-	item, err := n.fs.disk.Keep(at, ledger.Mode(stat.Mode), stat.Ino)
+func (n *node) keepOnDisk(c vfs.Caller, parent *directory, name string, stat *vfs.Stat) error {
+	item, err := n.fs.disk.Keep(parent.place(name), ledger.Mode(stat.Mode), stat.Ino)
 	if errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ENOENT) {
-		return nil
+		if n.fs.Refresh(); !parent.lowerHas(c, name, n.lower) {
+			return nil
+		}
+		// The host has moved its directory. The change must not seem to have been kept.
+		parent.followFromRoot(c)
+		return unix.ESTALE
 	} else if err != nil {
 		return err
 	}

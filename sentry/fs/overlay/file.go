@@ -31,7 +31,7 @@ func (n *node) Open(c vfs.Caller, flags vfs.OpenFlags) (vfs.FileOps, error) {
 	f := &file{node: n, flags: flags}
 	if flags.Readable() && !n.ownData.Load() {
 		var err error
-		if f.lower, err = n.lower.Open(c, unix.O_RDONLY); err != nil {
+		if f.lower, err = n.lowerNow().Open(c, unix.O_RDONLY); err != nil {
 			n.Unpin()
 			return nil, err
 		}

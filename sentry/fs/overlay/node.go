@@ -29,6 +29,9 @@ type node struct {
 	self  inode
 	lower vfs.Inode // nil for a new file
 
+	// successor, once set, stands in for lower. See follow.
+	successor atomic.Pointer[vfs.Inode]
+
 	// parent and name, under fs.mu, are where lower was last found.
 	parent *directory
 	name   string
@@ -72,7 +75,7 @@ func (n *node) Stat(c vfs.Caller) (vfs.Stat, error) {
 	case err != nil || !stat.Mode.IsRegular():
 	case !ownData:
 		var lower vfs.Stat
-		lower, err = n.lower.Stat(c)
+		lower, err = n.lowerNow().Stat(c)
 		stat.Size, stat.Blocks = lower.Size, lower.Blocks
 	case n.stored != nil:
 		n.stored.describe(&stat)
@@ -167,6 +170,11 @@ func (s *symlink) Readlink(c vfs.Caller) (string, error) {
 	return s.target, nil
 }
 
+// lacksXattrs takes the lower file's answer. A changed file outlives that one.
+func (n *node) lacksXattrs(err error) bool {
+	return errors.Is(err, unix.EOPNOTSUPP) || n.upper.Load() != nil && (errors.Is(err, unix.ESTALE) || errors.Is(err, unix.ENOENT))
+}
+
 // GetXattr implements vfs.Xattrs.
 func (n *node) GetXattr(c vfs.Caller, name string) ([]byte, error) {
 	if n.ownXattrs.Load() {
@@ -176,8 +184,8 @@ func (n *node) GetXattr(c vfs.Caller, name string) ([]byte, error) {
 	if name == auth.CapabilityAttribute && n.upper.Load() != nil {
 		return nil, unix.ENODATA
 	}
-	if lower, ok := n.lower.(vfs.Xattrs); ok {
-		if value, err := lower.GetXattr(c, name); !errors.Is(err, unix.EOPNOTSUPP) {
+	if lower, ok := n.lowerNow().(vfs.Xattrs); ok {
+		if value, err := lower.GetXattr(c, name); !n.lacksXattrs(err) {
 			return value, err
 		}
 	}
@@ -189,8 +197,8 @@ func (n *node) ListXattrs(c vfs.Caller) ([]string, error) {
 	if n.ownXattrs.Load() {
 		return n.upper.Load().ListXattrs(c)
 	}
-	if lower, ok := n.lower.(vfs.Xattrs); ok {
-		if names, err := lower.ListXattrs(c); !errors.Is(err, unix.EOPNOTSUPP) {
+	if lower, ok := n.lowerNow().(vfs.Xattrs); ok {
+		if names, err := lower.ListXattrs(c); !n.lacksXattrs(err) {
 			return names, err
 		}
 	}

@@ -115,6 +115,9 @@ func (d *directory) restoreChild(c vfs.Caller, name string, item *gofer.Item) (i
 		}
 	}
 	child := fs.newInode(mode, lower)
+	if item.OnHost {
+		child.base().parent, child.base().name = d, name
+	}
 	if !mode.IsDir() && item.Links > 1 {
 		fs.restored[item.ID] = child
 	}

@@ -25,10 +25,17 @@ func enterWorkspace(name, dir string, c *monitor.Container) (*workspace.Workspac
 			"run from a project's folder, and add only other paths", escape.Line(dir))
 	}
 	w, err := workspace.Enter(name, dir)
-	if err == nil {
-		mount.OnDisk, c.Files.Workspace = true, &gofer.Workspace{Export: mount.Export, HostPath: w.Path}
+	if err != nil {
+		return nil, err
 	}
-	return w, err
+	for _, path := range c.Files.Exports[mount.Export].Rules.Covered {
+		if err := w.CheckMountPoint(path); err != nil {
+			w.Close()
+			return nil, err
+		}
+	}
+	mount.OnDisk, c.Files.Workspace = true, &gofer.Workspace{Export: mount.Export, HostPath: w.Path}
+	return w, nil
 }
 
 // fateOfChanges is for a guest that has changed the current folder.

@@ -131,11 +131,54 @@ func TestACommitArrivesWholeOrNotAtAll(t *testing.T) {
 	})
 }
 
+func TestHistoryIsNotWipedUnasked(t *testing.T) {
+	harness.SystemTool(t, "git")
+	eachUser(t, func(l *lab) {
+		l.host(`git init -q; echo 1 > f; git add f; git commit -qm first`)
+		for _, wipe := range []string{`rm -rf .git`, `rm -rf .git; git init -q; git commit -q --allow-empty -m anew`, `mv .git old`} {
+			l.guest(wipe)
+			l.has(l.redoubt(0, "diff", "--stat", "w"), "deleted; held back: it would wipe")
+			for range 2 {
+				l.has(l.redoubt(0, "apply", "w"), "held back .git: it would wipe the repository's history")
+				l.equal("the history after "+wipe, l.host(`git fsck --strict 2>&1; git log --format=%s`), "first\n")
+			}
+			l.redoubt(0, "discard", "w")
+		}
+		l.guest(`rm -rf .git`)
+		l.redoubt(0, "apply", "--with-held", "w")
+		l.equal("what is left", l.host(`ls -A`), "f\n")
+	})
+}
+
+func TestAMovedFileStaysUntilItArrives(t *testing.T) {
+	eachUser(t, func(l *lab) {
+		l.host(`mkdir ci; echo 1 > ci/test.yml; echo 2 > draft; echo 3 > plain`)
+		l.guest(`mv ci .github; mv draft final; mv plain moved`)
+		l.host(`echo host > final`)
+		for range 2 {
+			l.has(l.redoubt(1, "apply", "w"), "held back ci/test.yml: its move to .github/test.yml", "refused draft: its move to final")
+			l.equal("the host's files", l.host(`ls -A | xargs; cat ci/test.yml draft`), "ci draft final moved\n1\n2\n")
+		}
+		l.redoubt(0, "apply", "--force", "--with-held", "w")
+		l.equal("the host's files", l.host(`ls -A | xargs; cat .github/test.yml final`), ".github final moved\n1\n2\n")
+	})
+}
+
+func TestTheUsersOwnSettingsLeadToHeldFiles(t *testing.T) {
+	eachUser(t, func(l *lab) {
+		l.host(`mkdir .git ~/.config nvim; touch bashrc; ln -s "$PWD/bashrc" ~/.bashrc; ln -s "$PWD/nvim" ~/.config; ln -s "$PWD" ~/shortcut
+			printf '[core] hooksPath = "a #1" ; ours\r\n[include]\n\tpath = ~/shortcut/more # theirs\n' > .git/config
+			printf '[core]\n\thookspath=everywhere\n' > ~/.gitconfig; mkdir "a #1" everywhere`)
+		l.guest(`echo x | tee bashrc nvim/init.lua "a #1/pre-commit" everywhere/pre-push more plain`)
+		l.equal("held", l.paths(held), []string{"a #1/pre-commit", "bashrc", "everywhere/pre-push", "more", "nvim/init.lua"})
+	})
+}
+
 func TestHiddenFilesStayOutOfReach(t *testing.T) {
 	eachUser(t, func(l *lab) {
 		l.host(`mkdir app open; echo dummy-secret | tee .env app/.env app/private.key; echo code > app/main`)
 		hide := []string{"--hide", "**/*.key", "--hide", "vault/token"}
-		l.guest(`not cat .env; not sh -c 'echo x > .env'; not mkdir .ssh; not touch open/new.key; not ln -s app .aws; not ln -s open vault
+		l.guest(`not cat .env; not sh -c 'echo x > .env'; not mkdir .ssh; not mkdir .env; not touch open/new.key; not ln -s app .aws; not ln -s open vault
 			echo x > plain; not mv plain .env; not ln plain app/private.key; mkdir d; echo x > d/token; not mv d vault
 			not mv app elsewhere; not rm -r app; [ -d app ]; echo early-secret > later`, hide...)
 		l.equal("the changes", l.paths(changed), strings.Fields("app/main d d/token later plain"))

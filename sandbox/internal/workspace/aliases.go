@@ -1,6 +1,7 @@
 package workspace
 
 import (
+	"cmp"
 	"io"
 	"io/fs"
 	"os"
@@ -42,9 +43,10 @@ func (a *aliases) aliased(path string, mode ledger.Mode) string {
 	return ""
 }
 
-// findAliases looks at the settings in each folder above a change.
+// findAliases looks at the settings in each folder above a change, and at the user's own.
 func (h *holds) findAliases() {
 	h.targets, h.ways = map[string]string{}, map[string]string{}
+	h.searchHome()
 	for dir, at := range h.folders {
 		if at.held != "" || at.repository != "" {
 			continue
@@ -64,6 +66,22 @@ func (h *holds) findAliases() {
 		for _, name := range names {
 			if reason := h.byName(name); reason != "" {
 				h.search(dir+"/"+name, reason)
+			}
+		}
+	}
+}
+
+// searchHome follows the links that a folder of dot-files has in the home folder.
+func (h *holds) searchHome() {
+	home := os.Getenv("HOME")
+	if !filepath.IsAbs(home) {
+		return
+	}
+	for _, dir := range [...]string{home, home + "/.config"} {
+		for _, e := range readSome(dir) {
+			name, _, _ := strings.Cut((dir + "/" + e.Name())[len(home)+1:], "/")
+			if reason := h.byName(name); reason != "" && e.Type() == fs.ModeSymlink {
+				h.search(dir+"/"+e.Name(), reason)
 			}
 		}
 	}
@@ -129,6 +147,8 @@ func (h *holds) searchRepository(dir string) {
 	from := func(base, path string) string {
 		if path = strings.TrimSpace(path); filepath.IsAbs(path) {
 			return path
+		} else if rest, ok := strings.CutPrefix(path, "~/"); ok {
+			return os.Getenv("HOME") + "/" + rest
 		}
 		return base + "/" + path
 	}
@@ -140,11 +160,11 @@ func (h *holds) searchRepository(dir string) {
 	}
 	h.search(git+"/hooks", heldGit)
 	const maxIncludes = 16
-	for configs, read := []string{git + "/config"}, 0; len(configs) > 0 && read < maxIncludes; configs, read = configs[1:], read+1 {
+	configs := []string{git + "/config", from(dir, "~/.gitconfig"), from(dir, cmp.Or(os.Getenv("XDG_CONFIG_HOME"), "~/.config")+"/git/config")}
+	for read := 0; len(configs) > 0 && read < maxIncludes; configs, read = configs[1:], read+1 {
 		h.search(configs[0], heldGit)
 		for line := range strings.Lines(readSmall(configs[0])) {
-			key, value, _ := strings.Cut(line, "=")
-			switch value = strings.Trim(value, " \t\r\n\""); strings.ToLower(strings.TrimSpace(key)) {
+			switch key, value := gitSetting(line); key {
 			case "hookspath", "fsmonitor":
 				h.search(from(dir, value), heldGit)
 			case "path":
@@ -152,6 +172,25 @@ func (h *holds) searchRepository(dir string) {
 			}
 		}
 	}
+}
+
+// gitSetting reads a line of git's settings, which may start with a section and end in a comment.
+func gitSetting(line string) (key, value string) {
+	if line = strings.TrimSpace(line); strings.HasPrefix(line, "[") {
+		_, line, _ = strings.Cut(line, "]")
+	}
+	key, rest, _ := strings.Cut(line, "=")
+	var plain []byte
+	for i, quoted := 0, false; i < len(rest) && (quoted || rest[i] != '#' && rest[i] != ';'); i++ {
+		if rest[i] == '"' {
+			quoted = !quoted
+			continue
+		} else if rest[i] == '\\' && i+1 < len(rest) {
+			i++
+		}
+		plain = append(plain, rest[i])
+	}
+	return strings.ToLower(strings.TrimSpace(key)), string(plain)
 }
 
 // readSmall returns the start of a regular file, or nothing.

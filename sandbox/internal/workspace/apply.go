@@ -88,7 +88,7 @@ func (w *Workspace) Apply(out io.Writer, options ApplyOptions) (refused bool, er
 	if unfinished := a.finish(remaining); err == nil {
 		err = unfinished
 	}
-	report.print(out, w)
+	report.print(out, a.review)
 	return len(report.refused) != 0, err
 }
 

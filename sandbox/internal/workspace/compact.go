@@ -62,6 +62,12 @@ func (w *Workspace) forgetOutdated(h *host) (forgot bool) {
 // then the host with nothing temporary.
 func (r *review) finish(remaining map[string]*change) error {
 	tree, needed := r.log.Tree, map[string]bool{}
+	unremoved := map[uint64]bool{} // keepMoved needs their numbers
+	for _, c := range remaining {
+		if c.new.mode == 0 {
+			unremoved[c.old.Ino] = true
+		}
+	}
 	for _, path := range slices.Backward(r.paths()) {
 		if remaining[path] == nil && !needed[path] {
 			tree.Forget(path)
@@ -80,7 +86,7 @@ func (r *review) finish(remaining map[string]*change) error {
 				tree.Rebase(path, f.Base)
 			}
 		}
-		if n.Ino != tree.Base(path).Ino {
+		if n.Ino != tree.Base(path).Ino && !unremoved[n.Ino] {
 			n.Ino = 0 // The host may have given the number to another file by now.
 		}
 	}

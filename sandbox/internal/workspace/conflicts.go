@@ -75,9 +75,26 @@ func (r *review) spreadRefusals() {
 			c.inherit(parent, "its folder")
 		}
 	}
+	r.keepMoved()
 	for _, c := range slices.Backward(r.changes) {
 		if parent := r.parent(c); parent != nil && parent.removesFolder() {
 			parent.inherit(c, "a file in it")
+		}
+	}
+}
+
+// keepMoved leaves a file at its old path for as long as it cannot have its new one.
+// A moved file is known by the inode number that it had on the host.
+func (r *review) keepMoved() {
+	stuck := map[uint64]*change{}
+	for _, c := range r.changes {
+		if n := c.new.node; n != nil && !n.IsDir() && n.Ino != 0 && (c.held != "" || c.conflict != "") {
+			stuck[n.Ino] = c
+		}
+	}
+	for _, c := range r.changes {
+		if to := stuck[c.base.Ino]; to != nil && c.new.mode == 0 {
+			c.inherit(to, "its move to "+quote(to.path))
 		}
 	}
 }

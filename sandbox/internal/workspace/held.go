@@ -30,6 +30,7 @@ const (
 const (
 	heldGit        = "git obeys or runs it"
 	heldRepository = "a new repository, whose settings git would obey"
+	heldHistory    = "it would wipe the repository's history"
 	heldCI         = "CI settings"
 )
 
@@ -100,6 +101,29 @@ func (r *review) holdBack() {
 			c.held, c.repository = reason, ""
 		}
 	}
+	wiped := map[string]bool{}
+	for _, c := range r.changes {
+		if c.repository != "" && r.wipesHistory(c) {
+			wiped[c.repository] = true
+		}
+	}
+	for _, c := range r.changes {
+		if wiped[c.repository] {
+			c.held = heldHistory
+		}
+	}
+}
+
+// wipesHistory takes a change to git's data. git itself never removes HEAD or the folder
+// of objects, and a diff would show the loss only as a count.
+func (r *review) wipesHistory(c *change) bool {
+	name := r.inRepository(c)
+	if c.new.mode != 0 || !within(name, "objects") {
+		return c.new.mode == 0 && name == "HEAD"
+	}
+	folder, inside := strings.CutPrefix(c.repository+"/objects", r.Folder+"/")
+	objects := r.log.Find(folder)
+	return inside && (objects == nil || objects.Ino == 0) // It has gone, or was made anew.
 }
 
 func (h *holds) byName(name string) string {

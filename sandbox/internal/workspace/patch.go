@@ -250,14 +250,20 @@ func quote(path string) string {
 
 // A repositoryChanges stands for the changes to one git directory's data.
 type repositoryChanges struct {
-	path             string
-	files, conflicts int
+	path, held                string
+	files, removed, conflicts int
 }
 
 func (r *repositoryChanges) summary() string {
 	text := "git's own data, " + count(r.files, "file")
+	if r.removed != 0 {
+		text += fmt.Sprintf(", %d deleted", r.removed)
+	}
 	if r.conflicts != 0 {
 		text += ", " + count(r.conflicts, "conflict")
+	}
+	if r.held != "" {
+		text += "; held back: " + r.held
 	}
 	return text
 }
@@ -266,17 +272,19 @@ func (r *repositoryChanges) summary() string {
 func (r *review) withoutGitData(changes []*change) (plain []*change, repositories []*repositoryChanges) {
 	known := map[string]*repositoryChanges{}
 	for _, c := range changes {
-		if c.repository == "" || c.held != "" {
+		if c.repository == "" || c.held != "" && c.held != heldHistory {
 			plain = append(plain, c)
 			continue
 		}
 		sum := known[c.repository]
 		if sum == nil {
-			sum = &repositoryChanges{path: strings.TrimPrefix(c.repository, r.Folder+"/")}
+			sum = &repositoryChanges{path: strings.TrimPrefix(c.repository, r.Folder+"/"), held: c.held}
 			known[c.repository], repositories = sum, append(repositories, sum)
 		}
 		if !cmp.Or(c.new.mode, c.old.Mode).IsDir() {
-			sum.files++
+			if sum.files++; c.new.mode == 0 {
+				sum.removed++
+			}
 		}
 		if c.conflict != "" {
 			sum.conflicts++

@@ -178,9 +178,13 @@ type outcome struct {
 	held, refused []*change
 }
 
-func (o *outcome) print(out io.Writer, w *Workspace) {
-	for _, c := range o.held {
+func (o *outcome) print(out io.Writer, w *review) {
+	plain, repositories := w.withoutGitData(o.held)
+	for _, c := range plain {
 		fmt.Fprintf(out, "held back %s: %s\n", quote(c.path), c.held)
+	}
+	for _, sum := range repositories {
+		fmt.Fprintf(out, "held back %s: %s\n", quote(sum.path), sum.held)
 	}
 	for _, c := range o.refused {
 		fmt.Fprintf(out, "refused %s: %s\n", quote(c.path), c.conflict)

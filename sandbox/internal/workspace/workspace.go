@@ -196,6 +196,18 @@ func Enter(name, folder string) (*Workspace, error) {
 	return w, w.blame(err)
 }
 
+// CheckMountPoint refuses a host path in the folder if the guest would not find the host's folders above it.
+func (w *Workspace) CheckMountPoint(path string) error {
+	for dir := filepath.Dir(path); dir != w.Folder && within(dir, w.Folder); dir = filepath.Dir(dir) {
+		at := dir[len(w.Folder)+1:]
+		if n := w.log.Find(at); n == nil && w.log.Base(at).Mode != 0 || n != nil && !(n.IsDir() && n.OnHost) {
+			return w.blame(fmt.Errorf("it has removed or replaced %s, so %s cannot be added; apply that change first, or use another workspace",
+				escape.Line(at), escape.Line(path)))
+		}
+	}
+	return nil
+}
+
 // create gives a workspace its name only once it is whole.
 func (w *Workspace) create(folder string) error {
 	parent := filepath.Dir(w.Path)

@@ -178,6 +178,45 @@ func TestSandboxKilled(t *testing.T) {
 	})
 }
 
+// TestWhatWasSyncedSurvives kills each process in turn, and then all at once, under a guest that
+// has flushed a new file, a host's file and a mapping, and still has them open.
+func TestWhatWasSyncedSurvives(t *testing.T) {
+	harness.SystemTool(t, "python3")
+	const writer = `exec python3 -IS -c 'import mmap, os, sys
+name, top = sys.argv[1], os.open(".", os.O_RDONLY)
+made, old, mapped = os.open("next", os.O_WRONLY | os.O_CREAT), os.open(name + ".old", os.O_WRONLY | os.O_APPEND), os.open(name + ".mapped", os.O_RDWR)
+for fd in made, old: os.write(fd, b"synced\n"); os.fsync(fd)
+os.rename("next", name + ".new"); os.fsync(top)
+view = mmap.mmap(mapped, 0); view[:3] = b"new"; view.flush()
+print(flush=True)
+os.read(0, 1)' `
+	eachUser(t, func(l *lab) {
+		for round, last := 0, false; !last; round++ {
+			l.host(fmt.Sprintf(`echo old | tee %d.old %[1]d.mapped`, round))
+			cmd := l.guestCommand(writer + strconv.Itoa(round))
+			in, _ := cmd.StdinPipe()
+			out, _ := cmd.StdoutPipe()
+			if err := cmd.Start(); err != nil || !bufio.NewScanner(out).Scan() {
+				l.Fatal("the guest did not get to flush: ", err)
+			}
+			victims := append([]int{cmd.Process.Pid}, children(cmd.Process.Pid)...)
+			if last = round == len(victims); len(victims) < 3 {
+				l.Fatalf("found only the processes %v", victims)
+			} else if !last {
+				victims = victims[round : round+1]
+			}
+			for i, pid := range victims {
+				if err := unix.Kill(pid, unix.SIGKILL); err != nil && i == 0 { // The others may have followed it.
+					l.Fatal(err)
+				}
+			}
+			_, _ = in.Close(), cmd.Wait() // It was killed.
+			l.redoubt(0, "apply", "w")
+			l.equal(fmt.Sprint("round ", round), l.host(fmt.Sprintf(`cat %d.new %[1]d.old %[1]d.mapped | xargs`, round)), "synced old synced new\n")
+		}
+	})
+}
+
 func children(pid int) (all []int) {
 	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
 	for _, thread := range threads {
@@ -216,6 +255,19 @@ func TestFullWorkspace(t *testing.T) {
 		cmp big ../copy; [ $(tail -n 1 small) = more ]; [ "$(echo *)" = "big d kept small" ]
 		guest 'cat /dev/zero > filler || :'
 		redoubt discard w`)
+}
+
+// TestFullWorkspaceTakesNoNames runs out of room for the ledger, and then out of inodes.
+func TestFullWorkspaceTakesNoNames(t *testing.T) {
+	t.Parallel()
+	onSmallDisk(t, "state", `echo old > old
+		guest 'cat /dev/zero > filler || :; mkdir d; seq 100000 | sed "s|^|d/$(printf %0200d 0)|" | xargs sh -c "mkdir \"\$@\" || exit 255" - 2>&1 | grep -q "No space left"
+			ls d | wc -l > /tmp/made; [ $(cat /tmp/made) -gt 100 ]; rm filler; cp /tmp/made made'
+		mount -o remount,nr_inodes=20 ../state
+		guest '[ $(ls d | wc -l) = $(cat made) ]; rm -r d made; touch $(seq 20) 2>&1 | grep -q "No space left"
+			echo new | tee -a old 2>&1 | grep -q "No space left"; [ $(cat old) = old ]; rm [0-9]*; echo new >> old'
+		redoubt apply w
+		[ "$(ls; cat old)" = "$(printf "old\nold\nnew")" ]`)
 }
 
 func TestFullFolder(t *testing.T) {

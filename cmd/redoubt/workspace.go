@@ -70,8 +70,8 @@ func (c *cli) apply() *cobra.Command {
 		Long: `Make a workspace's changes in the real folder: all of them, or those at and beneath some paths.
 
 It holds back files that would later run on the host, such as git's hooks and an
-editor's settings. It refuses files that the host has changed meanwhile, and then
-exits with 1. Both kinds stay in the workspace.`,
+editor's settings, and the removal of a repository's history. It refuses files that
+the host has changed meanwhile, and then exits with 1. Both kinds stay in the workspace.`,
 		Args: namesWorkspace,
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Paths = args[1:]
@@ -82,7 +82,7 @@ exits with 1. Both kinds stay in the workspace.`,
 			return err
 		},
 	}
-	command.Flags().BoolVar(&options.WithHeld, "with-held", false, "also apply files that would later run on the host")
+	command.Flags().BoolVar(&options.WithHeld, "with-held", false, "also apply what is held back, such as files that would later run on the host")
 	command.Flags().BoolVar(&options.Force, "force", false, "also overwrite files that the host has changed meanwhile")
 	return command
 }

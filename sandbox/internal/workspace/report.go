@@ -178,8 +178,8 @@ type outcome struct {
 	held, refused []*change
 }
 
-func (o *outcome) print(out io.Writer, w *review) {
-	plain, repositories := w.withoutGitData(o.held)
+func (o *outcome) print(out io.Writer, r *review) {
+	plain, repositories := r.withoutGitData(o.held)
 	for _, c := range plain {
 		fmt.Fprintf(out, "held back %s: %s\n", quote(c.path), c.held)
 	}
@@ -189,11 +189,11 @@ func (o *outcome) print(out io.Writer, w *review) {
 	for _, c := range o.refused {
 		fmt.Fprintf(out, "refused %s: %s\n", quote(c.path), c.conflict)
 	}
-	fmt.Fprintf(out, "applied %s to %s\n", count(o.applied, "change"), escape.Line(w.Folder))
+	fmt.Fprintf(out, "applied %s to %s\n", count(o.applied, "change"), escape.Line(r.Folder))
 	if len(o.held) != 0 {
-		fmt.Fprintf(out, "%d held back; after reading `redoubt diff %s`, use `redoubt apply --with-held %[2]s [PATH...]`\n", len(o.held), w.Name)
+		fmt.Fprintf(out, "%d held back; after reading `redoubt diff %s`, use `redoubt apply --with-held %[2]s [PATH...]`\n", len(o.held), r.Name)
 	}
 	if len(o.refused) != 0 {
-		fmt.Fprintf(out, "%d refused; `redoubt apply --force %s [PATH...]` overwrites the host's files\n", len(o.refused), w.Name)
+		fmt.Fprintf(out, "%d refused; `redoubt apply --force %s [PATH...]` overwrites the host's files\n", len(o.refused), r.Name)
 	}
 }

@@ -200,7 +200,7 @@ func Enter(name, folder string) (*Workspace, error) {
 func (w *Workspace) CheckMountPoint(path string) error {
 	for dir := filepath.Dir(path); dir != w.Folder && within(dir, w.Folder); dir = filepath.Dir(dir) {
 		at := dir[len(w.Folder)+1:]
-		if n := w.log.Find(at); n == nil && w.log.Base(at).Mode != 0 || n != nil && !(n.IsDir() && n.OnHost) {
+		if n := w.log.Find(at); n == nil && w.log.Base(at).Mode != 0 || n != nil && (!n.IsDir() || !n.OnHost) {
 			return w.blame(fmt.Errorf("it has removed or replaced %s, so %s cannot be added; apply that change first, or use another workspace",
 				escape.Line(at), escape.Line(path)))
 		}

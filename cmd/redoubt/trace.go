@@ -3,6 +3,7 @@ package main
 import (
 	"context"
 	"os/signal"
+	"time"
 
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
@@ -40,10 +41,10 @@ func (c *cli) trace() *cobra.Command {
 			} else if options.Output == "" {
 				options.Output = c.runtime.Trace
 			}
-			// A second signal has its usual effect.
+			// A later signal has its usual effect, but not at once: timeout(1) sends each twice.
 			interrupted, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
 			defer stop()
-			context.AfterFunc(interrupted, stop)
+			context.AfterFunc(interrupted, func() { time.AfterFunc(time.Second, stop) })
 			options.Stdout, options.Detach = command.OutOrStdout(), interrupted.Done()
 			return c.runtime.Attach(args[0], options)
 		},

@@ -232,6 +232,9 @@ func TestAReaderThatHasStoppedDoesNotOutlastTheEnd(t *testing.T) {
 			}
 			defer out.Close()
 			defer in.Close()
+			if _, err := unix.FcntlInt(in.Fd(), unix.F_SETPIPE_SZ, 4096); err != nil {
+				t.Fatal(err)
+			}
 			ctx, cancel := context.WithTimeout(t.Context(), hangLimit)
 			defer cancel()
 			var said strings.Builder

@@ -15,7 +15,6 @@ package systrap
 import (
 	"errors"
 	"fmt"
-	"runtime"
 	"slices"
 	"sync"
 	"sync/atomic"
@@ -70,12 +69,14 @@ func New() (platform.Platform, error) {
 	if err != nil {
 		return nil, err
 	}
-	p := &systrap{arena: arena, cores: runtime.NumCPU(), stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
+	p := &systrap{arena: arena, stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
 	p.changed.L = &p.mu
 	p.spinner.init()
 	if err := unix.SchedGetaffinity(0, &p.allCores); err != nil {
 		return nil, fmt.Errorf("list the host's processors: %w", err)
 	}
+	// Go counted them when the process started, which is before `do --cpus` pins it.
+	p.cores = p.allCores.Count()
 	p.watchdog.init()
 	if p.source, err = p.conceive(p.newSpace(), 0); err != nil {
 		return nil, err

@@ -105,13 +105,17 @@ func (c *container) guardMemory() {
 	}
 }
 
-// lossReporter tells the user of the first few processes that die with their stubs.
-func (c *container) lossReporter() func(kernel.PID) {
+// lossReporter tells the user of the first few processes that the platform loses.
+func (c *container) lossReporter(on Platform) func(kernel.PID) {
 	const most = 10
+	format := "the stub of process %d has died: it was killed on the host, perhaps for want of memory, or it misbehaved"
+	if on == KVM {
+		format = "process %d was killed: there was no memory for it, or KVM could not run it"
+	}
 	var losses atomic.Int64
 	return func(pid kernel.PID) {
 		if losses.Add(1) <= most {
-			c.log.Warnf("the stub of process %d has died: it was killed on the host, perhaps for want of memory, or it misbehaved", pid)
+			c.log.Warnf(format, pid)
 		}
 	}
 }

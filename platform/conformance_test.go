@@ -279,6 +279,15 @@ var behaviours = map[string]func(*guest){
 			expect(g, "trap", kind, platform.TrapForeignSyscall)
 		}
 	},
+	"32-bit code traps and lives": func(g *guest) {
+		in32Bits := platform.Registers{Cs: 0x23, Ss: 0x2b, Rax: 20, Rsp: uint64(dataAt) + 64, Rbp: uint64(dataAt) + 64}
+		trap := g.run([]byte{0xcc}, in32Bits)
+		expect(g, "a breakpoint", [2]uint64{uint64(trap.Signal), g.thread.Registers().Rip}, [2]uint64{uint64(unix.SIGTRAP), uint64(codeAt) + 1})
+		// Intel's processors have no syscall instruction in this mode.
+		if kind := g.run(syscallLoop, in32Bits).Kind; kind != platform.TrapFault {
+			expect(g, "trap", kind, platform.TrapForeignSyscall)
+		}
+	},
 	"the vsyscall page traps": func(g *guest) {
 		const vsyscallTime = 0xffffffffff600400
 		if g.run(callRBX, platform.Registers{Rbx: vsyscallTime, Rsp: uint64(dataAt) + 64}).Kind != platform.TrapFault {

@@ -163,6 +163,19 @@ func TestABudgetKillsTheLargestProcess(t *testing.T) {
 	}
 }
 
+func TestRing0CannotStrayIntoGuestCode(t *testing.T) {
+	g := newGuest(t, newMachine(t))
+	page := around(platform.Addr(strayEntry), pageSize)
+	for what, err := range map[string]error{
+		"mapping": g.mapAnonymous(page.Start, pageSize, platform.ProtExec, false),
+		"moving":  g.Remap(g.thread, around(codeAt, pageSize), page),
+	} {
+		if !errors.Is(err, unix.EPERM) {
+			t.Errorf("%s a page there: %v, want EPERM", what, err)
+		}
+	}
+}
+
 func TestViewsLeaveTheRuntimeItsHostMappings(t *testing.T) {
 	m := newMachine(t)
 	m.views.room = 10

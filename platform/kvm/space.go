@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // guestMemory is what an address space may map.
@@ -68,6 +69,9 @@ func (as *space) mayReserve(r region, size uint64) bool {
 }
 
 func (as *space) Map(_ platform.Thread, m platform.Mapping) error {
+	if m.Start < host.LowestAddress {
+		return unix.EPERM // See strayEntry.
+	}
 	as.m.makeRoom()
 	return as.change(m.Range, func() (err error) {
 		r := region{Range: m.Range, prot: m.Prot, shared: m.Shared, noReserve: m.NoReserve}
@@ -161,6 +165,9 @@ func (as *space) rightsOf(r region, e entry) platform.Prot {
 }
 
 func (as *space) Remap(_ platform.Thread, from, to platform.Range) error {
+	if to.Start < host.LowestAddress {
+		return unix.EPERM // See strayEntry.
+	}
 	return as.change(to, func() (err error) {
 		r, ok := as.regions.at(from.Start)
 		switch {

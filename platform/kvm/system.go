@@ -54,6 +54,13 @@ const (
 
 func (v vector) exit() uint64 { return uint64(stubAt) + uint64(v)*exitSize }
 
+// strayEntry is where ring 0 starts after a 32-bit syscall instruction that KVM has
+// emulated, as it does under PVM: the emulator drops the upper half of the entry's
+// address. So nothing may ever be mapped there, and the fault stands for the syscall.
+const strayEntry = (uint64(stubAt) + uint64(viaSyscall32)*exitSize) % (1 << 32)
+
+const _ = host.LowestAddress - strayEntry - exitSize
+
 // The selectors are Linux's.
 const (
 	kernelCS    = 0x10

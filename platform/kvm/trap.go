@@ -93,11 +93,16 @@ func (t *thread) handle(e exit) (resume bool) {
 	return false
 }
 
-// decodeInt does what the processor does for `int N`, which PVM takes for an invalid opcode.
+// decodeInt does what the processor does for `int N`, and for `int3` in 32-bit code,
+// which PVM takes for invalid opcodes.
 func (t *thread) decodeInt() (e exit, ok bool) {
-	const opcode, fromIDT = 0xcd, 2
+	const int3, intN, fromIDT = 0xcc, 0xcd, 2
 	var code [2]byte
-	if _, err := t.Read(platform.Addr(t.registers.Rip), code[:]); err != nil || code[0] != opcode {
+	n, _ := t.Read(platform.Addr(t.registers.Rip), code[:]) // The count says enough.
+	if code[0] == int3 {
+		t.registers.Rip++
+		return exit{vector: breakpoint}, true
+	} else if n < len(code) || code[0] != intN {
 		return e, false
 	}
 	switch e.vector = vector(code[1]); e.vector {

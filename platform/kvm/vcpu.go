@@ -248,6 +248,9 @@ func (v *vcpu) execute(r *platform.Registers, segments *dataSegments) exit {
 		}
 	}
 
+	if at.cs&3 == 0 && at.rip == strayEntry {
+		at.rip = viaSyscall32.exit()
+	}
 	// Standard KVM enters ring 0 at the syscall entry. PVM jumps there in ring 3,
 	// and faults. So can guest code, whose RCX and R11 are no more trusted than any register.
 	switch at.rip {

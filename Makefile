@@ -23,8 +23,9 @@ test: tools
 	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./tests/...
 
 test-stress: tools
-	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long
+	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long -kvm
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/containers -long
+	CGO_ENABLED=0 go test -count=1 -timeout=1h ./tests/network ./tests/workspace -kvm
 	CGO_ENABLED=1 go test -count=1 -race ./sentry/... ./netstack/... ./gofer/... ./syscalls ./boot ./loader ./trace ./internal/...
 
 # go test fuzzes one target at a time.

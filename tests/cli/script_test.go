@@ -34,7 +34,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.KVMWithoutCgo) }
 
 // hangLimit only turns a hang into a failure.
 const hangLimit = time.Minute

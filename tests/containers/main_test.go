@@ -26,7 +26,7 @@ func TestMain(m *testing.M) {
 	if os.Args[0] == toolPath {
 		runTool(os.Args[1], os.Args[2:])
 	}
-	harness.Main(m)
+	harness.Main(m, harness.KVMWithoutCgo)
 }
 
 // A runtime is runc, or Redoubt on one platform, with a state folder of its own.

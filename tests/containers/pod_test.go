@@ -97,8 +97,8 @@ func TestAMemberLeavesNothingInTheSentry(t *testing.T) {
 		held := func() (list []string) {
 			entries, _ := os.ReadDir(fmt.Sprintf("/proc/%d/fd", sentry))
 			for _, e := range entries {
-				// The platform keeps some stubs ready.
-				if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", sentry, e.Name())); !strings.Contains(target, "pidfd") {
+				// A platform keeps some stubs ready, or a bounded number of virtual processors.
+				if target, _ := os.Readlink(fmt.Sprintf("/proc/%d/fd/%s", sentry, e.Name())); !strings.Contains(target, "pidfd") && !strings.Contains(target, "kvm-vcpu") {
 					list = append(list, target)
 				}
 			}

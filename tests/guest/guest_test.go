@@ -20,7 +20,7 @@ import (
 
 func TestMain(m *testing.M) {
 	flag.DurationVar(&hangLimit, "patience", hangLimit, "how long a command may take")
-	harness.Main(m)
+	harness.Main(m, harness.KVMAlways)
 }
 
 // hangLimit only turns a hang into a failure.

@@ -29,7 +29,7 @@ func TestMain(m *testing.M) {
 	}
 	// No test then runs on the first thread, whose namespace /proc shows as this process's.
 	runtime.LockOSThread()
-	harness.Main(m)
+	harness.Main(m, harness.KVMOnRequest)
 }
 
 // A namespace is a network namespace that lasts as long as its test.

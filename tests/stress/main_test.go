@@ -13,7 +13,7 @@ import (
 
 var long = flag.Bool("long", false, "run each test at its full size")
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.KVMOnRequest) }
 
 // compile builds a C source as ./program in a new folder, which it returns.
 func compile(t *testing.T, source string) string {

@@ -24,7 +24,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.KVMOnRequest) }
 
 // hangLimit only turns a hang into a failure.
 const hangLimit = time.Minute

@@ -18,7 +18,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-func TestMain(m *testing.M) { harness.Main(m) }
+func TestMain(m *testing.M) { harness.Main(m, harness.KVMOnRequest) }
 
 // A lab is one user's project, with a workspace named w.
 type lab struct {

@@ -3,23 +3,15 @@
 package harness
 
 import (
+	"flag"
 	"fmt"
 	"os"
 	"os/exec"
 	"path/filepath"
-	"slices"
 	"sync"
 	"syscall"
 	"testing"
-
-	"golang.org/x/sys/unix"
 )
-
-// Platforms are the values of --platform that every behaviour is tested on. Main
-// leaves kvm out where it cannot run, except in CI.
-var Platforms = []string{"systrap", "ptrace"}
-
-const kvmDevice = "/dev/kvm"
 
 // binaryVariable names a redoubt to test, in place of building one.
 const binaryVariable = "REDOUBT_TEST_BINARY"
@@ -28,7 +20,9 @@ const binaryVariable = "REDOUBT_TEST_BINARY"
 var scratch string
 
 // Main is the body of a TestMain.
-func Main(m *testing.M) {
+func Main(m *testing.M, kvm KVMUse) {
+	flag.Parse()
+	kvm.apply()
 	var err error
 	if scratch, err = os.MkdirTemp("", "redoubt-test-"); err == nil {
 		err = os.Chmod(scratch, 0o755)
@@ -36,10 +30,6 @@ func Main(m *testing.M) {
 	if err != nil {
 		fmt.Fprintln(os.Stderr, err)
 		os.Exit(1)
-	}
-	if os.Getenv("CI") == "" && unix.Access(kvmDevice, unix.W_OK) != nil {
-		fmt.Fprintln(os.Stderr, "The kvm platform is not tested, for want of", kvmDevice)
-		Platforms = slices.DeleteFunc(Platforms, func(name string) bool { return name == "kvm" })
 	}
 	status := m.Run()
 	_ = os.RemoveAll(scratch)

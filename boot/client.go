@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"fmt"
 	"sync"
+	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -194,6 +195,12 @@ func (c *Client) Trace(id string, only []string, stream int) error {
 	}
 	_, err := c.callWith(opTrace, traceBody{id, only}, []int{stream})
 	return err
+}
+
+// Profile has the Sentry measure itself for a time. It may say anything.
+func (c *Client) Profile(kind Profile, duration time.Duration) ([]byte, error) {
+	reply, err := c.callWith(opProfile, profileBody{kind, duration}, nil)
+	return reply.body, err
 }
 
 func query[T any](c *Client, id string, op operation) (answer T, err error) {

@@ -70,6 +70,8 @@ func kernelCalls() []filter.Rule {
 		{Syscall: unix.SYS_SCHED_GETAFFINITY, Why: "the processors that the guest runs on"},
 		{Syscall: unix.SYS_CLOCK_GETTIME, Why: "the guest's clocks are the host's"},
 		{Syscall: unix.SYS_CLOCK_GETRES, Why: "and so are their resolutions"},
+		{Syscall: unix.SYS_SETITIMER, When: filter.When(filter.IsInt(0, unix.ITIMER_PROF)), Why: "take a profile for `redoubt debug`"},
+		{Syscall: unix.SYS_TIMER_CREATE, Action: filter.Fail(unix.ENOSYS), Why: "Go's profiler does without a timer for each thread"},
 		{Syscall: unix.SYS_OPENAT, Action: filter.Fail(unix.ENOENT), Why: "Go and libc do without time zones and /sys"},
 	}
 }

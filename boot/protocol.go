@@ -1,6 +1,8 @@
 package boot
 
 import (
+	"time"
+
 	"golang.org/x/sys/unix"
 )
 
@@ -25,6 +27,7 @@ const (
 	opUsage
 	opForward
 	opTrace
+	opProfile
 )
 
 // Messages from the Sentry. Those after the replies answer no request.
@@ -149,7 +152,7 @@ type InterfaceUsage struct {
 }
 
 // createBody and execBody are the bodies of their requests. That of any other is
-// the container's ID alone, but for opUpdate and opTrace. They are gob because, unlike JSON, it
+// the container's ID alone, but for opUpdate, opTrace and opProfile. They are gob because, unlike JSON, it
 // keeps arguments and paths that are not UTF-8.
 type createBody struct {
 	Container Container
@@ -163,6 +166,11 @@ type execBody struct {
 type traceBody struct {
 	ID   string
 	Only []string
+}
+
+type profileBody struct {
+	Kind Profile
+	Time time.Duration
 }
 
 type updateBody struct {

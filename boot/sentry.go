@@ -50,6 +50,8 @@ type sentry struct {
 	firstHost  atomic.Pointer[goferfs.Host]
 	firstGofer atomic.Pointer[gofer.Client]
 
+	profiles sync.Map // has each Profile that is being taken
+
 	mu         sync.Mutex
 	containers map[string]*container // nil for an ID whose container is in the making
 }
@@ -63,6 +65,7 @@ func Main() error {
 	if err := gob.NewDecoder(os.Stdin).Decode(&s.config); err != nil {
 		return fmt.Errorf("read the configuration: %w", err)
 	}
+	sampleHeap(s.config.Log.Debug)
 	s.log = s.config.Log.NewLog(logWriter{}, "sentry")
 	s.log.Debug("read the configuration")
 	if err := s.start(); err != nil {

@@ -19,6 +19,8 @@ type session struct {
 	// started is the first process of the container, or the process of Exec, whose
 	// lifeline the channel is.
 	started *process
+
+	closed chan struct{} // when the channel has
 }
 
 // tell sends what answers no request. It is lost if the other end has gone.
@@ -28,6 +30,8 @@ func (s *session) tell(op operation, text string) {
 
 // serve returns when the channel has closed.
 func (s *session) serve() {
+	s.closed = make(chan struct{})
+	defer close(s.closed)
 	for {
 		request, err := s.channel.receive(maxFDs)
 		if err != nil {
@@ -37,7 +41,7 @@ func (s *session) serve() {
 			break
 		}
 		switch request.Op {
-		case opWait, opPause, opForward:
+		case opWait, opPause, opForward, opProfile:
 			go s.answer(&request)
 		default:
 			s.answer(&request)
@@ -89,6 +93,8 @@ func (s *session) handle(request, reply *message) error {
 		return s.update(request)
 	case opTrace:
 		return s.trace(request)
+	case opProfile:
+		return s.profile(request, reply)
 	case opResize:
 		if s.started == nil || s.started.console == nil {
 			return errors.New("the process has no terminal")

@@ -49,7 +49,7 @@ func (c *cli) commands() *cobra.Command {
 	c.addGlobalFlags(root.PersistentFlags())
 	root.AddCommand(
 		c.do(), c.create(), c.start(), c.run(), c.exec(), c.kill(), c.wait(), c.pause(), c.resume(), c.update(), c.delete(),
-		c.state(), c.list(), c.ps(), c.events(), c.portForward(), c.trace(), spec(), listFeatures(), install(), uninstall(),
+		c.state(), c.list(), c.ps(), c.events(), c.portForward(), c.trace(), c.debug(), spec(), listFeatures(), install(), uninstall(),
 		listSyscalls(), listFlags(), notYet("checkpoint"), notYet("restore"))
 	root.AddCommand(platforms())
 	root.AddCommand(c.policy(), c.surface(), c.minimize())

@@ -5,6 +5,7 @@ import (
 	"errors"
 	"fmt"
 	"os"
+	"runtime"
 
 	"github.com/spf13/cobra"
 
@@ -27,6 +28,7 @@ func misused(command *cobra.Command, format string, args ...any) error {
 }
 
 func main() {
+	runtime.MemProfileRate = 0 // until `redoubt debug` asks
 	sandbox.Init()
 
 	var c cli

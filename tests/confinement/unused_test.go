@@ -156,7 +156,7 @@ func (calls hostCalls) doEverything(t *testing.T, platform string) {
 	calls.record(t, cmd, func(net.Conn) {})
 }
 
-// listenOnTheHost runs a container that needs the rules of --host-uds=create, and of a shared network.
+// listenOnTheHost runs a container that needs the rules of --host-uds=create, of a shared network and of a profile.
 func (calls hostCalls) listenOnTheHost(t *testing.T, platform string) {
 	const program = `import socket
 s = socket.socket(socket.AF_UNIX); s.bind("/mnt/s"); s.listen()
@@ -171,9 +171,11 @@ print("ready", flush=True); u.sendto(*u.recvfrom(1)); s.accept()`
 	if err := os.WriteFile(dir+"/config.json", config, 0o644); err != nil {
 		t.Fatal(err)
 	}
-	cmd := exec.Command(harness.Redoubt(t), "--platform="+platform, "--root="+t.TempDir(), "--ignore-cgroups", "--host-uds=create",
+	root := "--root=" + t.TempDir()
+	cmd := exec.Command(harness.Redoubt(t), "--platform="+platform, root, "--ignore-cgroups", "--host-uds=create",
 		"run", "--bundle="+dir, "listener")
 	calls.record(t, cmd, func(outside net.Conn) {
+		must(exec.Command(harness.Redoubt(t), root, "debug", "--profile-cpu=/dev/null", "--duration=0", "listener").Output())(t)
 		// The port opens on the host a moment after the guest's.
 		for err := error(unix.ECONNREFUSED); errors.Is(err, unix.ECONNREFUSED); {
 			if _, err = outside.Write(nil); err == nil {

@@ -4,6 +4,7 @@ package guest
 
 import (
 	"context"
+	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -56,7 +57,13 @@ func keep(t *testing.T, name, path string, produce func()) {
 		produce()
 		from, to = to, from
 	}
-	run(t, ".", "install", "-D", from, to)
+	contents, err := os.ReadFile(from)
+	if err = errors.Join(err, os.MkdirAll(*kept, 0o755)); err == nil {
+		err = harness.WriteProgram(to, contents)
+	}
+	if err != nil {
+		t.Fatal(err)
+	}
 }
 
 // build runs a compiler, whose last argument is its source, to make ./program in a new workspace, which it returns.

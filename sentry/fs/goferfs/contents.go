@@ -46,10 +46,13 @@ func (f Contents) WriteAt(_ vfs.Caller, src []byte, offset int64) (n int, err er
 	return max(n, 0), err
 }
 
-// Append implements vfs.Appender. It is atomic against the host's appends too.
+// Append implements vfs.Appender. It is atomic against the host's appends too,
+// except on an overlayfs that ignores RWF_APPEND, as that of Linux 6.1 does.
 func (f Contents) Append(_ vfs.Caller, src []byte) (n int, end int64, err error) {
 	f.Offset.Lock()
 	defer f.Offset.Unlock()
+	// There the data goes to the offset. A file that cannot seek is not on one.
+	_, _ = unix.Seek(int(f.FD), 0, io.SeekEnd)
 	err = uninterrupted(func() error {
 		// With offset -1 the host's offset ends up after the data.
 		n, err = unix.Pwritev2(int(f.FD), [][]byte{src}, -1, unix.RWF_APPEND)

@@ -25,12 +25,17 @@ func (f *regular) WriteAt(_ vfs.Caller, src []byte, offset int64) (int, error) {
 }
 
 func (f *regular) Append(c vfs.Caller, src []byte) (int, int64, error) {
-	// With an offset other than -1, the shared one stays where it is.
-	n, err := transfer(func() (int, error) { return unix.Pwritev2(f.inode.fd, [][]byte{src}, 0, unix.RWF_APPEND) })
+	stat, err := f.inode.Stat(c)
 	if err != nil {
 		return 0, 0, err
 	}
-	stat, err := f.inode.Stat(c)
+	// With an offset other than -1, the shared one stays where it is. The overlayfs
+	// of Linux 6.1 ignores the flag, and writes at the offset.
+	n, err := transfer(func() (int, error) { return unix.Pwritev2(f.inode.fd, [][]byte{src}, stat.Size, unix.RWF_APPEND) })
+	if err != nil {
+		return 0, 0, err
+	}
+	stat, err = f.inode.Stat(c)
 	return n, stat.Size, err
 }
 

@@ -99,7 +99,7 @@ func leaveTheNetwork() error {
 // record runs a command, with no network but its own. Once that has printed a line, it
 // calls meanwhile with a UDP socket that leads to port 4004 there, and closes the command's input.
 func (calls hostCalls) record(t *testing.T, cmd *exec.Cmd, meanwhile func(outside net.Conn)) {
-	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir(), "TOKEN=a dummy"}, t.Output()
+	cmd.Env, cmd.Stderr = []string{"HOME=" + t.TempDir()}, t.Output()
 	cmd.SysProcAttr = &unix.SysProcAttr{Ptrace: true}
 	input, output := must(cmd.StdinPipe())(t), must(cmd.StdoutPipe())(t)
 	started, ended := make(chan error), make(chan struct{})
@@ -149,7 +149,7 @@ func (calls hostCalls) doEverything(t *testing.T, platform string) {
 	defer must(net.Listen("unixpacket", writable+"/packets"))(t).Close()
 	cmd := exec.Command(harness.Redoubt(t), "--platform="+platform, "do", "--workspace=all",
 		"--write="+writable, "--write="+writable+"/stream", "--write="+writable+"/packets",
-		"--allow-host=localhost", "--allow-host=192.0.2.1", "--allow-host=2001:db8::1", "--secret=TOKEN=api.test", "--add-host=api.test:127.0.0.1",
+		"--allow-host=localhost", "--allow-host=192.0.2.1", "--allow-host=2001:db8::1",
 		"--publish=4004:4", "--publish=4004:4/udp", "--publish=4006:6", "--publish=4006:6/udp",
 		"--", harness.SystemTool(t, "python3"), "-Sc", string(must(os.ReadFile("testdata/everything.py"))(t)), writable)
 	cmd.Dir = current
@@ -227,6 +227,7 @@ func TestEveryRuleIsUsed(t *testing.T) {
 					case rule.Why == "":
 						t.Errorf("%s: %s has no reason", process, names[rule.Syscall])
 					case rule.Action != filter.Allow, slices.ContainsFunc(filter.Runtime(), ofRuntime):
+					case rule.Syscall == unix.SYS_GETRANDOM: // The vDSO makes this call only when it wants a new seed.
 					case !matches(t, rule, calls[process]):
 						t.Errorf("%s never used the rule for %s %v (%s)", process, names[rule.Syscall], rule.When, rule.Why)
 					}

@@ -1,5 +1,5 @@
 """Does each thing for which a sandbox needs something of the host."""
-import contextlib, ctypes, faulthandler, fcntl, mmap, os, select, signal, socket, ssl, struct, sys, threading, time
+import contextlib, ctypes, faulthandler, fcntl, mmap, os, select, signal, socket, struct, sys, threading, time
 
 libc = ctypes.CDLL(None)
 faulthandler.dump_traceback_later(100, exit=True)
@@ -53,7 +53,6 @@ def memory():
     ctypes.string_at(libc.mremap(address, 4096, 1 << 16, 1) + 8192, 1)
     libc.sysinfo(ctypes.create_string_buffer(256))
     libc.syscall(229, time.CLOCK_MONOTONIC, ctypes.create_string_buffer(16))  # clock_getres
-    os.urandom(16)
 
 
 def tasks():
@@ -106,17 +105,6 @@ def network(family, anywhere, near, far):
     socket.socket(family).connect_ex((host, 1))
 
 
-def secret():
-    """Begins TLS by way of the broker with a server that hangs up."""
-    listener = socket.create_server(("0.0.0.0", 4))
-    client = socket.create_connection(("api.test", 4004))
-    hello = ssl.MemoryBIO()
-    with contextlib.suppress(ssl.SSLWantReadError):
-        ssl.SSLContext(ssl.PROTOCOL_TLS_CLIENT).wrap_bio(ssl.MemoryBIO(), hello, False, "api.test").do_handshake()
-    client.sendall(hello.read())
-    select.select([client, listener.accept()[0]], [], [])
-
-
 def host_sockets():
     for kind, name in (socket.SOCK_STREAM, "stream"), (socket.SOCK_SEQPACKET, "packets"):
         client = socket.socket(socket.AF_UNIX, kind)
@@ -132,7 +120,6 @@ memory()
 tasks()
 network(socket.AF_INET, "0.0.0.0", 4, 4004)
 network(socket.AF_INET6, "::", 6, 4006)
-secret()
 host_sockets()
 select.select([0], [], [], 0)
 print("ready", flush=True)

@@ -11,6 +11,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"runtime"
 	"slices"
 	"strings"
 	"syscall"
@@ -25,6 +26,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
+
+// No test then runs on the first thread, whose filters /proc shows as this process's.
+func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) { harness.Main(m, harness.KVMAlways) }
 

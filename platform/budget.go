@@ -7,7 +7,7 @@ type Budgeter interface {
 	SetBudget(*Budget)
 }
 
-// A Budget bounds the private memory of all address spaces together. Its functions
+// A Budget bounds the anonymous memory and the page tables of all address spaces together. Its functions
 // are called from anywhere, and take no lock.
 type Budget struct {
 	// Room is the bound in bytes, which may change.

@@ -98,9 +98,7 @@ func (as *space) Write(addr platform.Addr, src []byte) (int, error) {
 
 func (as *space) transfer(addr platform.Addr, buffer []byte, write bool) (done int, err error) {
 	for done < len(buffer) && err == nil {
-		if write {
-			as.m.makeRoom()
-		}
+		as.m.makeRoom()
 		at := addr + platform.Addr(done)
 		as.mu.Lock()
 		err = as.access(at, write, false, func(page []byte) {

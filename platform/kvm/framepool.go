@@ -117,7 +117,4 @@ func (p *framePool) release(frames []physical) {
 	}
 }
 
-// size is the most memory that the frames can take up.
-func (p *framePool) size() int64 { return p.count.Load() * pageSize }
-
 func (p *framePool) bytes(frame physical) []byte { return p.slots.bytes(frame, pageSize) }

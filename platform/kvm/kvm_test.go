@@ -163,6 +163,36 @@ func TestABudgetKillsTheLargestProcess(t *testing.T) {
 	}
 }
 
+func TestABudgetCountsEveryKindOfMemory(t *testing.T) {
+	const room = 1024
+	for name, hog := range map[string]func(g guest){
+		"shared": func(g guest) {
+			must(g.T, g.mapAnonymous(areaAt, 1<<30, readWrite, true))
+			g.touch(room/2, frameBlock, platform.TrapSyscall) // Only what is touched counts.
+			g.touch(2*room, pageSize, platform.TrapDead)
+		},
+		"tables": func(g guest) {
+			must(g.T, g.mapAnonymous(areaAt, 1<<40, readWrite, false))
+			g.touch(room/2, 1<<30, platform.TrapDead)
+		},
+		"populated": func(g guest) {
+			must(g.T, g.mapAnonymous(areaAt, 1<<26, readWrite, false))
+			if err := g.Populate(g.thread, around(areaAt, 1<<26), true); !errors.Is(err, platform.ErrDead) {
+				g.Errorf("Populate: %v, want ErrDead", err)
+			}
+		},
+	} {
+		t.Run(name, func(t *testing.T) {
+			m := newMachine(t)
+			m.SetBudget(&platform.Budget{Room: func() int64 { return room * pageSize }, Killed: func() {}})
+			bystander := newGuest(t, m)
+			hog(newGuest(t, m))
+			must(t, bystander.mapAnonymous(areaAt, 1<<30, readWrite, true))
+			bystander.touch(room/2, pageSize, platform.TrapSyscall)
+		})
+	}
+}
+
 func TestRing0CannotStrayIntoGuestCode(t *testing.T) {
 	g := newGuest(t, newMachine(t))
 	page := around(platform.Addr(strayEntry), pageSize)

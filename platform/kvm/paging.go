@@ -67,6 +67,9 @@ func (as *space) provide(r region, addr platform.Addr, write bool) (*entry, erro
 		}
 	}
 	if e == nil || e.load() == 0 {
+		if r.isSharedAnonymous() && as.isFilledUpTo(addr) {
+			r.view.anonymous.use(r.view.origin+r.offsetOf(addr), wholeBlock)
+		}
 		block := r.clip(as.blockAround(r, addr))
 		if r.view != nil && as.wary > 0 {
 			as.wary--
@@ -95,10 +98,15 @@ func (as *space) provide(r region, addr platform.Addr, write bool) (*entry, erro
 // blockAround grows to a whole table where memory is being filled in order.
 func (as *space) blockAround(r region, addr platform.Addr) platform.Range {
 	block := around(addr, frameBlock)
-	if r.view != nil || as.isDirty(block.Start-pageSize) && as.isDirty(block.Start-frameBlock) {
+	if r.view != nil || as.isFilledUpTo(block.Start) {
 		return around(addr, viewBlock)
 	}
 	return block
+}
+
+// isFilledUpTo guesses whether the frameBlock bytes before a page have all been written.
+func (as *space) isFilledUpTo(addr platform.Addr) bool {
+	return as.isDirty(addr-pageSize) && as.isDirty(addr-frameBlock)
 }
 
 func (as *space) isDirty(addr platform.Addr) bool {
@@ -149,7 +157,7 @@ func (as *space) fillFromView(r region, entries []entry) (err error) {
 				return err
 			}
 		}
-		if entries[i].load() == 0 {
+		if entries[i].load() == 0 && (!r.isSharedAnonymous() || r.view.anonymous.isUsed(r.view.origin+r.offset+uint64(i)*pageSize)) {
 			entries[i].store(pageEntry(page, 0, prot))
 		}
 		page += pageSize
@@ -228,8 +236,19 @@ func (m *machine) dropCopies(of *platform.Copies, size uint64) {
 	}
 }
 
+// Populate works a block at a time, to stay within the budget.
 func (as *space) Populate(_ platform.Thread, in platform.Range, write bool) error {
-	as.m.makeRoom()
+	for {
+		as.m.makeRoom()
+		block := intersect(in, around(in.Start, frameBlock))
+		if err := as.populate(block, write); err != nil || block.End == in.End {
+			return err
+		}
+		in.Start = block.End
+	}
+}
+
+func (as *space) populate(in platform.Range, write bool) error {
 	return as.change(in, func() error {
 		for addr := in.Start; addr < in.End; addr += pageSize {
 			err := as.access(addr, write, true, func(page []byte) {

@@ -22,6 +22,8 @@ type region struct {
 
 func (r region) offsetOf(addr platform.Addr) uint64 { return r.offset + uint64(addr-r.Start) }
 
+func (r region) isSharedAnonymous() bool { return r.view != nil && r.view.anonymous != nil }
+
 // clip returns the part of r in to, which overlaps it.
 func (r region) clip(to platform.Range) region {
 	to = intersect(r.Range, to)

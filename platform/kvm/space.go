@@ -227,6 +227,7 @@ func (as *space) move(from platform.Range, to platform.Addr) {
 }
 
 func (as *space) Fork(on platform.Thread) (platform.AddressSpace, platform.Thread, error) {
+	as.m.makeRoom()
 	as.m.forks.RLock()
 	defer as.m.forks.RUnlock()
 	child, err := as.m.newSpace()

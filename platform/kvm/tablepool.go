@@ -2,6 +2,7 @@ package kvm
 
 import (
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,6 +15,7 @@ import (
 // back only after KVM has been made to forget everything.
 type tablePool struct {
 	slots *slots
+	count atomic.Int64 // of the pages that are taken or retired
 
 	mu            sync.Mutex
 	fresh         physical // the first page that was never used
@@ -37,6 +39,7 @@ func (p *tablePool) take() (physical, error) {
 	if last := len(p.free) - 1; last >= 0 {
 		page := p.free[last]
 		p.free = p.free[:last]
+		p.count.Add(1)
 		return page, nil
 	}
 	return p.extend(1)
@@ -60,6 +63,7 @@ func (p *tablePool) extend(pages int) (physical, error) {
 		}
 	}
 	p.fresh = end
+	p.count.Add(int64(pages))
 	return start, nil
 }
 
@@ -74,9 +78,16 @@ func (p *tablePool) retire(page physical) {
 	}
 }
 
+func (p *tablePool) recycleNow() {
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	p.recycle()
+}
+
 func (p *tablePool) recycle() {
 	if len(p.retired) > 0 && p.slots.forget() == nil {
 		p.slots.giveBack(p.retired)
+		p.count.Add(-int64(len(p.retired)))
 		p.free, p.retired = append(p.free, p.retired...), p.retired[:0]
 	}
 }

@@ -22,6 +22,8 @@ type view struct {
 	writable bool
 	key      viewKey // zero unless the view is in viewPool.whole
 	users    atomic.Int64
+
+	anonymous *anonymous // nil for a file
 }
 
 // An extent is part of the window.
@@ -51,6 +53,8 @@ const (
 type viewPool struct {
 	slots  *slots
 	window unsafe.Pointer
+
+	anonymousPages atomic.Int64
 
 	mu         sync.Mutex
 	gaps       []extent // in order
@@ -87,6 +91,9 @@ func (p *viewPool) open(m platform.Mapping) (v *view, offset uint64, err error) 
 	v, err = p.mapFile(m.FD, m.Offset, m.Len(), unix.PROT_READ|unix.PROT_WRITE, flags)
 	if (errors.Is(err, unix.EACCES) || errors.Is(err, unix.EPERM)) && m.Prot&platform.ProtWrite == 0 {
 		v, err = p.mapFile(m.FD, m.Offset, m.Len(), unix.PROT_READ, flags)
+	}
+	if err == nil && m.FD == platform.Anonymous {
+		v.anonymous = &anonymous{total: &p.anonymousPages, views: 1, used: map[uint64]uint64{}}
 	}
 	return v, 0, err
 }
@@ -127,7 +134,7 @@ func (p *viewPool) mapFile(fd platform.HostFD, offset, size uint64, prot, flags 
 
 // widen returns a new view of size bytes, from offset in v on.
 func (p *viewPool) widen(v *view, offset, size uint64) (*view, error) {
-	return p.place(&view{origin: v.origin + offset, writable: v.writable}, size, func() (unsafe.Pointer, error) {
+	return p.place(&view{origin: v.origin + offset, writable: v.writable, anonymous: v.anonymous}, size, func() (unsafe.Pointer, error) {
 		// This leaves the old page mapped, and it has no private contents to lose.
 		first := unsafe.Add(p.window, v.start+offset)
 		return unix.MremapPtr(first, pageSize, nil, pageSize, unix.MREMAP_MAYMOVE|unix.MREMAP_DONTUNMAP)
@@ -141,6 +148,7 @@ func (p *viewPool) place(v *view, size uint64, makeMapping func() (unsafe.Pointe
 		return nil, unix.ENOMEM
 	}
 	v.hold()
+	v.anonymous.addViews(1)
 	made, err := makeMapping()
 	if err == nil {
 		_, err = unix.MremapPtr(made, uintptr(madeSize), unsafe.Add(p.window, v.start), uintptr(size), unix.MREMAP_MAYMOVE|unix.MREMAP_FIXED)
@@ -191,6 +199,7 @@ func (p *viewPool) release(v *view) {
 	if !unused {
 		return
 	}
+	v.anonymous.addViews(-1)
 	if _, err := reserve(unsafe.Add(p.window, v.start), v.size); err == nil {
 		p.reclaim(v.extent)
 	}
@@ -253,6 +262,9 @@ func (p *viewPool) fetch(v *view, offset uint64, write bool) ([]byte, error) {
 	}
 	if unix.Madvise(page, advice) != nil {
 		return nil, unix.EFAULT
+	}
+	if v.anonymous != nil {
+		v.anonymous.use(v.origin+offset, pageBit(v.origin+offset))
 	}
 	return page, nil
 }

@@ -2,6 +2,7 @@ package overlay
 
 import (
 	"errors"
+	"math"
 
 	"golang.org/x/sys/unix"
 
@@ -44,14 +45,14 @@ func (n *node) copyUp(c vfs.Caller) (*tmpfs.Node, error) {
 	for range n.users {
 		_ = upper.Pin() // nothing can have freed it yet
 	}
-	n.upper.Store(upper)
-	if named {
-		parent.keep(name, n.self)
-	}
 	if !stat.Mode.IsDir() && stat.Nlink > 1 && n.fs.disk == nil {
 		n.fs.mu.Lock()
 		n.fs.linked[n] = struct{}{}
 		n.fs.mu.Unlock()
+	}
+	n.upper.Store(upper)
+	if named {
+		parent.keep(name, n.self)
 	}
 	return upper, nil
 }
@@ -93,6 +94,19 @@ func (n *node) copyData(c vfs.Caller, from vfs.FileOps, limit int64) (*tmpfs.Nod
 	}
 	n.ownData.Store(true)
 	return upper, nil
+}
+
+// smallFile is the size up to which data is copied before anything writes to it.
+const smallFile = 16 << 20
+
+// copyIfSmall is copyData for a caller that can do without.
+func (n *node) copyIfSmall(c vfs.Caller, from vfs.FileOps) {
+	if n.ownData.Load() || !n.Access().Mode.IsRegular() {
+		return
+	}
+	if stat, err := n.Stat(c); err == nil && stat.Size <= smallFile {
+		_, _ = n.copyData(c, from, math.MaxInt64)
+	}
 }
 
 func (n *node) copyXattrs(c vfs.Caller) (*tmpfs.Node, error) {

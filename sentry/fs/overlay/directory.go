@@ -31,6 +31,7 @@ type directory struct {
 type entry struct {
 	child  inode
 	covers bool // the lower directory had this name
+	stayed bool // and child was copied up from it
 }
 
 // lowerDirectory is nil if d shows none.
@@ -58,8 +59,10 @@ func (d *directory) Lookup(c vfs.Caller, name string) (vfs.Inode, error) {
 	}
 	e, overridden := d.entry(name)
 	if e.child != nil {
-		d.follow(c, name, e.child.base())
-		return e.child, nil
+		if d.follow(c, name, e) {
+			return e.child, nil
+		}
+		return d.Lookup(c, name)
 	}
 	dir := d.lowerDirectory()
 	if overridden || dir == nil {
@@ -95,14 +98,14 @@ func (d *directory) StillValid(c vfs.Caller, name string, child vfs.Inode) bool 
 	dir := d.lowerDirectory()
 	var lower vfs.Inode
 	switch e, overridden := d.entry(name); {
-	case cached != nil && e.child == cached && cached.base().followsPath():
+	case cached != nil && e.child == cached && e.followsPath():
 		if lower = cached.base().lowerNow(); dir == nil {
 			return lower == nil
 		}
 	case overridden || dir == nil:
 		return e.child == cached
 	case cached != nil:
-		if lower = cached.base().lower; lower == nil {
+		if lower = cached.base().lower; lower == nil || cached.base().gone.Load() {
 			return false
 		}
 	}
@@ -139,14 +142,21 @@ func (d *directory) List(c vfs.Caller) ([]vfs.DirEntry, error) {
 	defer d.entriesMu.RUnlock()
 	list := make([]vfs.DirEntry, 0, len(lower)+len(d.entries))
 	for name, e := range d.entries {
-		if e.child != nil {
+		if e.child != nil && !e.yields() {
 			list = append(list, vfs.DirEntry{Name: name, Ino: e.child.base().number, Type: e.child.Access().Mode.Type()})
 		}
 	}
-	slices.SortFunc(list, func(a, b vfs.DirEntry) int { return cmp.Compare(a.Name, b.Name) })
-	for _, e := range lower {
-		if _, overridden := d.entries[e.Name]; !overridden {
-			list = append(list, e)
+	byName := func(a, b vfs.DirEntry) int { return cmp.Compare(a.Name, b.Name) }
+	slices.SortFunc(list, byName)
+	own := len(list)
+	for _, each := range lower {
+		e, hidden := d.entries[each.Name]
+		if e.child != nil {
+			// Whether it yields may have changed since the loop above.
+			_, hidden = slices.BinarySearchFunc(list[:own], each, byName)
+		}
+		if !hidden {
+			list = append(list, each)
 		}
 	}
 	return list, nil
@@ -157,7 +167,7 @@ func (d *directory) keep(name string, child inode) {
 	d.entriesMu.Lock()
 	defer d.entriesMu.Unlock()
 	if _, overridden := d.entries[name]; !overridden {
-		d.put(name, entry{child, true})
+		d.put(name, entry{child: child, covers: true, stayed: true})
 	}
 }
 

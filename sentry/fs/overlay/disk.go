@@ -101,9 +101,12 @@ func (d *directory) createOnDisk(n *node, name string, spec vfs.NewNode) error {
 }
 
 // changeNames records a change, once the files that get a new path are ready for that.
-// It does nothing for an overlay in memory.
+// An overlay in memory has nothing to record.
 func (fs *Filesystem) changeNames(c vfs.Caller, record ledger.Record, moved ...inode) error {
 	if fs.disk == nil {
+		for _, i := range moved {
+			i.base().copyIfSmall(c, nil)
+		}
 		return nil
 	}
 	var dirs []*directory

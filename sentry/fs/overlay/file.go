@@ -9,11 +9,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// sharedCopyLimit is the size up to which a read-only shared mapping copies a
-// file up, so that it shows later writes. A larger file that nobody has open
-// for writing is mapped where it lies, and that mapping keeps the old data.
-const sharedCopyLimit = 16 << 20
-
 // A file is an open regular file. It reads the lower file until the data is
 // copied up, through this file or any other.
 type file struct {
@@ -191,8 +186,11 @@ func (f *file) Backing(c vfs.Caller, shared bool) (platform.HostFD, error) {
 			return 0, err
 		}
 	case shared && !f.node.ownData.Load():
-		if stat, err := f.node.Stat(c); err == nil && (stat.Size <= sharedCopyLimit || f.node.writers.Load() > 0) {
-			_, _ = f.own(c) // with no room for a copy, there is none for a write to miss
+		// A copy lets the mapping show later writes. With no room for one, there is none for a write to miss.
+		if f.node.writers.Load() > 0 {
+			_, _ = f.own(c)
+		} else {
+			f.node.copyIfSmall(c, f.lower)
 		}
 	}
 	if f.node.ownData.Load() {

@@ -8,8 +8,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// To a Disk, a stored node without data of its own has the host's at the same path. So when
-// the host puts another file there, as an editor or a checkout does, the node follows the path.
+// The host may put another file in the place of one that was copied up without its data, as an
+// editor or a checkout does. To a Disk such a node has the host's data at the same path, so it
+// follows the path. In memory a directory does too, and any other file yields to the new one.
 
 // lowerNow is nil if the node has no lower file.
 func (n *node) lowerNow() vfs.Inode {
@@ -19,33 +20,63 @@ func (n *node) lowerNow() vfs.Inode {
 	return n.lower
 }
 
-func (n *node) followsPath() bool {
+func (e entry) followsPath() bool {
+	n := e.child.base()
 	upper := n.upper.Load()
-	if n.fs.disk == nil || upper == nil || n.stored == nil || n.ownData.Load() {
+	switch {
+	case upper == nil || n.ownData.Load():
 		return false
+	case n.fs.disk == nil:
+		return e.stayed
 	}
 	mode := upper.Access().Mode
-	return mode.IsDir() || mode.IsRegular()
+	return n.stored != nil && (mode.IsDir() || mode.IsRegular())
 }
 
-// follow gives a child the lower file that has its name now. If none of its type does,
-// a directory is left with its own entries, and a regular file stays as it is.
-func (d *directory) follow(c vfs.Caller, name string, child *node) {
-	if !child.followsPath() {
-		return
+// yields reports whether the entry lasts only while its lower file has the name.
+func (e entry) yields() bool {
+	return e.child.base().fs.disk == nil && e.followsPath() && !e.child.Access().Mode.IsDir()
+}
+
+// follow gives an entry's child the lower file that has its name now. If none of its type does,
+// a directory is left with its own entries, and a regular file stays as it is. It reports false
+// if the entry has yielded instead.
+func (d *directory) follow(c vfs.Caller, name string, e entry) bool {
+	if !e.followsPath() {
+		return true
 	}
 	var found vfs.Inode
+	child := e.child.base()
 	mode := child.Access().Mode
 	if dir := d.lowerDirectory(); dir != nil {
 		lower, err := dir.Lookup(c, name)
 		if err == nil && lower.Access().Mode.Type() == mode.Type() {
 			found = lower
 		} else if err != nil && !errors.Is(d.absentIfOwn(err), unix.ENOENT) {
-			return
+			return true
 		}
 	}
-	if found != child.lowerNow() && (found != nil || mode.IsDir()) {
+	switch {
+	case found == child.lowerNow():
+	case d.fs.disk == nil && !mode.IsDir():
+		d.yield(name, e)
+		return false
+	case found != nil || mode.IsDir():
 		child.successor.Store(new(found))
+	}
+	return true
+}
+
+// yield drops an entry, unless it has changed.
+func (d *directory) yield(name string, e entry) {
+	d.entriesMu.Lock()
+	drop := d.entries[name] == e && e.yields()
+	if drop {
+		delete(d.entries, name)
+	}
+	d.entriesMu.Unlock()
+	if drop {
+		e.child.base().dropLink()
 	}
 }
 
@@ -54,8 +85,8 @@ func (d *directory) followFromRoot(c vfs.Caller) {
 	d.fs.mu.Lock()
 	parent, name := d.parent, d.name
 	d.fs.mu.Unlock()
-	if parent != nil && d.followsPath() {
+	if e := (entry{child: d}); parent != nil && e.followsPath() {
 		parent.followFromRoot(c)
-		parent.follow(c, name, &d.node)
+		parent.follow(c, name, e)
 	}
 }

@@ -5,11 +5,12 @@
 // copied up meanwhile, so inode numbers, hard links, locks and open files are
 // undisturbed. Attributes, extended attributes and data are each copied when
 // they first change. In memory a directory keeps its lower directory wherever it
-// is moved, so a rename copies nothing.
+// is moved, so its rename copies nothing. A small file is copied when it gets a new
+// name, since the host may replace what has the old one.
 //
 // A changed node is named in its parent, and so up to the root: that keeps it
-// alive, and in place if the lower file goes. Other nodes last only while
-// something holds them, and show the lower filesystem's changes.
+// alive and, if it has data of its own, in place when the lower file goes. Other
+// nodes last only while something holds them, and show the lower filesystem's changes.
 //
 // Lock order: a node's mu, its lower parent's mu, then any one of the others.
 package overlay
@@ -120,7 +121,7 @@ func (fs *Filesystem) wrap(parent *directory, name string, lower vfs.Inode) inod
 	fs.mu.Lock()
 	defer fs.mu.Unlock()
 	n := fs.nodes[key].Value()
-	if n == nil || n.gone.Load() {
+	if n == nil || !n.standsFor(parent, name) {
 		n = fs.newInode(mode, lower).base()
 		pointer := weak.Make(n)
 		fs.nodes[key] = pointer
@@ -128,6 +129,14 @@ func (fs *Filesystem) wrap(parent *directory, name string, lower vfs.Inode) inod
 	}
 	n.parent, n.name = parent, name
 	return n.self
+}
+
+// standsFor reports, under fs.mu, whether n is the node for its lower inode at a name.
+// A changed file with one link is not under a new one: the host may have removed it,
+// and given its number to another.
+func (n *node) standsFor(parent *directory, name string) bool {
+	_, linked := n.fs.linked[n]
+	return !n.gone.Load() && (n.upper.Load() == nil || linked || n.parent == parent && n.name == name)
 }
 
 func (fs *Filesystem) forget(key origin, pointer weak.Pointer[node]) {

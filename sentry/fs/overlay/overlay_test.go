@@ -175,6 +175,15 @@ func TestLowerChanges(t *testing.T) {
 	fstest.Equal(tree, "contents", tree.ReadFile("a/a/b")+tree.ReadFile("a/a/new"), "denew")
 }
 
+// A host that reuses an inode number looks just like one that moves the file.
+func TestAChangeDoesNotPassToAnotherLowerName(t *testing.T) {
+	lower := sample(t)
+	tree := fstest.Tree{T: t, FS: New(lower.FS, newTmpfs(t, 0))}
+	tree.Truncate(tree.Inode("a/a/b"), 2)
+	lower.Must(lower.Rename("a/a/b", "other", false))
+	fstest.Equal(tree, "contents", tree.ReadFile("a/a/b")+tree.ReadFile("other"), "dedeep")
+}
+
 func TestOnlyChangedNodesAreKept(t *testing.T) {
 	tree, fs := over(t, 0)
 	tree.Truncate(tree.Inode("a/a/b"), 1)

@@ -66,7 +66,7 @@ func (s *session) newContainer(config *Container, request *message) (*container,
 		c.store = s.allMemory.Part()
 	}
 	c.group = s.kernel.NewContainer(c.store.Used)
-	c.group.Lost = c.lossReporter(s.sentry.config.Platform)
+	c.group.Lost = c.lossReporter(s.config.Platform)
 	if err := c.create(s, config, request); err != nil {
 		close(c.ending)
 		c.dismantle()

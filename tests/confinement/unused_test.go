@@ -128,7 +128,7 @@ func (calls hostCalls) record(t *testing.T, cmd *exec.Cmd, meanwhile func(outsid
 	} else {
 		t.Errorf("the guest said %q", line)
 	}
-	input.Close()
+	_ = input.Close()
 	<-ended
 	_ = cmd.Wait() // The status has been taken. This waits for the output.
 }

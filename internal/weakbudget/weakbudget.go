@@ -31,7 +31,7 @@ type charge[T any] struct {
 func (b *Budget[T]) Take(object *T, cost, limit int) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	if !b.shrinkTo(limit - cost) {
+	if !b.shrinkTo(limit-cost, func() {}) {
 		return false
 	}
 	b.add(object, cost)
@@ -45,11 +45,12 @@ func (b *Budget[T]) Add(object *T, cost int) {
 	b.add(object, cost)
 }
 
-// Below reports whether the total is less than limit.
-func (b *Budget[T]) Below(limit int) bool {
+// Below reports whether the total is less than limit. Before it runs the collector it calls
+// letGo, which drops any references that are of no more use. That must not use the budget.
+func (b *Budget[T]) Below(limit int, letGo func()) bool {
 	b.mu.Lock()
 	defer b.mu.Unlock()
-	return b.shrinkTo(limit - 1)
+	return b.shrinkTo(limit-1, letGo)
 }
 
 func (b *Budget[T]) add(object *T, cost int) {
@@ -59,8 +60,9 @@ func (b *Budget[T]) add(object *T, cost int) {
 	b.charges, b.used = append(b.charges, charge[T]{weak.Make(object), cost}), b.used+cost
 }
 
-func (b *Budget[T]) shrinkTo(most int) bool {
+func (b *Budget[T]) shrinkTo(most int, letGo func()) bool {
 	if b.used > most && time.Since(b.failed) > restAfterFailure {
+		letGo()
 		runtime.GC()
 		if b.prune(); b.used > most {
 			b.failed = time.Now()

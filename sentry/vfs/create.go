@@ -27,7 +27,7 @@ func (ctx *Context) createAt(c Caller, last leaf, file NewNode) (Location, error
 		if (kind == unix.S_IFBLK || kind == unix.S_IFCHR && file.Rdev != 0) && !creds.Can(unix.CAP_MKNOD) {
 			return nil, unix.EPERM
 		}
-		if kind.IsDir() && !last.dir.mount.vfs.names.removedFolders.Below(maxRemovedFolders) {
+		if v := last.dir.mount.vfs; kind.IsDir() && !v.names.removedFolders.Below(maxRemovedFolders, v.handles.forgetRemoved) {
 			return nil, unix.ENOSPC
 		}
 		return dir.dir.Create(c, name, ctx.inherit(creds, dir, file))

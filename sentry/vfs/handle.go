@@ -1,6 +1,7 @@
 package vfs
 
 import (
+	"maps"
 	"sync"
 
 	"golang.org/x/sys/unix"
@@ -20,6 +21,21 @@ type Handle struct {
 type handleTable struct {
 	mu           sync.Mutex
 	newer, older map[Handle]*node
+}
+
+// forgetRemoved drops the handles that keep a removed folder, and that nothing has open.
+func (t *handleTable) forgetRemoved() {
+	keepsOne := func(_ Handle, n *node) bool {
+		folder := n
+		if !n.kind.IsDir() {
+			folder = n.parent()
+		}
+		return folder != nil && folder.fate.Load() == removed && n.files.Load() == 0
+	}
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	maps.DeleteFunc(t.newer, keepsOne)
+	maps.DeleteFunc(t.older, keepsOne)
 }
 
 // Handle is name_to_handle_at. Unless only to identify the file, it must be one

@@ -143,11 +143,16 @@ TEST(files_in_memory) {
   EQ(UNTIL(ENOSPC, mknod(numbered(n), S_IFREG, 0)), 98);
 }
 
-// bury_folders removes a chain of folders, and keeps the deepest open.
+// bury_folders removes a chain of folders, and keeps the deepest open. It also takes a handle
+// to that one, which must not keep it for good.
 static int bury_folders(void) {
+  struct {
+    struct file_handle header;
+    char bytes[MAX_HANDLE_SZ];
+  } handle = {{MAX_HANDLE_SZ}};
   int depth = 0, error;
   while (depth < 256 && mkdir("a", 0777) == 0) OK(chdir("a")), depth++;
-  error = errno, OK(open(".", O_RDONLY));
+  error = errno, OK(open(".", O_RDONLY)), OK(name_to_handle_at(AT_FDCWD, ".", &handle.header, &(int){0}, 0));
   for (int i = 0; i < depth; i++) OK(chdir("..")), OK(rmdir("a"));
   return errno = error, depth < 256 ? -1 : 0;
 }

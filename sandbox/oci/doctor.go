@@ -4,12 +4,13 @@ import (
 	"os"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/doctor"
 )
 
 // ExamineHost reads the host's settings, and tries each platform.
 func ExamineHost() doctor.Report {
-	host := doctor.Host{Root: os.DirFS("/"), UID: os.Geteuid(), Trials: map[boot.Platform]error{}}
+	host := doctor.Host{Root: os.DirFS("/"), UID: os.Geteuid(), Landlock: confine.LandlockVersion(), Trials: map[boot.Platform]error{}}
 	for _, trial := range TryPlatforms() {
 		host.Trials[trial.Platform] = trial.Err
 	}

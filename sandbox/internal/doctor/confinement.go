@@ -80,3 +80,11 @@ func (h Host) seccomp() Finding {
 	}
 	return fine("filters and notifications are available")
 }
+
+func (h Host) landlock() Finding {
+	if h.Landlock == 0 {
+		return warning("it is missing or too old, so the gofer and the broker have one layer of confinement fewer",
+			"use Linux 5.19 or later, with landlock in the boot parameter lsm=, and no filter that refuses it")
+	}
+	return fine("version %d", h.Landlock)
+}

@@ -20,6 +20,9 @@ type Host struct {
 	Root fs.FS // for /proc and /sys
 	UID  int   // the effective one
 
+	// Landlock is the version that a sandbox would use, or 0.
+	Landlock int
+
 	// Trials has the outcome of running a program on each platform.
 	Trials map[boot.Platform]error
 }
@@ -58,8 +61,8 @@ func (h Host) Examine() Report {
 		run  func() Finding
 	}{
 		{"kernel", h.kernel}, {"namespaces", h.namespaces}, {"apparmor", h.appArmor}, {"yama", h.yama}, {"seccomp", h.seccomp},
-		{"cgroups", h.cgroups}, {"open-files", h.openFiles}, {"tasks", h.tasks}, {"file-size", h.fileSize}, {"memory", h.memory},
-		{"inotify", h.inotify},
+		{"landlock", h.landlock}, {"cgroups", h.cgroups}, {"open-files", h.openFiles}, {"tasks", h.tasks}, {"file-size", h.fileSize},
+		{"memory", h.memory}, {"inotify", h.inotify},
 	} {
 		f := c.run()
 		f.Check = c.name

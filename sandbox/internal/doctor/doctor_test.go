@@ -6,6 +6,7 @@ import (
 	"fmt"
 	"maps"
 	"os"
+	"slices"
 	"strings"
 	"testing"
 	"testing/fstest"
@@ -44,7 +45,7 @@ func fake(uid int, changes files, trials map[boot.Platform]error) Host {
 			root[path] = &fstest.MapFile{Data: []byte(text)}
 		}
 	}
-	return Host{Root: root, UID: uid, Trials: trials}
+	return Host{Root: root, UID: uid, Landlock: 6, Trials: trials}
 }
 
 func nothingRuns() map[boot.Platform]error {
@@ -99,6 +100,17 @@ func TestEachSettingHasItsFindingAndRemedy(t *testing.T) {
 				t.Errorf("user %d with %q: %+v", c.uid, c.changes, f)
 			}
 		}
+	}
+}
+
+func TestALackOfLandlockIsAWarning(t *testing.T) {
+	host := fake(0, nil, nil)
+	host.Landlock = 0
+	warns := func(f Finding) bool {
+		return f.Check == "landlock" && f.Status == Warning && strings.Contains(f.Remedy, "lsm=")
+	}
+	if report := host.Examine(); !report.Usable || !slices.ContainsFunc(report.Findings, warns) {
+		t.Errorf("%+v", report)
 	}
 }
 

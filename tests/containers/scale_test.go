@@ -10,6 +10,7 @@ import (
 	"time"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
@@ -55,8 +56,23 @@ func (r runtime) tree(n int) string {
 	return top
 }
 
-// hold runs testdata/hold.c, and returns its time and the Sentry's peak memory in bytes.
-func (r runtime) hold(program, kind string, n int, tree string) (time.Duration, int) {
+// A cost is what some work took.
+type cost struct {
+	elapsed   time.Duration
+	processor time.Duration // the Sentry's
+	peak      int           // its memory, in bytes
+}
+
+// processorTime is what a process has used, in all its threads.
+func (r runtime) processorTime(pid int) time.Duration {
+	const whileScheduled = 2
+	var used unix.Timespec
+	r.must(unix.ClockGettime(int32(^pid<<3|whileScheduled), &used))
+	return time.Duration(used.Nano())
+}
+
+// hold runs testdata/hold.c.
+func (r runtime) hold(program, kind string, n int, tree string) cost {
 	c := r.describe().bind(program, "/hold", "ro").bind(tree, "/tree", "ro")
 	c.spec.Process.Args = []string{"/hold", kind, strconv.Itoa(n)}
 	c.spec.Process.Rlimits = []specs.POSIXRlimit{{Type: "RLIMIT_NOFILE", Hard: 1 << 16, Soft: 1 << 16}}
@@ -67,18 +83,20 @@ func (r runtime) hold(program, kind string, n int, tree string) (time.Duration, 
 	if err != nil {
 		r.Fatalf("%d %s: %s", n, kind, output())
 	}
-	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", harness.Child(r.T, c.state().Pid, "redoubt-sentry")))
+	sentry := harness.Child(r.T, c.state().Pid, "redoubt-sentry")
+	processor := r.processorTime(sentry)
+	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", sentry))
 	r.must(err)
 	_, peak, _ := strings.Cut(string(status), "VmHWM:")
 	kibibytes, err := strconv.Atoi(strings.Fields(peak)[0])
 	r.must(err)
 	c.do("kill", c.id, "KILL")
 	r.same("the end", fmt.Sprint(wait()), "exit status 137")
-	return time.Duration(nanoseconds), kibibytes << 10
+	return cost{time.Duration(nanoseconds), processor, kibibytes << 10}
 }
 
-// The times are only logged, as they depend on the machine's load.
-func TestMemoryGrowsNoFasterThanTheWork(t *testing.T) {
+// The elapsed times are only logged, as they depend on the machine's load.
+func TestCostGrowsNoFasterThanTheWork(t *testing.T) {
 	for kind, n := range map[string]int{"threads": size(300, 10_000), "connections": size(500, 10_000), "files": size(3000, 1_000_000)} {
 		t.Run(kind, func(t *testing.T) {
 			r := redoubt(t)
@@ -87,11 +105,14 @@ func TestMemoryGrowsNoFasterThanTheWork(t *testing.T) {
 				trees = []string{r.tree(n / 10), r.tree(n)}
 			}
 			alone(t, func(r runtime) {
-				fewTime, few := r.hold(program, kind, n/10, trees[0])
-				allTime, all := r.hold(program, kind, n, trees[1])
-				r.Logf("%d %s: %v each, %d MiB; %d: %v each, %d MiB", n/10, kind, fewTime*10/time.Duration(n), few>>20, n, allTime/time.Duration(n), all>>20)
+				few, all := r.hold(program, kind, n/10, trees[0]), r.hold(program, kind, n, trees[1])
+				r.Logf("%d %s: %v each, %d MiB; %d: %v each, %d MiB", n/10, kind, few.elapsed*10/time.Duration(n), few.peak>>20, n, all.elapsed/time.Duration(n), all.peak>>20)
+				// Ten times is linear, and a hundred quadratic. The margin is for caches and for spinning.
+				if r.Logf("processor time: %v; %v", few.processor, all.processor); all.processor > 50*few.processor {
+					r.Error("the Sentry's processor time grew more than 50 times")
+				}
 				// Files that are not open cost nothing once the caches are full.
-				if growth := map[bool]int{true: 3, false: 10}[kind == "files"]; all > growth*few {
+				if growth := map[bool]int{true: 3, false: 10}[kind == "files"]; all.peak > growth*few.peak {
 					r.Errorf("the Sentry grew more than %d times", growth)
 				}
 			})

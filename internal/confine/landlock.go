@@ -2,6 +2,7 @@ package confine
 
 import (
 	"fmt"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -79,7 +80,7 @@ func (r Rights) handled(version int) unix.LandlockRulesetAttr {
 }
 
 func (r Rights) ruleset(version int) (int, error) {
-	if version == 0 {
+	if version == 0 || slices.ContainsFunc(r.Trees, Tree.isOnEcryptfs) {
 		return noRuleset, nil
 	}
 	attr := r.handled(version)
@@ -94,6 +95,13 @@ func (r Rights) ruleset(version int) (int, error) {
 		}
 	}
 	return int(fd), nil
+}
+
+// isOnEcryptfs is for a tree that no rule can open up. eCryptfs opens the encrypted files
+// with the caller's rights, and they lie elsewhere.
+func (t Tree) isOnEcryptfs() bool {
+	var fs unix.Statfs_t
+	return unix.Fstatfs(t.FD, &fs) == nil && fs.Type == unix.ECRYPTFS_SUPER_MAGIC
 }
 
 func allow(ruleset uintptr, tree Tree, handled uint64) error {

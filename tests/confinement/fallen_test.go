@@ -14,11 +14,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
-// A puppet stands in for a guest that has taken over the Sentry. It is a thread of the real one,
+// A puppet stands in for a guest that has taken over the Sentry or the gofer. It is a thread of the real one,
 // which the test has seized and makes do any syscall.
 type puppet struct {
 	t      *testing.T
@@ -32,10 +33,10 @@ type puppet struct {
 // test, which swallows the signal, that would have been the end of the sandbox.
 const trapped unix.Errno = 1 << 12
 
-func seize(t *testing.T, sentry int) *puppet {
+func seize(t *testing.T, pid int) *puppet {
 	runtime.LockOSThread() // The end of this thread lets go.
-	for _, thread := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", sentry)))(t) {
-		p := &puppet{t: t, pid: sentry, tid: must(strconv.Atoi(thread.Name()))(t)}
+	for _, thread := range must(os.ReadDir(fmt.Sprintf("/proc/%d/task", pid)))(t) {
+		p := &puppet{t: t, pid: pid, tid: must(strconv.Atoi(thread.Name()))(t)}
 		p.check(ptrace(unix.PTRACE_SEIZE, p.tid, 0, unix.PTRACE_O_TRACESYSGOOD))
 		p.check(unix.PtraceInterrupt(p.tid))
 		p.wait()
@@ -49,7 +50,7 @@ func seize(t *testing.T, sentry int) *puppet {
 			return p
 		}
 	}
-	t.Fatal("no thread of the Sentry is in a syscall")
+	t.Fatal("no thread is in a syscall")
 	return nil
 }
 
@@ -152,6 +153,22 @@ func TestFallenSentryReachesNothing(t *testing.T) {
 		p.triesUnlistedCalls(boot.HostCalls(boot.Platform(platform)))
 		if diff := cmp.Diff(before, snapshot(t, s.folder)); diff != "" {
 			t.Errorf("the files changed (-before +after):\n%s", diff)
+		}
+	})
+}
+
+// Nothing but Landlock keeps the gofer from its own empty root.
+func TestFallenGoferOpensOnlyItsTrees(t *testing.T) {
+	if confine.LandlockVersion() == 0 {
+		t.Skip("the host has no Landlock")
+	}
+	harness.EachUserAndPlatform(t, func(t *testing.T, user harness.User, platform string) {
+		p := seize(t, start(t, user, platform).gofer)
+		if _, errno := p.call(unix.SYS_OPENAT, atCWD, p.place("/"), unix.O_PATH); errno != 0 {
+			t.Error("the gofer cannot find its root:", errno)
+		}
+		if _, errno := p.call(unix.SYS_OPENAT, atCWD, p.place("/"), unix.O_RDONLY); errno != unix.EACCES {
+			t.Error("opening its root gave", errno)
 		}
 	})
 }

@@ -11,6 +11,10 @@ import (
 	"testing"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
 // edits changes a folder in each way that raises an event.
@@ -63,6 +67,47 @@ func TestAFileBoundAloneFollowsTheHost(t *testing.T) {
 		r.same("the events", output(), "ready"+strings.Repeat("\nmodify /etc/setting\nclose /etc/setting", 2))
 		text, _ := os.ReadFile(file)
 		r.same("the host's file", string(text), "older\nguest\n")
+	})
+}
+
+// The gofer's rights are given by path, and none of these files is plainly beneath its export.
+func TestFilesWorkWhereverTheHostKeepsThem(t *testing.T) {
+	const host = `cd "$0"; mkdir -p lower/d upper work volume/nested volume/layered elsewhere; mount -t tmpfs none volume/nested
+		echo old | tee lower/d/file lower/alone elsewhere/alone > /dev/null
+		mount -t overlay -o lowerdir=lower,upperdir=upper,workdir=work none volume/layered
+		mkdir volume/nested/d; echo old > volume/nested/d/file; touch volume/covered; mount --bind elsewhere/alone volume/covered
+		exec "$@"`
+	const guest = `for d in /v/nested /v/layered; do cd $d
+			echo new >> d/file; mkdir e; mv d/file e; ln e/file d/link; ls d
+			exec 3< e/file; rm -r d e; truncate -s 6 /proc/self/fd/3; cat /proc/self/fd/3; echo
+		done
+		for f in /v/covered /alone; do truncate -s 2 $f; echo k >> $f; cat $f; done
+		echo old > /v/leaves; exec 3< /v/leaves; mv /v/leaves /v/left; echo new >> /proc/self/fd/3; cat <&3`
+	everywhere(t, func(r runtime) {
+		top := r.folder()
+		c := r.describe().bind(top+"/volume", "/v").bind(top+"/volume/layered/alone", "/alone")
+		c.spec.Process.Args = []string{"sh", "-ec", guest}
+		c.write()
+		// The folder is a tmpfs, since an overlayfs cannot keep its changes on another.
+		c.command = append([]string{harness.Tool(t, "unshare"), "--mount", "sh", "-ec", `mount -t tmpfs none "$0"; ` + host, top}, c.command...)
+		r.same("the output", c.do("run", "--bundle", c.bundle, c.id), "link\nold\nne\nlink\nold\nne\nolk\nolk\nold\nnew")
+	})
+}
+
+func TestAnOpenFileWorksAfterTheHostMovesItOutOfReach(t *testing.T) {
+	const askErrata, followsMovedFiles = 2, 1 << 2
+	if fixed, _, errno := unix.Syscall(unix.SYS_LANDLOCK_CREATE_RULESET, 0, 0, askErrata); confine.LandlockVersion() > 0 && (errno != 0 || fixed&followsMovedFiles == 0) {
+		t.Skip("the host's Landlock lacks the fix for its erratum 3")
+	}
+	everywhere(t, func(r runtime) {
+		volume, away := r.folder(), filepath.Join(r.folder(), "file")
+		c := r.describe().bind(volume, "/v").start()
+		finish := c.background(`exec 3> /v/file; echo ready; while [ -e /v/file ]; do sleep 0.02; done
+			echo written >&3; chmod 600 /proc/self/fd/3; dd bs=1 seek=5 count=0 status=none of=/proc/self/fd/3`)
+		r.must(os.Rename(filepath.Join(volume, "file"), away))
+		r.same("the errors", finish(), "")
+		text, _ := os.ReadFile(away)
+		r.same("the file", string(text), "writt")
 	})
 }
 

@@ -145,9 +145,9 @@ func (ns *MountNamespace) admit(mounts []*mount) {
 		}
 	}
 	ns.size += len(mounts)
-	ns.changed()
 }
 
+// changed comes once for a new mount, when it is in place. A poller could see each call.
 func (ns *MountNamespace) changed() {
 	ns.changes.Add(1)
 	ns.events.Notify(waiter.EventPri | waiter.EventErr | waiter.ReadableEvents)

@@ -195,6 +195,7 @@ func (v *VFS) graft(top *mount, at Location) error {
 		copied.pinned = false
 		theirs.admit(copied.family())
 		copied.hang(Location{followers[i], at.node})
+		theirs.changed()
 	}
 	return nil
 }

@@ -45,6 +45,9 @@ TEST(bad_programs_are_refused) {
   FAILS(INSTALL(0, BPF_JUMP(BPF_JMP | BPF_JEQ, 0, 1, 0), BPF_STMT(BPF_ST, 2), BPF_STMT(BPF_LD | BPF_MEM, 2), RETURN(0)), EINVAL);
   OK(syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &(uint32_t){SECCOMP_RET_LOG}));
   FAILS(syscall(SYS_seccomp, SECCOMP_GET_ACTION_AVAIL, 0, &(uint32_t){1}), EOPNOTSUPP);
+  // Each filter judges the call that adds the next, so long ones come first.
+  while (INSTALL(0, [0 ... 999] = RETURN(SECCOMP_RET_ALLOW)) == 0) {}
+  EQ(errno, ENOMEM);
   while (INSTALL(0, RETURN(SECCOMP_RET_ALLOW)) == 0) {}
   EQ(errno, ENOMEM);
 }

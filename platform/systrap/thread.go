@@ -70,7 +70,10 @@ func (t *thread) run(r *runner) platform.Trap {
 		t.registers.Orig_rax = ^uint64(0)
 		return platform.Trap{Kind: platform.TrapInterrupt}
 	}
-	if !t.storeRegisters() {
+	if !fitsSegmentBase(t.registers.Fs_base) || !fitsSegmentBase(t.registers.Gs_base) {
+		p.kill(s.space)
+	}
+	if s.dead || !t.storeRegisters() {
 		p.mu.Unlock()
 		return platform.Trap{Kind: platform.TrapDead}
 	}
@@ -94,6 +97,10 @@ func (t *thread) run(r *runner) platform.Trap {
 	}
 	return t.loadRegisters()
 }
+
+// fitsSegmentBase is false for an address that no x86-64 has. A real processor would
+// fault in the stub, but QEMU's loads it.
+func fitsSegmentBase(base uint64) bool { return int64(base)<<7>>7 == int64(base) }
 
 func (t *thread) FPState(dst []byte) error {
 	if err := t.withFrame(); err != nil {

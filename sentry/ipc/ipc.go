@@ -59,6 +59,8 @@ type Namespace struct {
 	owner *auth.UserNamespace
 	posix func() *queueFS
 
+	queueContext atomic.Pointer[vfs.Context] // of posix, once that is made
+
 	mu       sync.Mutex
 	limits   Limits
 	sets     table[*semaphoreSet]
@@ -85,6 +87,9 @@ func (ns *Namespace) Owner() *auth.UserNamespace { return ns.owner }
 // Release removes every object, once no task is in the namespace. Segments that
 // are attached and queues that are open last as long as that.
 func (ns *Namespace) Release() {
+	if context := ns.queueContext.Load(); context != nil {
+		ns.pool.VFS.Abandon(context.Root())
+	}
 	ns.mu.Lock()
 	defer ns.mu.Unlock()
 	ns.released = true

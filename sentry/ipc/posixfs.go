@@ -63,6 +63,7 @@ func (ns *Namespace) newQueueFS() *queueFS {
 	fs.stat = vfs.Stat{Dev: ns.pool.VFS.NewDevice(), Ino: 1, Mode: unix.S_IFDIR | 0o1777, Nlink: 2}
 	fs.touch()
 	fs.context = vfs.NewContext(ns.pool.VFS.NewRoot(fs, vfs.MountOptions{Source: fs.Type()}))
+	ns.queueContext.Store(fs.context)
 	return fs
 }
 

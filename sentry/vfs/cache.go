@@ -29,6 +29,7 @@ type node struct {
 	kind        Mode
 	dir         Directory   // inode, if it is a directory
 	revalidator Revalidator // dir, if it is one
+	root        *node       // of its filesystem
 
 	place  atomic.Pointer[place]
 	fate   atomic.Int32
@@ -49,6 +50,10 @@ type node struct {
 
 	// Under nameCache.mu, and nil unless the node is among its parent's children.
 	older, newer *node
+
+	// Under nameCache.mu, and only for a root.
+	listed    int32 // how many of the filesystem's names are in the cache
+	unmounted bool
 }
 
 // A place is where a node hangs. The root of a filesystem has no parent.
@@ -67,6 +72,9 @@ const (
 func newNode(parent *node, name string, inode Inode) *node {
 	n := &node{inode: inode}
 	n.place.Store(&place{parent, name})
+	if n.root = n; parent != nil {
+		n.root = parent.root
+	}
 	if inode == nil {
 		return n
 	}
@@ -200,14 +208,25 @@ func (nc *nameCache) markRemoved(n *node) {
 	}
 }
 
-// purge evicts the names under n, so that the cache keeps no unmounted filesystem.
-func (nc *nameCache) purge(n *node) {
+// setMounted says whether a filesystem is in any namespace. A process may still be working in one
+// that is not, but the cache keeps none of its names, as each would keep the whole of it.
+func (nc *nameCache) setMounted(root *node, mounted bool) {
 	nc.mu.Lock()
 	defer nc.mu.Unlock()
-	nc.evictBeneath(n)
+	if root.unmounted = !mounted; mounted {
+		return
+	}
+	nc.evictBeneath(root)
+	// The rest are beneath folders that were evicted or removed before.
+	for n := nc.ring.older; root.listed > 0; {
+		next := n.older
+		if n.root == root {
+			nc.evict(n)
+		}
+		n = next
+	}
 }
 
-// evictBeneath is purge for a caller that holds mu.
 func (nc *nameCache) evictBeneath(n *node) {
 	for pending := []*node{n}; len(pending) > 0; pending = pending[1:] {
 		for _, child := range pending[0].children {
@@ -263,15 +282,20 @@ func (nc *nameCache) list(n *node) {
 	n.older, n.newer = nc.ring.older, &nc.ring
 	n.older.newer, nc.ring.older = n, n
 	nc.size++
+	n.root.listed++
 }
 
 func (nc *nameCache) unlist(n *node) {
 	n.older.newer, n.newer.older = n.newer, n.older
 	n.older, n.newer = nil, nil
 	nc.size--
+	n.root.listed--
 }
 
 func (nc *nameCache) trim() {
+	for nc.size > 0 && nc.ring.older.root.unmounted {
+		nc.evict(nc.ring.older)
+	}
 	// Walks set used all the time, so second chances have to run out.
 	for chances := nc.size; nc.size > nc.limit; chances-- {
 		oldest := nc.ring.newer

@@ -4,6 +4,7 @@ import (
 	"fmt"
 	"math/rand/v2"
 	"runtime"
+	"slices"
 	"sync"
 	"testing"
 	"weak"
@@ -163,5 +164,22 @@ func TestConcurrentChangesKeepTheCacheTrue(t *testing.T) {
 		if (err == nil) != (want != nil) || err == nil && (at.Inode() != want || w.PathOf(at) != name) {
 			t.Errorf("%s: the cache (error %v) and the filesystem disagree", name, err)
 		}
+	}
+}
+
+func TestNoNameOfAnUnmountedFilesystemIsKept(t *testing.T) {
+	w := newWorld(t)
+	ns := w.v.NewMountNamespace(nil, w.Root())
+	w.must(w.v.Mount(w.mkdir("/point"), w.newFS(), vfs.MountOptions{}))
+	w.must(w.Chdir(w, w.mkdir("/point/cwd")))
+	// With room for one name, the cache has that of the file but not that of its folder.
+	w.v.SetCacheSize(1)
+	w.touch("early")
+	w.v.SetCacheSize(100)
+	w.must(ns.Unmount(w, w.Context, path("/point"), unix.MNT_DETACH, slices.Values([]*vfs.Context{w.Context})))
+	w.touch("late")
+	w.find("early")
+	if kept := w.v.CachedNames(); kept != 1 {
+		t.Errorf("%d names are cached, and only the mount point's should be", kept)
 	}
 }

@@ -278,7 +278,9 @@ func withEchoes(family []*mount) []*mount {
 func (v *VFS) detach(mounts []*mount) {
 	for _, m := range mounts {
 		m.setPropagation(Private)
-		delete(m.tree.mounted, m)
+		if delete(m.tree.mounted, m); len(m.tree.mounted) == 0 {
+			v.names.setMounted(m.tree.root, false)
+		}
 		ns := m.ns.Swap(nil)
 		ns.size--
 		defer ns.changed()

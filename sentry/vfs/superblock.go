@@ -76,6 +76,9 @@ func (v *VFS) use(m *mount) {
 	if t.users++; v.trees[t.fs] == nil {
 		v.trees[t.fs] = t
 	}
+	if len(t.mounted) == 1 {
+		v.names.setMounted(t.root, true)
+	}
 	if fs, ok := t.fs.(Mounter); ok && t.users == 1 {
 		fs.Mounted()
 	}
@@ -91,11 +94,13 @@ func (v *VFS) drop(t *tree) {
 		delete(v.trees, t.fs)
 	}
 	v.notifyUnmounted(t)
-	v.names.purge(t.root)
 	if u, ok := t.fs.(Unmounter); ok {
 		u.Unmounted()
 	}
 }
+
+// Abandon lets go of the names beneath a root that came from NewRoot, and was never in a namespace.
+func (v *VFS) Abandon(root Location) { v.names.setMounted(root.mount.tree.root, false) }
 
 func (v *VFS) dropLater(t *tree) {
 	v.mounting.Lock()

@@ -31,7 +31,7 @@ func TestStressNGVerifies(t *testing.T) {
 			for _, name := range names[:size(1, len(names))] {
 				r.Run(family+"/"+name, func(t *testing.T) {
 					r := runtime{t, r.command}
-					c := r.describe().bind(r.folder(), "/work").mount("tmpfs", "shm", "/dev/shm").mount("sysfs", "sysfs", "/sys", "ro")
+					c := r.describe().bind(r.folder(), "/work").mount("tmpfs", "shm", "/dev/shm").mount("tmpfs", "tmpfs", "/memory").mount("sysfs", "sysfs", "/sys", "ro")
 					c.spec.Process.Cwd = "/work"
 					c.spec.Process.Args = []string{"stress-ng", "--verify", "--timeout=1", "--" + name, strconv.Itoa(size(1, 2))}
 					c.write()

@@ -155,7 +155,7 @@ func TestWebSocketMessagesAreMasked(t *testing.T) {
 func FuzzResponses(f *testing.F) {
 	for _, seed := range []string{
 		sized("A: "+dummy+"\r\n", dummy), inChunks(dummy), sized("Content-Encoding: gzip\r\n", zipped(dummy)), "HTTP/1.1 100 " + dummy + "\r\n\r\n" + ok + "\r\n" + dummy,
-		switching + frame(0x01, dummy[:3]) + frame(0x8a, dummy) + frame(0x80, dummy[3:]),
+		switching + frame(0x01, dummy[:3]) + frame(0x8a, dummy) + frame(0x80, dummy[3:]), switching + "\x8a" + dummy + "0",
 	} {
 		f.Add(seed)
 	}
@@ -166,7 +166,8 @@ func FuzzResponses(f *testing.F) {
 		if response, err := http.ReadResponse(guest, nil); err == nil {
 			content, _ := io.ReadAll(response.Body)
 			frames, _ := io.ReadAll(guest)
-			seen += "\n" + string(content) + "\n" + strings.Join(messages(string(frames)), "\n")
+			// A frame's length can spell a letter of the secret, but no client reads it as text.
+			seen = strings.TrimSuffix(got, string(frames)) + "\n" + string(content) + "\n" + strings.Join(messages(string(frames)), "\n")
 		}
 		if strings.Contains(seen, dummy) {
 			t.Errorf("the guest got %q", got)

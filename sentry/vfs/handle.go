@@ -56,7 +56,21 @@ func (l Location) Handle(c Caller, identifyOnly bool) (Handle, error) {
 		t.older, t.newer = t.newer, map[Handle]*node{}
 	}
 	t.newer[h] = l.node
+	l.mount.tree.hasHandles.Store(true)
 	return h, nil
+}
+
+// forgetHandles lets go of the files of a filesystem that nobody can reach any more.
+func (v *VFS) forgetHandles(gone *tree) {
+	if !gone.hasHandles.Swap(false) {
+		return
+	}
+	t := &v.handles
+	t.mu.Lock()
+	defer t.mu.Unlock()
+	for _, nodes := range []map[Handle]*node{t.older, t.newer} {
+		maps.DeleteFunc(nodes, func(_ Handle, n *node) bool { return n.root == gone.root })
+	}
 }
 
 // FindHandle returns the file of a handle, which must be within the mount that holds l.

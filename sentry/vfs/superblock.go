@@ -39,6 +39,8 @@ type tree struct {
 	owner     *auth.UserNamespace // nil for the initial one
 	flags     atomic.Uint32       // SuperFlags
 
+	hasHandles atomic.Bool
+
 	// moving is held by a rename between directories, so that none becomes its
 	// own ancestor.
 	moving sync.Mutex
@@ -94,6 +96,7 @@ func (v *VFS) drop(t *tree) {
 		delete(v.trees, t.fs)
 	}
 	v.notifyUnmounted(t)
+	v.forgetHandles(t)
 	if u, ok := t.fs.(Unmounter); ok {
 		u.Unmounted()
 	}

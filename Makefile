@@ -20,12 +20,13 @@ build:
 # With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
 test: tools
 	CGO_ENABLED=0 go test -count=1 ./...
-	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./tests/...
+	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./internal/confine ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
 
 test-stress: tools
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long -kvm
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/containers -long
 	CGO_ENABLED=0 go test -count=1 -timeout=1h ./tests/network ./tests/workspace -kvm
+	CGO_ENABLED=1 go test -count=1 ./tests/containers ./tests/stress ./tests/surface ./tests/workspace
 	CGO_ENABLED=1 go test -count=1 -race ./sentry/... ./netstack/... ./gofer/... ./syscalls ./boot ./loader ./trace ./internal/...
 
 # go test fuzzes one target at a time.

@@ -1,6 +1,7 @@
 package containers
 
 import (
+	"os"
 	"strconv"
 	"strings"
 	"testing"
@@ -31,7 +32,9 @@ func TestStressNGVerifies(t *testing.T) {
 			for _, name := range names[:size(1, len(names))] {
 				r.Run(family+"/"+name, func(t *testing.T) {
 					r := runtime{t, r.command}
-					c := r.describe().bind(r.folder(), "/work").mount("tmpfs", "shm", "/dev/shm").mount("tmpfs", "tmpfs", "/memory").mount("sysfs", "sysfs", "/sys", "ro")
+					c := r.describe().bind(r.folder(), "/work").mount("tmpfs", "shm", "/dev/shm").mount("sysfs", "sysfs", "/sys", "ro")
+					r.must(os.Mkdir(c.root()+"/etc", 0o755))
+					r.must(os.Symlink("/proc/self/mounts", c.root()+"/etc/mtab"))
 					c.spec.Process.Cwd = "/work"
 					c.spec.Process.Args = []string{"stress-ng", "--verify", "--timeout=1", "--" + name, strconv.Itoa(size(1, 2))}
 					c.write()

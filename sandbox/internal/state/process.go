@@ -10,8 +10,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// killPatience is how long a killed process may take to end.
-const killPatience = 10 * time.Second
+// killPatience is how long a killed process may take to end. The host needs many seconds
+// to take apart a sandbox of 10,000 threads.
+const killPatience = 2 * time.Minute
 
 // A Process is a host process. Its start time tells it from a later one that
 // has the same PID.

@@ -65,6 +65,7 @@ func newDatagramSocket(n *Network, st *stack.Stack, kind socket.Kind) (socket.So
 	s.current.Store(&ep)
 	s.entry.Init(s, waiter.EventIn|waiter.EventOut|waiter.EventErr)
 	s.queue.EventRegister(&s.entry)
+	n.rawTCP.Add(int32(oneIf(kind.Protocol == unix.IPPROTO_TCP)))
 	if s.isRaw() {
 		s.NotifyEvent(waiter.EventIn) // It has been receiving since it was made.
 	}
@@ -146,6 +147,7 @@ func (s *datagramSocket) Close() {
 		s.network.errors.remove(s)
 	}
 	s.inetSocket.Close()
+	s.network.rawTCP.Add(-int32(oneIf(s.Kind().Protocol == unix.IPPROTO_TCP)))
 	s.hold(nil, nil)
 	s.setMemberships(nil)
 	s.inbox.discard()

@@ -5,8 +5,8 @@
 // endpoints Linux's addresses, options, errors and readiness. A network has
 // only loopback, unless it is given an Uplink.
 //
-// Lock order: a socket's mu, the library's locks, a mailbox's mu; or a socket's mu,
-// the budget's, an account's. The library notifies under its own locks, so no
+// Lock order: a socket's mu and sending, the library's locks, a mailbox's or a shortcut's mu;
+// or a socket's mu, the budget's, an account's. The library notifies under its own locks, so no
 // callback takes a socket's mu.
 package netstack
 
@@ -44,6 +44,9 @@ type Network struct {
 	conversations conversations
 	errors        errorWatchers
 	taps          taps
+	rawTCP        atomic.Int32 // raw sockets that see TCP's packets
+
+	shortcutCounters shortcutCounters // set as the stack starts
 
 	uplink    Uplink                           // set before the stack starts
 	offer     func() (Uplink, error)           // if not nil, sets it then

@@ -108,6 +108,7 @@ func TestTinyWritesFillTheSendBuffer(t *testing.T) {
 	defer server.Close()
 
 	// The peer's window fills with bulk, so that what follows has to wait.
+	n.rawTCP.Add(1) // no shortcut
 	sent := 0
 	write := func(size int) error {
 		n, err := client.Write(caller, make([]byte, size))

@@ -53,6 +53,7 @@ func (n *Network) newStack() (*stack.Stack, error) {
 	if err := n.addUplink(s); err != nil {
 		return nil, err
 	}
+	n.shortcutCounters = shortcutCounters{s.NICInfo()[loopbackIndex].Stats, s.Stats().TCP}
 	n.budget.crowd.join(s)
 	n.started.Store(true)
 	return s, nil

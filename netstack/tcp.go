@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"maps"
 	"runtime"
+	"sync"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -29,6 +30,9 @@ type tcpSocket struct {
 
 	end               atomic.Pointer[localEnd] // while it has a peer in the same network
 	written, consumed atomic.Int64             // bytes
+
+	// sending is held while data is handed over, and while that direction is shut.
+	sending sync.Mutex
 
 	expectsMore     atomic.Bool // the last send had MSG_MORE
 	waitingWrites   atomic.Int64
@@ -122,6 +126,8 @@ func (s *tcpSocket) restart() error {
 	old.Abort()
 	old.Close()
 	s.part()
+	s.written.Store(0)
+	s.consumed.Store(0)
 	s.leaveBudget()
 	s.unpublish(0)
 	if s.bound != nil && ep.Bind(*s.bound) != nil {
@@ -146,6 +152,12 @@ func (s *tcpSocket) Ready(waiter.EventMask) waiter.EventMask {
 	const ended = waiter.ReadableEvents | waiter.EventRdHUp
 	ep := s.endpoint()
 	ready := ep.Readiness(waiter.ReadableEvents | waiter.WritableEvents)
+	if s.incoming().held() > 0 {
+		ready |= waiter.ReadableEvents
+	}
+	if s.outgoing().congested() && !s.isShut(socket.Sending) {
+		ready &^= waiter.WritableEvents
+	}
 	if u, _ := s.mark(); u != nil && !u.taken.Load() {
 		ready |= waiter.EventPri
 	}
@@ -174,7 +186,7 @@ func (s *tcpSocket) Ready(waiter.EventMask) waiter.EventMask {
 	if least > 1 {
 		// The mark is capped at what the window is sure to let in.
 		least = min(least, int(ep.SocketOptions().GetReceiveBufferSize()/4))
-		if queued, _ := ep.GetSockOptInt(tcpip.ReceiveQueueSizeOption); queued < least {
+		if queued, _ := ep.GetSockOptInt(tcpip.ReceiveQueueSizeOption); queued+s.arrived() < least {
 			ready &^= waiter.ReadableEvents
 		}
 	}
@@ -325,6 +337,8 @@ func (s *tcpSocket) Shutdown(directions socket.Directions) error {
 	if directions&socket.Sending == 0 {
 		return nil
 	}
+	s.sending.Lock()
+	defer s.sending.Unlock()
 	return translate(s.endpoint().Shutdown(tcpip.ShutdownWrite))
 }
 
@@ -332,6 +346,10 @@ func (s *tcpSocket) Shutdown(directions socket.Directions) error {
 func (s *tcpSocket) Close() {
 	s.push()
 	defer s.awaitSegments(s.expectDelivery(), s.segmentsSent())
+	if q := s.incoming(); q != nil && q.close() {
+		// Unread data resets the connection, as it would in the library's own queue.
+		s.endpoint().SocketOptions().SetLinger(tcpip.LingerOption{Enabled: true})
+	}
 	s.inetSocket.Close()
 	s.part()
 	s.leaveBudget()
@@ -352,7 +370,9 @@ func (s *tcpSocket) awaitSegments(d delivery, before uint64) {
 // Status implements socket.Reporter.
 func (s *tcpSocket) Status() socket.Status {
 	status := s.inetStatus()
-	if describeConnection(s.endpoint(), &status); status.State == socket.Listening {
+	describeConnection(s.endpoint(), &status)
+	status.Unread, status.Unsent = status.Unread+s.arrived(), s.unsent()
+	if status.State == socket.Listening {
 		s.mu.Lock()
 		defer s.mu.Unlock()
 		status.Unsent = s.backlog
@@ -381,7 +401,7 @@ func (s *tcpSocket) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr
 		if s.state() == tcp.StateListen {
 			return 0, unix.EINVAL
 		}
-		return socket.StoreCount(c, arg, inspect(s.endpoint()).unacknowledged)
+		return socket.StoreCount(c, arg, s.unsent())
 	case unix.SIOCATMARK:
 		u, distance := s.mark()
 		return socket.StoreCount(c, arg, oneIf(u != nil && distance == 0))

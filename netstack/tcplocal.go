@@ -34,6 +34,7 @@ type localEnd struct {
 	due           atomic.Int64              // sent, as it was when segments last left
 	notifications atomic.Uint32
 	urgent        atomic.Pointer[urgentByte]
+	shortcut      shortcut
 }
 
 // An urgentByte is a byte of the stream that was sent with MSG_OOB.
@@ -86,6 +87,7 @@ func (s *tcpSocket) part() {
 	if end == nil {
 		return
 	}
+	end.shortcut.close()
 	end.socket.Store(nil)
 	all := &s.network.conversations
 	all.mu.Lock()
@@ -127,7 +129,7 @@ func (s *tcpSocket) awaitDue(ep tcpip.Endpoint) bool {
 	if end == nil || end.due.Load() <= end.read.Load() {
 		return false
 	}
-	for start := time.Now(); ep.Readiness(waiter.EventIn) == 0; runtime.Gosched() {
+	for start := time.Now(); ep.Readiness(waiter.EventIn) == 0 && end.due.Load() > end.read.Load(); runtime.Gosched() {
 		if time.Since(start) > patience {
 			end.due.Store(0) // A cork may hold the rest.
 			return false
@@ -223,6 +225,7 @@ func (s *tcpSocket) receiveNearMark(dst []byte, flags socket.MessageFlags, dista
 // unread is FIONREAD, which stops at an urgent byte.
 func (s *tcpSocket) unread() (int, error) {
 	queued, err := s.endpoint().GetSockOptInt(tcpip.ReceiveQueueSizeOption)
+	queued += s.arrived()
 	if u, distance := s.mark(); u != nil && !s.Settings().On(unix.SO_OOBINLINE) {
 		queued = min(queued, distance)
 	}

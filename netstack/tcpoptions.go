@@ -133,6 +133,6 @@ func (s *tcpSocket) info() []byte {
 		Snd_cwnd: info.SndCwnd, Snd_ssthresh: min(info.SndSsthresh, mostSegments),
 		Total_retrans: uint32(stats.SendErrors.Retransmits.Value()),
 		Segs_out:      uint32(stats.SegmentsSent.Value()), Segs_in: uint32(stats.SegmentsReceived.Value()),
-		Bytes_acked: uint64(max(s.written.Load()-int64(sending.unacknowledged), 0)), Bytes_received: uint64(s.consumed.Load()) + uint64(queued),
+		Bytes_acked: uint64(max(s.written.Load()-int64(s.unsent()), 0)), Bytes_received: uint64(s.consumed.Load()) + uint64(queued+s.arrived()),
 	})
 }

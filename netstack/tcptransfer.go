@@ -56,29 +56,47 @@ func (s *tcpSocket) send(data []byte) (int, error) {
 	if s.budget.spent() {
 		return 0, unix.ENOBUFS
 	}
+	n, left, err := s.handOver(data)
+	if left && (s.end.Load() != nil || !s.network.onWire) {
+		deliver()
+	}
+	return n, err
+}
+
+// handOver gives data to the shortcut or to the library, and reports whether segments have left.
+func (s *tcpSocket) handOver(data []byte) (n int, left bool, err error) {
+	s.sending.Lock()
+	defer s.sending.Unlock()
+	end := s.end.Load()
+	if end != nil {
+		if n, taken, err := s.sendByShortcut(end, data); taken {
+			return n, false, err
+		}
+	}
 	ep := s.endpoint()
 	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
 	before := segments.Value()
-	n, err := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
-	s.account.Load().add(n)
-	s.written.Add(n)
-	end := s.end.Load()
-	if end != nil {
-		end.peer.sent.Add(n)
-	}
-	switch {
-	case segments.Value() != before:
+	written, failure := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
+	s.countSent(end, written)
+	switch left = segments.Value() != before; {
+	case left:
 		s.unthrottle(ep)
 		if end != nil {
 			end.peer.due.Store(end.peer.sent.Load())
 		}
-		if end != nil || !s.network.onWire {
-			deliver()
-		}
-	case n > 0 && n < socket.MessageOverhead:
+	case written > 0 && written < socket.MessageOverhead:
 		s.throttle(ep)
 	}
-	return int(n), translate(err)
+	return int(written), left, translate(failure)
+}
+
+// countSent is given the socket's side of its conversation, or nil.
+func (s *tcpSocket) countSent(end *localEnd, n int64) {
+	s.account.Load().add(n)
+	s.written.Add(n)
+	if end != nil {
+		end.peer.sent.Add(n)
+	}
 }
 
 // maxWaitingWrites bounds the small writes in a send buffer. The library charges
@@ -120,23 +138,44 @@ func (s *tcpSocket) Receive(dst []byte, flags socket.MessageFlags) (socket.Incom
 	return s.receive(dst, flags)
 }
 
+// received counts n bytes that have been copied for a receive.
+func (s *tcpSocket) received(n int, flags socket.MessageFlags) socket.Incoming {
+	if !flags.Has(unix.MSG_PEEK) {
+		s.account.Load().add(-int64(n))
+		s.consumed.Add(int64(n))
+		if end := s.end.Load(); end != nil {
+			end.read.Add(int64(n))
+		}
+	}
+	if flags.Has(unix.MSG_TRUNC) { // discards the data
+		return socket.Incoming{Size: n}
+	}
+	return socket.Incoming{Copied: n, Size: n}
+}
+
 func (s *tcpSocket) receive(dst []byte, flags socket.MessageFlags) (socket.Incoming, error) {
+	peek := flags.Has(unix.MSG_PEEK)
+	if n := s.receiveByShortcut(dst, peek); n > 0 {
+		return s.received(n, flags), nil
+	}
 	ep, writer := s.endpoint(), tcpip.SliceWriter(dst)
-	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: flags.Has(unix.MSG_PEEK)})
+	result, err := ep.Read(&writer, tcpip.ReadOptions{Peek: peek})
+	if err != nil && s.incoming().held() > 0 {
+		// It was sent meanwhile, and before whatever the library reports.
+		if _, reset := err.(*tcpip.ErrConnectionReset); reset {
+			s.SetError(unix.ECONNRESET) // The library tells only once.
+		}
+		if len(dst) == 0 {
+			return socket.Incoming{}, nil
+		}
+		return s.receive(dst, flags)
+	}
 	switch err.(type) {
 	case nil:
-		if !flags.Has(unix.MSG_PEEK) {
-			s.account.Load().add(-int64(result.Count))
-			s.consumed.Add(int64(result.Count))
-			if end := s.end.Load(); end != nil {
-				end.read.Add(int64(result.Count))
-			}
+		if !peek {
 			s.tuneReceiveBuffer(ep, result.Count)
 		}
-		if flags.Has(unix.MSG_TRUNC) { // discards the data
-			return socket.Incoming{Size: result.Count}, nil
-		}
-		return socket.Incoming{Copied: result.Count, Size: result.Count}, nil
+		return s.received(result.Count, flags), nil
 	case *tcpip.ErrBadBuffer: // dst is empty
 		return socket.Incoming{}, nil
 	case *tcpip.ErrClosedForReceive:

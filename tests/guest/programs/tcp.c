@@ -3,6 +3,7 @@
 
 #include <netinet/tcp.h>
 #include <sys/epoll.h>
+#include <sys/ioctl.h>
 
 static int listening(const char *text) {
   int fd = bound(SOCK_STREAM, text);
@@ -238,4 +239,64 @@ TEST(small_buffers_carry_bulk) {
   OK(listen(listener, 1));
   int client = dial(local_of(listener));
   check_bulk(client, OK(accept(listener, 0, 0)));
+}
+
+// The first bytes are sent before accept and some under a cork, so a kernel may carry them in different ways.
+TEST(bytes_keep_their_order_however_they_are_sent) {
+  int listener = listening("127.0.0.1"), client = dial(local_of(listener)), server = -1;
+  unsigned char data[3000], next_sent = 0, next_read = 0;
+  long unread = 0;
+  for (int i = 0; i < 3000; i++) {
+    if (i == 3) server = OK(accept(listener, 0, 0));
+    int size = 1 + random() % 1000;
+    for (int j = 0; j < size; j++) data[j] = next_sent++;
+    EQ(send(client, data, size, random() % 4 ? 0 : MSG_MORE), size);
+    unread += size;
+    if (server < 0 || (random() % 2 && unread < 20000)) continue;
+    OK(set_option(client, IPPROTO_TCP, TCP_CORK, 0));
+    data[0] = next_sent++;
+    unread += OK(write(client, data, 1));
+    for (long leave = random() % 2; unread > leave;) {
+      long n = OK(read(server, data, unread - leave < sizeof data ? unread - leave : sizeof data));
+      for (int j = 0; j < n; j++) EQ(data[j], next_read++);
+      unread -= n;
+    }
+  }
+}
+
+TEST(data_outlives_its_sender) {
+  CONNECTION("127.0.0.1");
+  char got[8] = {0};
+  int queued;
+  SEND(client, "abc");
+  OK(close(client));
+  await_events(server, POLLRDHUP);
+  OK(ioctl(server, FIONREAD, &queued));
+  EQ(queued, 3);
+  EQ(recv(server, got, 2, MSG_PEEK), 2);
+  EQ(read(server, got, 0), 0);
+  EQ(read(server, got, sizeof got), 3);
+  STREQ(got, "abc");
+  EQ(read(server, got, sizeof got), 0);
+}
+
+TEST(a_stopped_sender_gets_an_edge_for_room_and_for_a_reset) {
+  CONNECTION("127.0.0.1");
+  static char data[1 << 16];
+  int set = OK(epoll_create1(0)), unsent;
+  struct epoll_event event = {.events = EPOLLOUT | EPOLLET};
+  OK(epoll_ctl(set, EPOLL_CTL_ADD, client, &event));
+  for (int reset = 0; reset < 2; reset++) {
+    long sent = 0;
+    do {
+      for (ssize_t n; (n = send(client, data, sizeof data, MSG_DONTWAIT)) > 0;) sent += n;
+    } while (epoll_wait(set, &event, 1, 100));
+    OK(ioctl(client, TIOCOUTQ, &unsent));
+    CHECK(unsent > 0 && unsent < sent);
+    if (reset) OK(close(server));
+    while (!reset && sent > 0) sent -= OK(read(server, data, sizeof data));
+    EQ(epoll_wait(set, &event, 1, -1), 1);
+  }
+  await_events(client, POLLERR);
+  FAILS(write(client, "x", 1), ECONNRESET);
 }

@@ -42,8 +42,8 @@ func (c *cli) trace() *cobra.Command {
 				options.Output = c.runtime.Trace
 			}
 			// A later signal has its usual effect, but not at once: timeout(1) sends each twice.
+			// So they stay caught on the way out too.
 			interrupted, stop := signal.NotifyContext(context.Background(), unix.SIGINT, unix.SIGTERM, unix.SIGHUP)
-			defer stop()
 			context.AfterFunc(interrupted, func() { time.AfterFunc(time.Second, stop) })
 			options.Stdout, options.Detach = command.OutOrStdout(), interrupted.Done()
 			return c.runtime.Attach(args[0], options)

@@ -32,6 +32,9 @@ type builder struct {
 	memory    *mm.AddressSpace
 	caller    mm.Caller
 	randomize bool
+
+	// settle makes the mappings that have been asked for, all in one go.
+	settle func() error
 }
 
 func buildImage(t *kernel.Task, p Program, main, interpreter *executable, s startup) (*kernel.Image, error) {
@@ -40,7 +43,10 @@ func buildImage(t *kernel.Task, p Program, main, interpreter *executable, s star
 		return nil, refusal(unix.ENOMEM, fmt.Sprintf("cannot make an address space: %v", err))
 	}
 	b := builder{memory: memory, caller: t.MemoryCaller(), randomize: s.secure || t.Attributes().Personality&noRandomize == 0}
-	b.caller.Thread = thread
+	b.caller.Thread, b.caller.Courier, b.settle = thread, nil, func() error { return nil }
+	if courier, ok := thread.(platform.Courier); ok {
+		b.caller.Thread, b.settle = courier.Later(), courier.Settle
+	}
 	if s.secure {
 		b.caller.MaxStack = min(b.caller.MaxStack, maxSecureStack)
 	}
@@ -88,6 +94,18 @@ func (b builder) fill(p Program, main, interpreter *executable, s startup) error
 	}
 	if start >= platform.MaxSegmentBase {
 		return refusal(unix.EINVAL, "its entry point lies outside the address space")
+	}
+
+	if err := b.settle(); err != nil {
+		return fmt.Errorf("cannot map it: %w", err)
+	}
+	if err := clearTails(b.memory, main, bias); err != nil {
+		return err
+	}
+	if interpreter != nil {
+		if err := clearTails(b.memory, interpreter, s.interpreterBase); err != nil {
+			return fmt.Errorf("its ELF interpreter %s: %w", main.elf.interpreter, err)
+		}
 	}
 
 	layout := mm.Program{Executable: main.file, Heap: heap + b.random(heapRandomBits)}

@@ -65,7 +65,11 @@ func mapSegments(as *mm.AddressSpace, c mm.Caller, e *executable, bias guest.Add
 			return fmt.Errorf("cannot map %d bytes at %v: %w", req.Length, req.Addr, err)
 		}
 	}
-	// The page where a segment's zeros begin shows whatever follows in the file.
+	return nil
+}
+
+// clearTails follows mapSegments. The page where a segment's zeros begin shows whatever follows in the file.
+func clearTails(as *mm.AddressSpace, e *executable, bias guest.Addr) error {
 	var zeros [platform.PageSize]byte
 	for _, s := range e.elf.segments {
 		if s.Start < s.fileEnd && s.fileEnd < s.End && s.prot&platform.ProtWrite != 0 {

@@ -62,6 +62,9 @@ func (table *Table) Dispatch(t *kernel.Task, number kernel.SyscallNumber, args k
 			err = unix.EIO
 		}
 	}()
+	if mayPostpone(number) {
+		t.Postpone()
+	}
 	result, err = e.call(t, args)
 	if err == nil {
 		return result, nil

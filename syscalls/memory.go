@@ -175,7 +175,7 @@ func backWithFile(t *kernel.Task, req *mm.Request, file *vfs.File, offset uint64
 }
 
 func munmap(t *kernel.Task, addr guest.Addr, length uint64) (int, error) {
-	return 0, t.Memory().Unmap(t.Thread(), addr, length)
+	return 0, t.Memory().Unmap(t.MemoryCaller(), addr, length)
 }
 
 func mprotect(t *kernel.Task, addr guest.Addr, length uint64, prot protFlags) (int, error) {

@@ -43,7 +43,7 @@ type ptrace struct {
 // New starts the platform. The caller must be dumpable, able to read
 // /proc/self, and not yet under its own filter.
 func New() (platform.Platform, error) {
-	arena, err := host.NewArena(stubCode())
+	arena, err := host.NewArena(stubCode(), nil)
 	if err != nil {
 		return nil, err
 	}

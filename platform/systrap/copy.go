@@ -14,6 +14,10 @@ const claimPauses, finishPauses = 64, 4096
 
 func (t *thread) Read(addr platform.Addr, dst []byte) (int, error) {
 	s := t.stub
+	if t.fetched.Contains(addr) && len(dst) <= int(t.fetched.End-addr) {
+		return copy(dst, s.box.transfer[addr-t.fetched.Start:]), nil
+	}
+	t.flush()
 	if t.canCopy(addr, len(dst)) && t.stubCopies(s.address, addr, len(dst)) {
 		return copy(dst, s.box.transfer[:]), nil
 	}
@@ -22,19 +26,25 @@ func (t *thread) Read(addr platform.Addr, dst []byte) (int, error) {
 
 func (t *thread) Write(addr platform.Addr, src []byte) (int, error) {
 	s := t.stub
+	t.flush()
+	t.fetched = platform.Range{}
 	if t.canCopy(addr, len(src)) && t.stubCopies(addr, s.address, copy(s.box.transfer[:], src)) {
 		return len(src), nil
 	}
 	return s.space.Write(addr, src)
 }
 
-// canCopy wants a stub that came the light way, since only that survives a fault.
 func (t *thread) canCopy(addr platform.Addr, length int) bool {
-	return t.attentive && t.frame == nil && length > 0 && length <= transferSize && addr <= t.p.arena.Code-platform.Addr(length)
+	return t.attentive && t.frame == nil && t.fitsTransfer(addr, length)
+}
+
+func (t *thread) fitsTransfer(addr platform.Addr, length int) bool {
+	return length > 0 && length <= transferSize && addr <= t.p.arena.Code-platform.Addr(length)
 }
 
 func (t *thread) stubCopies(to, from platform.Addr, length int) bool {
 	box := t.stub.box
+	t.fetched = platform.Range{}
 	box.call = host.Call{Args: [6]uint64{uint64(to), uint64(from), uint64(length)}}
 	box.turn.Store(turnCopy)
 	for i := 0; box.turn.Load() != turnSentry; i++ {

@@ -5,12 +5,16 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/breather"
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // reap notices the death of every stub.
 func (p *systrap) reap() {
-	for {
+	for breath := new(breather.Breather); ; {
+		if breath.Due() {
+			breath.Breathe()
+		}
 		exit, err := host.AnyChild.Wait(unix.WNOWAIT)
 		if err != nil {
 			return // even the source is gone, so there will be no more

@@ -76,38 +76,51 @@ func (t *thread) withFrame() error {
 	return nil
 }
 
-// storeRegisters prepares the stub to resume, and reports whether it is alive.
-func (t *thread) storeRegisters() bool {
-	s, r := t.stub, &t.registers
+// canReturnLight reports whether the registers are those of a syscall that returns as usual.
+func (t *thread) canReturnLight() bool {
+	r := &t.registers
 	cs, ss := host.Selectors(r)
-	returns := r.Rcx == r.Rip && r.Eflags == t.lightFlags && cs == host.UserCS && ss == host.UserSS
-	switch {
-	case s.dead:
-		return false
-	case t.frame == nil && returns:
-		s.box.light.store(r)
-	case t.needFrame():
+	return r.Rcx == r.Rip && r.Eflags == t.light.eflags && cs == host.UserCS && ss == host.UserSS
+}
+
+// storeRegisters prepares a stub to resume that has a frame, or can return the light way.
+// It writes little, since the stub must fetch each cache line that is written.
+func (t *thread) storeRegisters() {
+	box, r := t.stub.box, &t.registers
+	if t.frame != nil {
+		cs, ss := host.Selectors(r)
 		t.frame.store(r)
 		t.frame.cs, t.frame.ss = uint16(cs), uint16(ss)
-	default:
-		return false
+	} else {
+		var next general
+		next.store(r)
+		if t.light.rax, t.light.rcx = next.rax, next.rcx; next == t.light {
+			box.light.rax = next.rax
+		} else {
+			box.light = next
+		}
 	}
-	s.box.fsBase, s.box.gsBase = r.Fs_base, r.Gs_base
-	if t.usesLight && r.Gs_base == 0 {
-		s.box.gsBase = s.lightGS()
+	gsBase := r.Gs_base
+	if t.usesLight && gsBase == 0 {
+		gsBase = t.stub.lightGS()
 	}
-	return true
+	if box.fsBase != r.Fs_base || box.gsBase != gsBase {
+		box.fsBase, box.gsBase = r.Fs_base, gsBase
+	}
+	t.packCopy()
 }
 
 // loadRegisters reads the stub's report.
 func (t *thread) loadRegisters() platform.Trap {
 	s, r := t.stub, &t.registers
+	t.unpack()
 	if r.Fs_base, r.Gs_base = s.box.fsBase, s.box.gsBase; r.Gs_base == s.lightGS() {
 		r.Gs_base = 0
 	}
 	if t.frame == nil {
-		s.box.light.load(r)
-		r.Cs, r.Ss, t.lightFlags = host.UserCS, host.UserSS, r.Eflags
+		t.light = s.box.light
+		t.light.load(r)
+		r.Cs, r.Ss = host.UserCS, host.UserSS
 		return patchedSyscall(r, r.Rip)
 	}
 	t.frame.load(r)

@@ -194,3 +194,35 @@ func TestScribblingOnTheMailboxHarmsOnlyTheGuest(t *testing.T) {
 	}
 	checkStillWorks(t)
 }
+
+func TestAGuestDoesNotRunWithoutAPostponedMapping(t *testing.T) {
+	const unaligned = codeAt + 1
+	for _, settles := range []bool{true, false} {
+		withThread(t, syscallLoop, func(th *thread, r platform.Runner) {
+			if _, err := (laterThread{th}).HostCall(host.NewCall(unix.SYS_MUNMAP, unaligned, platform.PageSize)); err != nil {
+				t.Error(err)
+			}
+			want := platform.TrapDead
+			if settles {
+				if want = platform.TrapSyscall; th.Settle() != unix.EINVAL {
+					t.Error("Settle did not report the failure")
+				}
+			}
+			if kind := th.Run(r).Kind; kind != want {
+				t.Errorf("settled: %v; the trap is %v, want %v", settles, kind, want)
+			}
+		})
+	}
+}
+
+func TestAStubCannotClaimToHaveFetchedMoreThanItsBuffer(t *testing.T) {
+	withThread(t, syscallLoop, func(th *thread, r platform.Runner) {
+		th.Run(r)
+		for at, length := range map[uint64]uint32{codeAt: transferSize + 1, uint64(th.p.arena.Code): 1, ^uint64(0): 8} {
+			th.stub.box.at, th.stub.box.length = at, length
+			if th.unpack(); th.fetched.Len() != 0 {
+				t.Errorf("accepted %d bytes from %#x", length, at)
+			}
+		}
+	})
+}

@@ -13,46 +13,48 @@ import (
 // the host itself shows that the stub has moved on: by a later notification, or
 // by its death.
 type loans struct {
-	current platform.HostFD // of the order in force
-	earlier platform.HostFD // of one that has been reported
+	current []platform.HostFD // of the orders in force
+	earlier []platform.HostFD // of those that have been reported
 }
 
-const noLoan = platform.Anonymous
-
-// lend replaces the descriptor in an order, if it has one.
-func (l *loans) lend(call *host.Call) error {
+// lend replaces the descriptor in an order, if it has one, and adds the new one to lent.
+func lend(call *host.Call, lent []platform.HostFD) ([]platform.HostFD, error) {
 	const flagsArg, fdArg = 3, 4
 	if call.Number != unix.SYS_MMAP || call.Args[flagsArg]&unix.MAP_ANONYMOUS != 0 {
-		return nil
+		return lent, nil
 	}
 	fd, err := unix.FcntlInt(uintptr(call.Args[fdArg]), unix.F_DUPFD_CLOEXEC, 0)
 	if err != nil {
-		return unix.ENOMEM
+		return lent, unix.ENOMEM
 	}
-	l.current, call.Args[fdArg] = platform.HostFD(fd), uint64(fd)
-	return nil
+	call.Args[fdArg] = uint64(fd)
+	return append(lent, platform.HostFD(fd)), nil
+}
+
+func closeAll(lent []platform.HostFD) []platform.HostFD {
+	for _, fd := range lent {
+		unix.Close(int(fd))
+	}
+	return lent[:0]
+}
+
+// lend is for an order that is about to be given.
+func (l *loans) lend(call *host.Call) (err error) {
+	l.current, err = lend(call, l.current)
+	return err
 }
 
 // expire follows a report. It fails if there was no notification since the
-// last loan expired, which means that the stub never asked to make this call.
+// last loans expired, which means that the stub never asked to make these calls.
 func (l *loans) expire() bool {
-	if l.earlier == noLoan {
-		l.earlier, l.current = l.current, noLoan
+	if len(l.earlier) == 0 {
+		l.earlier, l.current = l.current, l.earlier
 	}
-	return l.current == noLoan
+	return len(l.current) == 0
 }
 
 // recall follows a notification.
-func (l *loans) recall() {
-	if l.earlier != noLoan {
-		unix.Close(int(l.earlier))
-		l.earlier = noLoan
-	}
-}
+func (l *loans) recall() { l.earlier = closeAll(l.earlier) }
 
 // recallAll follows the stub's death.
-func (l *loans) recallAll() {
-	l.recall()
-	l.expire()
-	l.recall()
-}
+func (l *loans) recallAll() { l.earlier, l.current = closeAll(l.earlier), closeAll(l.current) }

@@ -30,6 +30,7 @@ const (
 	lightEntry      = 16
 	refusal         = 64
 	copyInstruction = 128
+	hintsOffset     = host.DataOffset
 
 	interruptSignal = host.InterruptSignal
 )
@@ -40,13 +41,14 @@ type turn = uint32
 const (
 	turnBirth   turn = iota // map the mailbox
 	turnSentry              // the stub has reported, and waits
-	turnResume              // run guest code
+	turnResume              // make the posted calls or copy, and run guest code
 	turnCall                // make header.call
 	turnClone               // the same, and a child takes header.birth
 	turnSwap                // compare and swap, with header.call's arguments
 	turnFrame               // having come the light way, trap to leave a signal frame
 	turnCopy                // copy memory, with header.call's arguments
 	turnCopying             // the stub has claimed that
+	turnSettle              // make the posted calls
 )
 
 // waitBy says how a stub that has reported waits for its turn.
@@ -58,15 +60,24 @@ const (
 	waitBySleeping
 )
 
+// In a header, all that an ordinary answer changes shares one cache line: light's
+// rax, and the fields from turn to calls.
 type header struct {
-	turn   atomic.Uint32
-	waitBy atomic.Uint32
 	frame  atomic.Uint64 // the stub's address of its signal frame, or 0 for light
 	fsBase uint64
 	gsBase uint64
+	light  general
+	turn   atomic.Uint32
+	waitBy atomic.Uint32
+
+	// In a report, transfer has length bytes that were fetched from at. In an answer
+	// it has as many to copy there, or else so many host.Calls to make.
+	at     uint64
+	length uint32
+	calls  uint32
+
 	result uint64
 	call   host.Call
-	light  general
 	birth  birth
 }
 

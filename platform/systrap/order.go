@@ -9,6 +9,9 @@ import (
 
 // give hands s an order, and does not wait.
 func (p *systrap) give(s *stub, kind turn, call host.Call) {
+	if s.thread != nil {
+		s.thread.dropLine()
+	}
 	if kind == turnClone && s.thread != nil {
 		p.endSplit()
 		p.avoid(s, anyCore) // or the child would inherit that

@@ -6,6 +6,8 @@ import (
 	"unsafe"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // Each answer brings its stub to the worker's core. That is what makes a ring
@@ -25,6 +27,10 @@ const (
 	// worthACore is how long a thread must have gone without sleeping before it is
 	// worth waking an idle core for. Threads that take turns never get there.
 	worthACore = 400 * time.Microsecond
+
+	// Threads that trap more often than longStint are better off on one core, since
+	// the worker would have to go back and forth between two.
+	longStint = 100 * time.Microsecond
 
 	// moveLasts bounds how long a thread that makes no syscalls is kept off a core.
 	moveLasts = 3 * time.Millisecond
@@ -79,12 +85,15 @@ func (p *systrap) spread(t *thread, now time.Duration) {
 	s, here := t.stub, currentCore()
 	if t.awakeSince == 0 {
 		t.awakeSince = now
+	} else {
+		t.stint += (min(now-t.resumed, 4*worthACore) - t.stint) / 8
 	}
 	rival := func(other *stub) bool {
 		if other.turn != turnResume || (other.thread.core == here) == other.thread.sentAway {
 			return false
 		}
-		return now-other.thread.resumed > worthACore || now-max(other.thread.awakeSince, t.awakeSince) > worthACore
+		return now-other.thread.resumed > worthACore ||
+			now-max(other.thread.awakeSince, t.awakeSince) > worthACore && max(other.thread.stint, t.stint) > longStint
 	}
 	t.core, t.resumed = here, now
 	t.sentAway = len(p.active) < p.cores && len(p.moved) < maxMoved && slices.ContainsFunc(p.active, rival)
@@ -108,5 +117,15 @@ func (p *systrap) expireMoves() {
 func (p *systrap) undoMoves() {
 	for len(p.moved) > 0 {
 		p.avoid(p.moved[len(p.moved)-1], anyCore)
+	}
+}
+
+// letWorkersFinish keeps the source's descendants from preempting the worker that
+// answers them, which is about to listen again. It is a preference, so a host that
+// refuses it is no error.
+func letWorkersFinish(source host.PID) {
+	if attr, err := unix.SchedGetAttr(int(source), 0); err == nil && attr.Policy == unix.SCHED_NORMAL {
+		attr.Policy, attr.Runtime = unix.SCHED_BATCH, 0
+		_ = unix.SchedSetAttr(int(source), attr, 0)
 	}
 }

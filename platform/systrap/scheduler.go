@@ -64,6 +64,7 @@ func (r *runner) Sleep() {
 	r.sleeping = true
 	if t := r.thread; t != nil && !t.released {
 		t.attentive, t.awakeSince = false, 0
+		t.dropLine()
 		p.rest(t.stub)
 	}
 	p.mu.Unlock()

@@ -92,12 +92,14 @@ func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, nex
 	if !as.Writable(addr) {
 		return 0, unix.EFAULT
 	}
+	t := on.(*thread)
+	t.flush()
+	t.fetched = platform.Range{}
 	as.p.mu.Lock()
 	defer as.p.mu.Unlock()
-	t := on.(*thread)
 	found, err := as.p.order(t.stub, turnSwap, host.NewCall(0, uint64(addr), uint64(old), uint64(next)))
-	if err == nil && t.frame == nil && t.stub.box.frame.Load() != 0 {
-		as.p.kill(as) // it faulted, which in its handler would have been fatal too
+	if err == nil && found>>32 != 0 {
+		as.p.kill(as) // it faulted
 		return 0, platform.ErrDead
 	}
 	return uint32(found), err
@@ -105,6 +107,7 @@ func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, nex
 
 func (as *space) Fork(on platform.Thread) (platform.AddressSpace, platform.Thread, error) {
 	p, parent := as.p, on.(*thread).stub
+	on.(*thread).flush()
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// The child inherits the parent's signal stack, and cannot change that while
@@ -113,7 +116,7 @@ func (as *space) Fork(on platform.Thread) (platform.AddressSpace, platform.Threa
 	if err != nil {
 		return nil, nil, err
 	}
-	return child.space, p.newThread(child), nil
+	return child.space, p.newThread(child).like(on), nil
 }
 
 func (as *space) NewThread(on platform.Thread) (platform.Thread, error) {
@@ -126,7 +129,7 @@ func (as *space) NewThread(on platform.Thread) (platform.Thread, error) {
 	if n := len(as.idle); n > 0 {
 		s := as.idle[n-1]
 		as.idle = as.idle[:n-1]
-		return p.newThread(s), nil
+		return p.newThread(s).like(on), nil
 	}
 	slot := as.freeSlot()
 	if slot >= maxSlots {
@@ -136,7 +139,7 @@ func (as *space) NewThread(on platform.Thread) (platform.Thread, error) {
 	if err != nil {
 		return nil, err
 	}
-	return p.newThread(child), nil
+	return p.newThread(child).like(on), nil
 }
 
 // retire keeps or kills a stub whose thread has been released.

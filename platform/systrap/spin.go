@@ -16,6 +16,7 @@ import (
 type spinner struct {
 	split   bool
 	polling bool // a worker is spinning now
+	lines   int
 
 	epoch      time.Time
 	lastResume time.Duration
@@ -29,11 +30,12 @@ type spinner struct {
 }
 
 const (
-	minStreak, maxStreak = 4, 2048
+	minStreak, maxStreak = 8, 2048
 	quickSyscall         = 100 * time.Microsecond // from one to the next, rings included
 
 	// The account, in time saved or lost.
 	ringCost  = 16 * time.Microsecond
+	orderCost = 40 * time.Microsecond
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
 
@@ -60,12 +62,22 @@ func (s *spinner) book(amount time.Duration) {
 	s.credit, s.profit = min(s.credit+amount, maxCredit), s.profit+amount
 }
 
+// noteOrder counts a stub's host call against splitting: it waits for leave in a
+// notification, from which it then has to be woken on another core.
+func (s *spinner) noteOrder() {
+	if s.streak = 0; s.split {
+		s.book(-orderCost)
+	}
+}
+
+// forgive lets a workload earn a split that the one before it did not.
+func (s *spinner) forgive() { s.needed = max(s.needed-s.needed/32, minStreak) }
+
 // place is called before t resumes. It splits the cores, if that has been earned.
-func (p *systrap) place(t *thread) {
+func (p *systrap) place(t *thread, now time.Duration) {
 	if p.cores < 2 {
 		return
 	}
-	now := p.now()
 	if p.split {
 		t.core, t.sentAway, t.resumed = currentCore(), true, now
 		return
@@ -163,8 +175,10 @@ func (p *systrap) poll(worker bool) {
 	}
 	var array [maxPolled]*stub
 	watched := array[:copy(array[:], p.active)]
+	expectsCall := !worker
 	for _, s := range watched {
 		s.slab.pin()
+		expectsCall = expectsCall || s.attempts < len(s.orders)
 	}
 	discount := time.Duration(1)
 	if len(p.active) > 0 && len(p.active) < p.cores {
@@ -177,7 +191,7 @@ func (p *systrap) poll(worker bool) {
 
 	rung := false
 	for found := false; !found && !rung; {
-		if !worker || now-lastListen > listenEvery {
+		if expectsCall || now-lastListen > listenEvery {
 			rung, lastListen = p.listener.pending(), now
 		}
 		for i := 0; i < 16 && !found && !rung; i++ {

@@ -40,12 +40,11 @@ type stub struct {
 	sleeping bool
 
 	// orders are the host calls that it may make before its next report.
-	orders     [2]host.Call
-	orderCount int
-	attempts   int
-	cloned     bool
-	unheard    bool // it was allowed to clone, and has made no call since
-	loans      loans
+	orders   []host.Call
+	attempts int
+	cloned   bool
+	unheard  bool // it was allowed to clone, and has made no call since
+	loans    loans
 }
 
 const (
@@ -53,9 +52,9 @@ const (
 	// every ring walks. Older ones move to the futex in their mailbox.
 	maxRinging = 16
 
-	// maxAttempts bounds the host calls for one hand-over. An honest stub repeats
-	// a call only if the host stopped or froze it half-way.
-	maxAttempts = 8
+	// maxRepeats bounds the host calls of one hand-over beyond its orders. An honest
+	// stub repeats a call only if it was stopped, frozen or interrupted half-way.
+	maxRepeats = 24
 )
 
 // conceive prepares a stub for a clone order to bring to life.
@@ -70,7 +69,7 @@ func (p *systrap) conceive(in *space, slot int) (*stub, error) {
 	box, offset := p.slab.take()
 	s := &stub{
 		space: in, slot: slot, address: p.arena.Free + platform.Addr(slot)*mailboxSize,
-		box: box, slab: p.slab, fresh: true, turn: turnBirth, avoids: anyCore, loans: loans{noLoan, noLoan},
+		box: box, slab: p.slab, fresh: true, turn: turnBirth, avoids: anyCore,
 	}
 	// The global generator is ChaCha8 with a seed from the host.
 	s.birth = birth{header: uint64(s.address) + stackTop, offset: offset, password: rand.Uint64(), fd: uint64(s.slab.fd)}
@@ -84,7 +83,7 @@ func (p *systrap) conceive(in *space, slot int) (*stub, error) {
 }
 
 func (s *stub) permit(orders ...host.Call) {
-	s.orderCount, s.attempts, s.cloned = copy(s.orders[:], orders), 0, false
+	s.orders, s.attempts, s.cloned = append(s.orders[:0], orders...), 0, false
 }
 
 // waiting reports whether the Sentry has nothing more to expect of s.
@@ -109,9 +108,13 @@ func (p *systrap) deactivate(s *stub) {
 
 // handOver gives s the turn. The caller rings the returned bell once it has
 // dropped the lock, since the stub may take this core at once.
-func (p *systrap) handOver(s *stub, next turn) (b bell) {
+func (p *systrap) handOver(s *stub, next turn) bell {
 	p.activate(s, next)
 	s.box.turn.Store(next)
+	return p.bellOf(s)
+}
+
+func (p *systrap) bellOf(s *stub) (b bell) {
 	switch {
 	case s.rung:
 		p.forgetRing(s)
@@ -188,11 +191,12 @@ func (p *systrap) handle(n *notification) {
 func (p *systrap) vet(s *stub, n *notification) {
 	call := host.Call{Number: uint64(n.number), Args: n.args}
 	switch s.attempts++; {
-	case s.attempts > maxAttempts || !slices.Contains(s.orders[:s.orderCount], call):
+	case s.attempts > len(s.orders)+maxRepeats || !slices.Contains(s.orders, call):
 		p.kill(s.space)
 	case s.cloned:
 		p.answer(response{id: n.id, errno: -int32(unix.EAGAIN)}) // one order, one child
 	default:
+		p.noteOrder()
 		s.unheard = call.Number == unix.SYS_CLONE
 		s.cloned = p.answer(response{id: n.id, flags: unix.SECCOMP_USER_NOTIF_FLAG_CONTINUE}) && call.Number == unix.SYS_CLONE
 	}
@@ -234,11 +238,12 @@ func (p *systrap) welcome(n *notification) {
 func (p *systrap) reported(s *stub) {
 	was := s.turn
 	p.deactivate(s)
-	s.orderCount = 0
+	s.orders = s.orders[:0]
 	if was == turnResume {
 		p.excuse(s)
 		p.schedule(s.thread.runner)
-	} else if s.thread == nil {
+	}
+	if s.thread == nil {
 		p.tendPool()
 	} else if !s.loans.expire() {
 		p.kill(s.space)

@@ -2,10 +2,18 @@
 #include "textflag.h"
 
 #define SYS_mmap 9
+#define SYS_munmap 11
 #define SYS_rt_sigreturn 15
 #define SYS_madvise 28
 #define SYS_futex 202
 #define FUTEX_WAIT 0
+#define SIGSYS 31
+#define CALL_SIZE 56
+
+// What a copy was for, in R14.
+#define ORDERED 0
+#define FETCHED 1
+#define POSTED 2
 
 // EACH moves the general registers, but for RCX and R11, in one direction.
 #define EACH(move) \
@@ -56,6 +64,9 @@ refuse:
 move:
 	REP
 	MOVSB
+	CMPL R14, $FETCHED
+	JEQ  fetched
+	JHI  resume
 	MOVQ CX, AX
 	JMP  result
 
@@ -68,6 +79,10 @@ light:
 	BYTE      $0x9c // PUSHFQ, which the assembler would count
 	CLD
 	MOVQ      CX, R12
+	MOVQ      (header_light+general_eflags)(CX), AX
+	MOVQ      AX, (header_light+general_r11)(CX)
+	LEAQ      header_light(CX), BX
+	MOVL      $SIGSYS, DI
 	XORL      DX, DX
 	JMP       trapped
 
@@ -76,7 +91,7 @@ start:
 	JZ    born
 
 	// A signal handler, on the mailbox, with the ucontext in DX and every signal
-	// blocked. The light way blocks none, so a signal can also land in the stub.
+	// but a fault blocked. The light way blocks none. So a signal can land in the stub.
 	MOVQ (frame_general+general_rip)(DX), AX
 	LEAQ stub<>(SB), BX
 	SUBQ BX, AX
@@ -96,6 +111,7 @@ heavy:
 	MOVQ DX, R12
 	ORQ  $(const_mailboxSize-1), R12
 	SUBQ $(const_headerSize-1), R12
+	LEAQ frame_general(DX), BX
 
 trapped:
 	MOVQ      DX, header_frame(R12)
@@ -103,6 +119,43 @@ trapped:
 	MOVQ      AX, header_fsBase(R12)
 	RDGSBASEQ AX
 	MOVQ      AX, header_gsBase(R12)
+
+	// Fetch what the syscall's hint names. BX points at the guest's registers.
+	XORL    R13, R13
+	XORL    CX, CX
+	CMPL    DI, $SIGSYS
+	JNE     fetched
+	MOVL    general_rax(BX), AX
+	CMPL    AX, $const_hintCount
+	JCC     fetched
+	LEAQ    stub<>(SB), SI
+	MOVWLZX const_hintsOffset(SI)(AX*2), AX
+	MOVBLZX AX, SI
+	TESTL   SI, SI
+	JZ      fetched
+	MOVQ    (BX)(SI*1), SI
+	CMPQ    SI, $const_lowestAddress // or else it is null, or a number
+	JCS     fetched
+	SHRL    $8, AX
+	LEAL    -const_fixedSize(AX), DX
+	IMULL   $const_sizeUnit, DX
+	CMPL    AX, $const_fixedSize
+	JCC     sized
+	MOVQ    (BX)(AX*1), DX
+
+sized:
+	CMPQ DX, $const_transferSize
+	JHI  fetched
+	MOVQ SI, header_at(R12)
+	LEAQ -const_stackTop(R12), DI
+	MOVL DX, CX
+	MOVL DX, R13
+	MOVL $FETCHED, R14
+	JMP  move
+
+fetched:
+	SUBL CX, R13
+	MOVL R13, header_length(R12)
 
 report:
 	MOVL $const_turnSentry, header_turn(R12)
@@ -144,9 +197,57 @@ sleep:
 	JEQ  sleep
 
 obey:
-	MOVL      header_turn(R12), BX
-	CMPL      BX, $const_turnResume
-	JNE       order
+	MOVL  header_turn(R12), BX
+	CMPL  BX, $const_turnResume
+	JNE   order
+	CMPL  header_calls(R12), $0
+	JNE   calls
+	MOVL  header_length(R12), CX
+	TESTL CX, CX
+	JZ    resume
+	LEAQ  -const_stackTop(R12), SI
+	MOVQ  header_at(R12), DI
+	MOVL  $POSTED, R14
+
+	// An order may have moved SP, and a fault's frame must go below the guest's.
+	MOVQ  header_frame(R12), AX
+	TESTQ AX, AX
+	JZ    move
+	LEAQ  -8(AX), SP
+	JMP   move
+
+calls:
+	LEAQ -const_stackTop(R12), R13
+	MOVL header_calls(R12), R14
+
+next:
+	MOVQ (R13), AX
+	MOVQ 8(R13), DI
+	MOVQ 16(R13), SI
+	MOVQ 24(R13), DX
+	MOVQ 32(R13), R10
+	MOVQ 40(R13), R8
+	MOVQ 48(R13), R9
+	SYSCALL
+	CMPQ AX, $-4095
+	JCC  failed
+	ADDQ $CALL_SIZE, R13
+	DECL R14
+	JNZ  next
+	CMPL BX, $const_turnResume
+	JEQ  resume
+
+failed:
+	CMPL BX, $const_turnResume
+	JNE  result
+
+	// The guest must not run without that change. A call that nobody ordered ends it.
+	MOVL $SYS_munmap, AX
+	XORL SI, SI
+	SYSCALL
+	JMP  failed
+
+resume:
 	MOVQ      header_fsBase(R12), AX
 	WRFSBASEQ AX
 	MOVQ      header_gsBase(R12), AX
@@ -181,6 +282,8 @@ order:
 	JEQ  swap
 	CMPL BX, $const_turnFrame
 	JEQ  refuse
+	CMPL BX, $const_turnSettle
+	JEQ  calls
 
 	// A child cannot read this mailbox, so it gets its birth in registers,
 	// of which SP is free.
@@ -223,6 +326,7 @@ result:
 	JMP  report
 
 swap:
+	MOVQ     $-1, header_result(R12) // stays if it faults
 	MOVL     SI, AX
 	LOCK
 	CMPXCHGL DX, (DI)
@@ -239,6 +343,7 @@ copy:
 	MOVQ     (header_call+8)(R12), DI
 	MOVQ     (header_call+16)(R12), SI
 	MOVQ     (header_call+24)(R12), CX
+	MOVL     $ORDERED, R14
 	JMP      move
 	QUAD     $0xcccccccccccccccc // host.EndOfCode
 

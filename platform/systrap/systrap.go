@@ -33,6 +33,7 @@ type systrap struct {
 	arena    *host.Arena
 	listener listener
 	cores    int
+	lenient  bool // see hostIsLenient
 
 	// queued mirrors len(runnable), for a worker that spins without mu.
 	queued atomic.Int32
@@ -65,11 +66,11 @@ func New() (platform.Platform, error) {
 	if _, hwcap2 := platform.HardwareCapabilities(); hwcap2&hwcap2FSGSBase == 0 {
 		return nil, fmt.Errorf("%w: the host does not offer the FSGSBASE instructions", ErrUnavailable)
 	}
-	arena, err := host.NewArena(stubCode())
+	arena, err := host.NewArena(stubCode(), hintTable())
 	if err != nil {
 		return nil, err
 	}
-	p := &systrap{arena: arena, stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
+	p := &systrap{arena: arena, lenient: hostIsLenient(), stubs: map[host.PID]*stub{}, unborn: map[uint64]*stub{}}
 	p.changed.L = &p.mu
 	p.spinner.init()
 	if err := unix.SchedGetaffinity(0, &p.allCores); err != nil {
@@ -82,7 +83,7 @@ func New() (platform.Platform, error) {
 		return nil, err
 	}
 	b := p.source.birth
-	_, fd, err := arena.Start(host.Source{
+	source, fd, err := arena.Start(host.Source{
 		Handled: []unix.Signal{
 			unix.SIGSYS, unix.SIGSEGV, unix.SIGBUS, unix.SIGILL, unix.SIGFPE, unix.SIGTRAP, interruptSignal,
 		},
@@ -95,6 +96,7 @@ func New() (platform.Platform, error) {
 	} else if err != nil {
 		return nil, err
 	}
+	letWorkersFinish(source)
 	if err := p.listener.init(fd); err != nil {
 		return nil, err
 	}

@@ -1,6 +1,7 @@
 package systrap
 
 import (
+	"sync/atomic"
 	"time"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -16,26 +17,32 @@ type thread struct {
 	stopwatch host.Stopwatch
 
 	// The stub's last signal frame, whose place in the mailbox has been checked.
-	// It is nil if the stub came the light way, with lightFlags.
-	frame      *frame
-	fpState    []byte
-	lightFlags uint64
+	// It is nil if the stub came the light way, with the registers in light.
+	frame   *frame
+	fpState []byte
+	light   general
 
 	usesLight bool // so GS leads to the mailbox, unless the guest wants GS
 	attentive bool // the stub was spinning when last seen
+	inSyscall bool // its last trap was one
+
+	parcel
+	line line
+
+	interrupted atomic.Bool // set under p.mu
 
 	// Guarded by p.mu.
-	runner      *runner
-	interrupted bool
-	hurried     bool
-	released    bool
-	onDeath     func()
+	runner   *runner
+	hurried  bool
+	released bool
+	onDeath  func()
 
 	// Also guarded by p.mu: where and when it last resumed, and when it first did
 	// so after sleeping.
 	core                core
 	sentAway            bool // it is on any core but that one
 	resumed, awakeSince time.Duration
+	stint               time.Duration // from one resume to the next, of late
 }
 
 // newThread gives s the frame that starts a thread and installs its signal stack.
@@ -54,41 +61,69 @@ func (p *systrap) newThread(s *stub) *thread {
 	return t
 }
 
+// like spares a child the trap by which its parent found that its code is patched.
+func (t *thread) like(parent platform.Thread) *thread {
+	t.usesLight = parent.(*thread).usesLight
+	return t
+}
+
 func (t *thread) Registers() *platform.Registers { return &t.registers }
 
 func (t *thread) Run(r platform.Runner) *platform.Trap {
 	t.trap = t.run(r.(*runner))
+	t.inSyscall = t.trap.Kind == platform.TrapSyscall
 	return &t.trap
 }
 
 func (t *thread) run(r *runner) platform.Trap {
 	p, s := t.p, t.stub
+	if t.keepsLine() {
+		t.storeRegisters()
+		return t.runOnLine()
+	}
 	p.mu.Lock()
-	if t.interrupted && !s.dead {
-		t.interrupted = false
+	if !s.dead && t.interrupted.Load() {
+		t.interrupted.Store(false)
 		p.mu.Unlock()
 		t.registers.Orig_rax = ^uint64(0)
 		return platform.Trap{Kind: platform.TrapInterrupt}
 	}
-	if !fitsSegmentBase(t.registers.Fs_base) || !fitsSegmentBase(t.registers.Gs_base) {
+	if !t.basesFit() {
 		p.kill(s.space)
 	}
-	if s.dead || !t.storeRegisters() {
+	if s.dead || !t.canReturnLight() && !t.needFrame() {
 		p.mu.Unlock()
 		return platform.Trap{Kind: platform.TrapDead}
 	}
+	t.storeRegisters()
 	t.runner, r.thread = r, t
-	p.place(t)
-	b := p.handOver(s, turnResume)
-	if t.interrupted { // while storeRegisters waited
+	now := p.now()
+	if p.grantLine(t, now) {
+		p.mu.Unlock()
+		return t.runOnLine()
+	}
+	p.place(t, now)
+	if len(t.calls) > 0 {
+		t.packCalls()
+	}
+	return t.awaitTrap(p.handOver(s, turnResume))
+}
+
+// awaitTrap lets other runners have the worker while guest code runs. It is
+// called with p.mu held, and releases it.
+func (t *thread) awaitTrap(b bell) platform.Trap {
+	p, s := t.p, t.stub
+	if t.interrupted.Load() && !s.waiting() {
 		p.interrupt(s)
 	}
+	r := t.runner
 	p.mu.Unlock()
 	b.ring()
 	r.yield()
 
 	p.mu.Lock()
-	t.interrupted, t.attentive = false, s.waitBy == waitBySpinning && !s.rung
+	t.interrupted.Store(false)
+	t.attentive = s.waitBy == waitBySpinning && !s.rung
 	alive := !s.dead && t.findFrame()
 	p.mu.Unlock()
 	if !alive {
@@ -96,6 +131,10 @@ func (t *thread) run(r *runner) platform.Trap {
 		return platform.Trap{Kind: platform.TrapDead}
 	}
 	return t.loadRegisters()
+}
+
+func (t *thread) basesFit() bool {
+	return fitsSegmentBase(t.registers.Fs_base) && fitsSegmentBase(t.registers.Gs_base)
 }
 
 // fitsSegmentBase is false for an address that no x86-64 has. A real processor would
@@ -118,6 +157,8 @@ func (t *thread) SetFPState(src []byte) error {
 }
 
 func (t *thread) HostCall(c host.Call) (uint64, error) {
+	t.flush()
+	t.fetched = platform.Range{}
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
 	result, err := t.p.order(t.stub, turnCall, c)
@@ -130,10 +171,9 @@ func (t *thread) HostCall(c host.Call) (uint64, error) {
 func (t *thread) Interrupt() {
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
-	if t.released || t.interrupted {
+	if t.released || t.interrupted.Swap(true) {
 		return
 	}
-	t.interrupted = true
 	if s := t.stub; s.turn == turnResume && !s.dead {
 		t.p.interrupt(s)
 	}
@@ -170,6 +210,8 @@ func (t *thread) Release() {
 
 func (t *thread) release() {
 	if s := t.stub; !t.released {
+		t.dropLine()
+		t.dropParcel()
 		if t.p.dismiss(s); s.pinned != nil {
 			s.pinned = nil
 			t.p.setAffinity(s)

@@ -14,7 +14,7 @@ type watchdog struct {
 }
 
 const (
-	tick = time.Millisecond
+	tick = 4 * time.Millisecond
 
 	// patience allows for the fork of a huge process on a crowded host.
 	patience = int(30 * time.Second / tick)
@@ -78,6 +78,7 @@ func (p *systrap) watch() {
 				p.startWorker()
 			}
 			p.expireMoves()
+			p.forgive()
 			for s := range p.overdue {
 				p.chase(s)
 			}

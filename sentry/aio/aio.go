@@ -130,7 +130,7 @@ func Find(t *kernel.Task, id guest.Addr) (*Context, error) {
 // Destroy is io_destroy.
 func (c *Context) Destroy(t *kernel.Task, id guest.Addr) error {
 	c.Close()
-	return t.Memory().Unmap(t.Thread(), id, uint64(headerSize+int64(c.size)*eventSize))
+	return t.Memory().Unmap(t.MemoryCaller(), id, uint64(headerSize+int64(c.size)*eventSize))
 }
 
 // Close implements vfs.FileOps. It may be called again.

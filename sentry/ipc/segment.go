@@ -186,7 +186,7 @@ func Detach(t *kernel.Task, addr guest.Addr) error {
 			continue
 		}
 		if a, ok := m.File.Ops().(*attachment); ok && (found == nil || a == found) {
-			if err := t.Memory().Unmap(t.Thread(), m.Start, m.Len()); err != nil {
+			if err := t.Memory().Unmap(t.MemoryCaller(), m.Start, m.Len()); err != nil {
 				return err
 			}
 			found = a

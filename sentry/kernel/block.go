@@ -102,6 +102,7 @@ func (t *Task) sleepUntil(done func() bool) bool {
 func (t *Task) asleep() bool { return t.sleeping.Load() != 0 }
 
 func (t *Task) sleep() {
+	t.settle()
 	t.runErrands()
 	t.sleeping.Store(t.sleeps.Add(1))
 	t.runner.Sleep()

@@ -71,6 +71,7 @@ func (t *Task) runErrands() {
 	if !t.errands.any.Load() {
 		return
 	}
+	t.settle()
 	t.process.mu.Lock()
 	waiting, leaving := t.errands.waiting, t.leaving
 	t.errands.waiting = nil

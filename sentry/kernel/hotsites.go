@@ -16,10 +16,12 @@ type hotSites [32]struct {
 }
 
 // worthPatching is false of the syscalls that need the whole state of the thread
-// anyway. Unwinders also know a signal frame by the bytes of its rt_sigreturn.
+// anyway, or tend to end in a handler, which does.
+// Unwinders also know a signal frame by the bytes of its rt_sigreturn.
 func worthPatching(number uint64) bool {
 	switch number {
-	case unix.SYS_RT_SIGRETURN, unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK:
+	case unix.SYS_RT_SIGRETURN, unix.SYS_CLONE, unix.SYS_CLONE3, unix.SYS_FORK, unix.SYS_VFORK,
+		unix.SYS_TGKILL, unix.SYS_TKILL, unix.SYS_RT_SIGSUSPEND, unix.SYS_PAUSE:
 		return false
 	}
 	return true

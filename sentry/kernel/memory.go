@@ -10,7 +10,7 @@ import (
 func (t *Task) MemoryCaller() mm.Caller {
 	limits := t.process.limits.Load()
 	c := mm.Caller{
-		Thread: t.thread, Killed: &t.killed,
+		Thread: t.thread, Courier: t.courier, Killed: &t.killed,
 		MaxTotal: limits[unix.RLIMIT_AS].Cur, MaxData: limits[unix.RLIMIT_DATA].Cur,
 		MaxStack: limits[unix.RLIMIT_STACK].Cur, MaxLocked: limits[unix.RLIMIT_MEMLOCK].Cur,
 	}

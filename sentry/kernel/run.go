@@ -10,6 +10,7 @@ import (
 func (t *Task) run() {
 	for !t.exiting {
 		if t.interruption != 0 || t.maskIsTemporary || t.attention.Load() {
+			t.settle()
 			t.handleSignals()
 			continue
 		}

@@ -62,6 +62,7 @@ func (t *Task) dispatch(arch uint32) {
 	} else {
 		result, err = t.DispatchUnseen(number, syscallArguments(r, arch))
 	}
+	t.courier = nil
 	t.releaseBuffer()
 	t.setResult(result, err)
 }

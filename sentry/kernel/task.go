@@ -89,6 +89,7 @@ type Task struct {
 	pacer           *trace // whose tracer set pace and debug
 	debug           debugRegisters
 	buffer          *[]byte
+	courier         platform.Courier // during a syscall that has called Postpone
 	alarm           *alarm
 	waiting         waiter.Entry
 }
@@ -156,6 +157,9 @@ func (t *Task) CopyIn(addr guest.Addr, dst []byte) (int, error) {
 func (t *Task) CopyOut(addr guest.Addr, src []byte) (int, error) {
 	if t.memory == nil {
 		return 0, unix.EFAULT
+	}
+	if t.post(addr, src) {
+		return len(src), nil
 	}
 	return t.thread.Write(addr, src)
 }

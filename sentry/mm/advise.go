@@ -31,7 +31,7 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 	case unix.MADV_POPULATE_WRITE:
 		return as.populateFor(c, r, platform.ProtWrite)
 	}
-	apply := as.adviser(fileUser, c.Thread, advice)
+	apply := as.adviser(fileUser, c, advice)
 	if apply == nil {
 		return unix.EINVAL
 	}
@@ -54,7 +54,7 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 }
 
 // adviser returns what advice does to part of a mapping, or nil if unknown.
-func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice) func(Mapping) error {
+func (as *AddressSpace) adviser(fileUser vfs.Caller, c Caller, advice Advice) func(Mapping) error {
 	switch advice {
 	case unix.MADV_NORMAL, unix.MADV_RANDOM, unix.MADV_SEQUENTIAL, unix.MADV_WILLNEED,
 		unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE:
@@ -76,10 +76,11 @@ func (as *AddressSpace) adviser(c vfs.Caller, on platform.Thread, advice Advice)
 			if m.Flags.Has(Locked) && advice != unix.MADV_DONTNEED_LOCKED || advice == unix.MADV_FREE && m.object != nil {
 				return unix.EINVAL
 			}
+			on := as.threadFor(c, true)
 			return as.order(func() error { return as.host.Discard(on, m.Range) })
 		}
 	case unix.MADV_REMOVE:
-		return func(m Mapping) error { return as.punchHole(c, m) }
+		return func(m Mapping) error { return as.punchHole(fileUser, m) }
 	case unix.MADV_DONTFORK:
 		return func(m Mapping) error { return as.setFlags(m, m.Flags|DontFork) }
 	case unix.MADV_DOFORK:

@@ -74,7 +74,7 @@ func (as *AddressSpace) Map(c Caller, req Request) (Addr, error) {
 	if err := as.admit(c, m); err != nil {
 		return 0, err
 	}
-	return r.Start, as.establish(c.Thread, m, backing)
+	return r.Start, as.establish(as.threadFor(c, as.sureToMap(m)), m, backing)
 }
 
 // place chooses the range for a request.
@@ -190,14 +190,14 @@ func (as *AddressSpace) record(m Mapping) {
 }
 
 // Unmap is munmap.
-func (as *AddressSpace) Unmap(on platform.Thread, addr Addr, length uint64) error {
+func (as *AddressSpace) Unmap(c Caller, addr Addr, length uint64) error {
 	r, ok := pages(addr, length)
 	if !ok || !addr.Aligned() || length == 0 {
 		return unix.EINVAL
 	}
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	return as.unmap(on, r)
+	return as.unmap(as.threadFor(c, true), r)
 }
 
 func (as *AddressSpace) unmap(on platform.Thread, r Range) error {
@@ -276,14 +276,14 @@ func (as *AddressSpace) protect(c Caller, m Mapping, prot platform.Prot) error {
 	if m.Prot == prot {
 		return nil
 	}
-	after := as.tree.usage
+	after, on := as.tree.usage, as.threadFor(c, sureToGain(m, prot&^m.Prot))
 	after.add(m, -1)
 	m.Prot = prot
 	after.add(m, +1)
 	if !as.canSplit(m.Range) || c.check(as.tree.usage, after) != nil {
 		return unix.ENOMEM
 	}
-	if err := as.setRights(c.Thread, m.Range, prot); err != nil {
+	if err := as.setRights(on, m.Range, prot); err != nil {
 		return err
 	}
 	as.tree.put(m)
@@ -312,7 +312,7 @@ func (as *AddressSpace) SetBreak(c Caller, brk Addr) Addr {
 	var err error
 	switch end, newEnd := as.brk.RoundUp(), brk.RoundUp(); {
 	case newEnd < end:
-		err = as.unmap(c.Thread, Range{Start: newEnd, End: end})
+		err = as.unmap(as.threadFor(c, true), Range{Start: newEnd, End: end})
 	case newEnd > end:
 		err = as.growHeap(c, Range{Start: end, End: newEnd})
 	}
@@ -334,7 +334,7 @@ func (as *AddressSpace) growHeap(c Caller, r Range) error {
 	if err := as.admit(c, m); err != nil {
 		return err
 	}
-	return as.establish(c.Thread, m, platform.Anonymous)
+	return as.establish(as.threadFor(c, as.sureToMap(m)), m, platform.Anonymous)
 }
 
 // FindFree returns the address that Map would choose for length bytes.

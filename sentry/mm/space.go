@@ -1,7 +1,7 @@
 // Package mm is guest address spaces. It records every mapping and chooses
 // every address; the platform does the paging. It is not an API.
 //
-// The record changes only once the platform has carried a change out. Copies
+// The record changes only once the platform has carried a change out, or taken it on. Copies
 // take no lock: the platform's own protections decide how far they get.
 //
 // An address space's lock is held across platform calls and while files are
@@ -48,6 +48,9 @@ type AddressSpace struct {
 // in bytes.
 type Caller struct {
 	Thread platform.Thread
+
+	// Courier is Thread, if changes may wait until that resumes, and otherwise nil.
+	Courier platform.Courier
 
 	// Killed ends work whose length the guest chooses.
 	Killed *atomic.Bool

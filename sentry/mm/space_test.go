@@ -44,7 +44,7 @@ func TestEveryWayToAddAMappingStopsAtTheLimit(t *testing.T) {
 	for name, err := range map[string]error{
 		"mmap":     mapErr,
 		"mremap":   remapErr,
-		"munmap":   as.Unmap(nil, last+page, page),
+		"munmap":   as.Unmap(Caller{}, last+page, page),
 		"mprotect": as.Protect(c, last+page, page, ProtAll, false),
 		"madvise":  as.Advise(c, nil, last+page, page, unix.MADV_DONTFORK),
 		"mlock":    as.Lock(c, last+page, page, LockOnFault),
@@ -53,7 +53,7 @@ func TestEveryWayToAddAMappingStopsAtTheLimit(t *testing.T) {
 			t.Errorf("%s at the limit: %v, want ENOMEM", name, err)
 		}
 	}
-	if err := as.Unmap(nil, last, 3*page); err != nil || len(as.Mappings()) != MaxMappings-1 {
+	if err := as.Unmap(Caller{}, last, 3*page); err != nil || len(as.Mappings()) != MaxMappings-1 {
 		t.Errorf("unmapping one whole: %v, and %d remain", err, len(as.Mappings()))
 	}
 }
@@ -100,7 +100,7 @@ func TestWhatThePlatformRefusesIsNotRecorded(t *testing.T) {
 	host.refusal = unix.EPERM
 	_, mapErr := as.Map(c, Request{Addr: addr, Length: page, Prot: ProtAll, Placement: Replacing})
 	_, remapErr := as.Remap(c, Move{From: addr, OldLength: page, NewLength: 4 * page, MayMove: true})
-	for i, err := range []error{mapErr, remapErr, as.Unmap(nil, addr, page), as.Protect(c, addr, page, ProtAll, false)} {
+	for i, err := range []error{mapErr, remapErr, as.Unmap(Caller{}, addr, page), as.Protect(c, addr, page, ProtAll, false)} {
 		if err != unix.EPERM {
 			t.Errorf("change %d: %v, want the platform's error", i, err)
 		}

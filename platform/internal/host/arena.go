@@ -4,7 +4,7 @@
 //
 // Above the guest's memory, every stub has the arena:
 //
-//	Code       one page: the platform's stub, then the bootstrap
+//	Code       one page: the platform's stub, its data, then the bootstrap
 //	script     the bootstrap's instructions, in the source stub only
 //	vDSO       the host's, with its data pages
 //	Free       up to 4 GiB from Code, for the platform
@@ -22,7 +22,10 @@ import (
 )
 
 const (
-	bootstrapOffset = platform.PageSize / 2
+	// DataOffset is where a platform's data lies in the page of code.
+	DataOffset = platform.PageSize / 2
+
+	bootstrapOffset = platform.PageSize * 3 / 4
 	scriptOffset    = platform.PageSize
 	scriptSize      = 3 * platform.PageSize
 	vdsoOffset      = scriptOffset + scriptSize
@@ -52,13 +55,14 @@ type Arena struct {
 }
 
 // NewArena prepares an arena around position-independent code that ends in
-// EndOfCode.
-func NewArena(code unsafe.Pointer) (*Arena, error) {
+// EndOfCode, and at most 1 KiB of data.
+func NewArena(code unsafe.Pointer, data []byte) (*Arena, error) {
 	a := new(Arena)
 	if err := a.reserve(); err != nil {
 		return nil, fmt.Errorf("reserve memory for the stub: %w", err)
 	}
-	copy(a.memory[:bootstrapOffset], codeAt(code))
+	copy(a.memory[:DataOffset], codeAt(code))
+	copy(a.memory[DataOffset:bootstrapOffset], data)
 	copy(a.memory[bootstrapOffset:scriptOffset], codeAt(bootstrapCode()))
 	if err := unix.Mprotect(a.memory[:scriptOffset], unix.PROT_READ|unix.PROT_EXEC); err != nil {
 		return nil, fmt.Errorf("make the stub executable: %w", err)
@@ -79,7 +83,7 @@ func (a *Arena) Layout() platform.Layout {
 }
 
 func codeAt(p unsafe.Pointer) []byte {
-	code := unsafe.Slice((*byte)(p), bootstrapOffset)
+	code := unsafe.Slice((*byte)(p), DataOffset)
 	return code[:bytes.Index(code, bytes.Repeat([]byte{EndOfCode & 0xff}, 8))+1]
 }
 

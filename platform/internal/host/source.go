@@ -18,7 +18,8 @@ import (
 // runs guest code.
 type Source struct {
 	// Handled are the signals that enter the stub's code, on the alternate stack
-	// and with the signal's number in RDI.
+	// and with the signal's number in RDI. All others but SIGSEGV and SIGBUS are
+	// blocked meanwhile.
 	Handled []unix.Signal
 
 	Filter   filter.Program
@@ -143,7 +144,8 @@ func (a *Arena) writeScript(s *script, source Source) (purposes []string) {
 	const ssDisable, saSiginfo, saRestorer, saOnstack, saRestart = 2, 4, 1 << 26, 1 << 27, 1 << 28
 	s.noStack.flags = ssDisable
 	add("drop its signal stack", unix.SYS_SIGALTSTACK, addressOf(&s.noStack))
-	s.handler = sigaction{handler: code, flags: saSiginfo | saRestorer | saOnstack | saRestart, mask: ^uint64(0)}
+	const faults = 1<<(unix.SIGSEGV-1) | 1<<(unix.SIGBUS-1)
+	s.handler = sigaction{handler: code, flags: saSiginfo | saRestorer | saOnstack | saRestart, mask: ^uint64(faults)}
 	for signal := unix.Signal(1); signal <= 64; signal++ {
 		action := &s.noHandler
 		if slices.Contains(source.Handled, signal) {

@@ -134,7 +134,7 @@ func CloseStrays() error {
 func environment() []string {
 	return []string{
 		// With only one, a thread that waits in the host holds up timers for 10 ms or more.
-		fmt.Sprintf("GOMAXPROCS=%d", max(runtime.GOMAXPROCS(0), 2)),
+		fmt.Sprintf("GOMAXPROCS=%d", runtime.GOMAXPROCS(0)+3),
 		"MALLOC_ARENA_MAX=1", // or else libc reads /sys to choose a number
 		"GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0",
 	}

@@ -140,3 +140,53 @@ TEST(can_be_single_stepped) {
   EQ(got, pid);
   CHECK(caught > 0);
 }
+
+// A platform may copy arguments as a call traps, and results or mappings as it returns.
+
+TEST(reads_arguments_at_the_edge_of_memory) {
+  int null = OK(open("/dev/null", O_WRONLY)), file = OK(open("short", O_RDWR | O_CREAT, 0600));
+  OK(ftruncate(file, 4096));
+  char *pages[] = {OK(mmap(0, 8192, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0)), OK(mmap(0, 8192, PROT_READ | PROT_WRITE, MAP_SHARED, file, 0))};
+  OK(munmap(pages[0] + 4096, 4096));
+  for (int i = 0; i < HOT; i++) {
+    char *end = pages[i % 2] + 4096;
+    EQ(access(strcpy(end - 6, "short"), F_OK), 0);
+    end[-1] = 'x';
+    FAILS(access(end - 6, F_OK), EFAULT);
+    FAILS(pwrite(file, end, 8, 0), EFAULT);
+    EQ(write(null, end - 6, 6), 6);
+  }
+}
+
+static volatile char *watched;
+static void look(int sig) { caught = *watched; }
+
+TEST(a_handler_sees_what_the_interrupted_call_did) {
+  sigset_t usr1, before;
+  sigemptyset(&usr1);
+  sigaddset(&usr1, SIGUSR1);
+  signal(SIGUSR1, look);
+  watched = (char *)&before + 1;
+  for (int i = 0; i < HOT; i++) {
+    OK(sigprocmask(SIG_BLOCK, &usr1, 0));
+    raise(SIGUSR1);
+    *watched = 0;
+    OK(sigprocmask(SIG_UNBLOCK, &usr1, &before));
+    EQ(caught, 1 << (SIGUSR1 - 9));
+  }
+}
+
+TEST(a_mapping_has_changed_when_the_call_returns) {
+  int zero = OK(open("/dev/zero", O_RDONLY));
+  for (int i = 0; i < HOT / 4; i++) {
+    char *page = OK(mmap(0, 4096, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+    EQ(page[0]++, 0);
+    OK(madvise(page, 4096, MADV_DONTNEED));
+    EQ(page[0]++, 0);
+    OK(mprotect(page, 4096, PROT_READ));
+    FAILS(read(zero, page, 1), EFAULT);
+    EQ(page[0], 1);
+    OK(munmap(page, 4096));
+    FAILS(access(page, F_OK), EFAULT);
+  }
+}

@@ -110,7 +110,7 @@ static void *scribble(void *seed) {
   srandom((long)seed);
   for (board->reached = 1;;) {
     long values[] = {random() % 10, -random() % 40, (long)mailbox() + random() % MAILBOX, (long)stub_page() + random() % PAGE, random() << 33 | random()};
-    words[(long)seed % 3 == 0 ? random() % (MAILBOX / 8) : HEADER / 8 + random() % ((long)seed % 3 == 1 ? 12 : 34)] = values[random() % COUNT(values)];
+    words[(long)seed % 3 == 0 ? random() % (MAILBOX / 8) : HEADER / 8 + ((long)seed % 3 == 1 ? 21 + random() % 11 : random() % 36)] = values[random() % COUNT(values)];
     for (volatile int pause = (long)seed * 2000; pause > 0; pause--) continue;
   }
   return 0;

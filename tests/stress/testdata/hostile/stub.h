@@ -2,7 +2,7 @@
 // for the stub's code that does as it pleases with an order.
 
 enum { MAILBOX = 16 << 10, STACK = 4 << 10, HEADER = MAILBOX - 512, RING = SYS_getppid };
-enum { SENTRY = 1, RESUME, CALL, CLONE, SWAP, FRAME };
+enum { SENTRY = 1, RESUME, CALL, CLONE, SWAP, FRAME, COPY, COPYING, SETTLE };
 
 struct general {
   long r8, r9, r10, r11, r12, r13, r14, r15, rdi, rsi, rbp, rbx, rdx, rax, rcx, rsp, rip, eflags;
@@ -13,10 +13,13 @@ struct call {
 };
 
 struct header {
-  int turn, wait_by;
-  long frame, fs_base, gs_base, result;
-  struct call call;
+  long frame, fs_base, gs_base;
   struct general light;
+  int turn, wait_by;
+  long at;
+  int length, calls;
+  long result;
+  struct call call;
 };
 
 // The stub's page starts the 4 GiB that hold the vDSO, and the first thread's mailbox is 1 MiB on.
@@ -40,10 +43,11 @@ static void enter(char *instruction, struct call call) {
   register struct header *r12 asm("r12") = &fake;
   asm volatile(
       "lea 1f(%%rip), %%rax; mov %%rax, %c[rip](%%r12); mov %%rsp, %c[rsp](%%r12); mov %%rbp, %c[rbp](%%r12);"
-      "mov 40(%%r12), %%rax; mov 48(%%r12), %%rdi; mov 56(%%r12), %%rsi; mov 64(%%r12), %%rdx;"
-      "mov 72(%%r12), %%r10; mov 80(%%r12), %%r8; mov 88(%%r12), %%r9; jmp *32(%%r12); 1:"
+      "lea %c[call](%%r12), %%rcx; mov (%%rcx), %%rax; mov 8(%%rcx), %%rdi; mov 16(%%rcx), %%rsi; mov 24(%%rcx), %%rdx;"
+      "mov 32(%%rcx), %%r10; mov 40(%%rcx), %%r8; mov 48(%%rcx), %%r9; jmp *-8(%%rcx); 1:"
       : "+r"(r12)
-      : [rip] "i"(offsetof(struct header, light.rip)), [rsp] "i"(offsetof(struct header, light.rsp)), [rbp] "i"(offsetof(struct header, light.rbp))
+      : [rip] "i"(offsetof(struct header, light.rip)), [rsp] "i"(offsetof(struct header, light.rsp)), [rbp] "i"(offsetof(struct header, light.rbp)),
+        [call] "i"(offsetof(struct header, call))
       : "rax", "rbx", "rcx", "rdx", "rsi", "rdi", "r8", "r9", "r10", "r11", "r13", "r14", "r15", "memory", "cc");
 }
 
@@ -66,14 +70,17 @@ static long as_stub(struct call c, long (*on_order)(int turn, struct call order)
   volatile struct header *h = header();
   char *frame = mailbox() + STACK;
   h->light = (struct general){.rax = c.number, .rdi = c.args[0], .rsi = c.args[1], .rdx = c.args[2], .r10 = c.args[3], .r8 = c.args[4], .r9 = c.args[5]};
-  h->frame = 0, h->fs_base = fs_base(), h->gs_base = 0;
+  h->frame = 0, h->fs_base = fs_base(), h->gs_base = 0, h->length = 0;
   for (;;) {
     for (h->turn = SENTRY; h->turn == SENTRY;) host_call((struct call){RING});
+    if (h->turn == RESUME || h->turn == SETTLE) {
+      for (int i = 0; i < h->calls; i++) h->result = on_order(CALL, ((struct call *)mailbox())[i]);
+    }
     if (h->turn == RESUME) return h->frame ? ((volatile struct general *)(frame + GENERAL))->rax : h->light.rax;
     if (h->turn == FRAME) {
       *(char **)(frame + FP_POINTER) = frame + 512;
       h->frame = (long)frame;
-    } else {
+    } else if (h->turn != SETTLE) {
       h->result = on_order(h->turn, h->call);
     }
   }

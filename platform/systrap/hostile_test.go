@@ -80,8 +80,8 @@ func checkStillWorks(t *testing.T) {
 	})
 }
 
-func TestStubReachesTwoHostCallsUnaided(t *testing.T) {
-	want := []filter.Syscall{unix.SYS_RT_SIGRETURN, unix.SYS_FUTEX}
+func TestStubReachesThreeHostCallsUnaided(t *testing.T) {
+	want := []filter.Syscall{unix.SYS_RT_SIGRETURN, unix.SYS_SCHED_YIELD, unix.SYS_FUTEX}
 	if got := filter.Allowed(stubRules(0)); !slices.Equal(got, want) {
 		t.Errorf("allowed: %v, want %v", got, want)
 	}

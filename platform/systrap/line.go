@@ -1,23 +1,31 @@
 package systrap
 
 import (
+	"slices"
+	"sync/atomic"
 	"time"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 )
 
-// While cores are split and there are enough of them, a thread gets a line: its
-// runner keeps its worker, and spins on its own mailbox. Its syscalls then take no
-// lock and share no cache line with another thread's. To the rest of the platform
-// the stub has reported, and the runner is in one long syscall.
+// A thread that makes one syscall after another gets a line: its runner keeps its
+// worker, and watches its own mailbox. Those syscalls take no lock, and pass through
+// no listener. To the rest of the platform the stub has reported, and the runner is
+// in one long syscall.
+//
+// While cores are split, both ends of a line spin. Otherwise they share a core.
 type line struct {
-	held         bool // changed under p.mu
+	held, shared bool // changed under p.mu
 	since, until time.Duration
-	trips        int // not yet booked
+	trips        int // since it was granted
+
+	// These are for a shared line.
+	away atomic.Bool   // the worker has yielded to guest code
+	used time.Duration // by the stub, at since
 }
 
 const (
-	// lineLasts is how often a line is reviewed, and lineWait how long its runner spins for a trap.
+	// lineLasts is how often a line is reviewed, and lineWait how long its runner waits for a trap.
 	lineLasts = 100 * time.Microsecond
 	lineWait  = 50 * time.Microsecond
 
@@ -27,59 +35,92 @@ const (
 
 // keepsLine reports whether the thread can resume without p.mu.
 func (t *thread) keepsLine() bool {
-	return t.line.held && t.suitsLine() && (t.frame != nil || t.canReturnLight()) && t.basesFit() && t.p.now() < t.line.until
+	return t.line.held && (t.attentive || t.line.shared && t.stub.box.waitBy.Load() == waitByYielding) &&
+		t.suitsLine() && (t.frame != nil || t.canReturnLight()) && t.basesFit() && t.p.now() < t.line.until
 }
 
 func (t *thread) suitsLine() bool {
-	return t.attentive && len(t.calls) == 0 && !t.interrupted.Load() && t.p.queued.Load() == 0
+	return len(t.calls) == 0 && !t.interrupted.Load() && t.p.queued.Load() == 0
 }
 
-// grantLine gives or renews a line, if that keeps nobody waiting.
-func (p *systrap) grantLine(t *thread, now time.Duration) bool {
-	s, renews := t.stub, t.line.held
-	if t.dropLine(); !renews {
-		t.line.since = now
-	}
-	spins := s.waitBy == waitBySpinning && !s.rung && !s.sleeping
-	if !p.split && !renews || !spins || !t.suitsLine() || now-t.line.since > longestLine {
-		return false
-	}
-	// Each line takes two cores. Other stubs need one each, and one for their worker.
-	others := len(p.active)
-	if 2*(p.lines+1)+others+min(others, 1) > p.cores {
-		return false
-	}
+// prepare decides where and how t runs next, and reports whether that is on a line.
+func (p *systrap) prepare(t *thread) bool {
+	now, held, shared := p.now(), t.line.held, t.line.shared
 	switch {
-	case p.listening:
-	case others > 0:
-		p.startWorker()
-	case now-p.lastListen < listenEvery:
-	case p.listener.pending():
-		return false
-	default:
-		p.lastListen = now
+	case !held:
+		t.line.since = now
+	case shared:
+		p.streak += t.line.trips
+		p.lastResume, t.resumed = now, now
 	}
-	p.lines++
-	p.noteProgress()
+	t.dropLine()
+	if t.streak++; now-t.resumed > quickSyscall || len(t.calls) > 0 {
+		t.streak = 0
+	}
+	suits := t.suitsLine() && now-t.line.since < longestLine
+	if suits && (p.split || held && !shared) && p.grantSpinning(t, now) {
+		return true
+	}
+	p.place(t, now)
+	return suits && !p.split && p.grantShared(t, now, held && shared)
+}
+
+// grantSpinning gives t a line with two cores, if that keeps nobody waiting.
+func (p *systrap) grantSpinning(t *thread, now time.Duration) bool {
+	// Other stubs need a core each, and one for their worker.
+	s, others := t.stub, len(p.active)
+	if !t.attentive || s.waitBy != waitBySpinning || s.rung || s.sleeping || 2*(len(p.lines)+1)+others+min(others, 1) > p.cores {
+		return false
+	}
+	if !p.seeToOthers(others) {
+		return false
+	}
 	t.core, t.sentAway, t.resumed = currentCore(), true, now
 	p.avoid(s, t.core)
-	t.line.held, t.line.until = true, now+lineLasts
+	p.grant(t, now, false)
 	return true
 }
 
-func (t *thread) dropLine() {
-	if t.line.held {
-		t.p.lines--
-		t.p.book(time.Duration(t.line.trips) * ringCost)
-		t.line.held, t.line.trips = false, 0
+// seeToOthers has somebody listen for other stubs that run. If there are none, it
+// reports whether a newborn's ring can be ruled out.
+func (p *systrap) seeToOthers(others int) bool {
+	if !p.listening && others > 0 {
+		p.startWorker()
 	}
+	return p.listening || others > 0 || !p.listener.pending()
+}
+
+func (p *systrap) grant(t *thread, now time.Duration, shared bool) {
+	p.lines = append(p.lines, t)
+	p.noteProgress()
+	t.line.held, t.line.shared, t.line.until = true, shared, now+lineLasts
+}
+
+func (t *thread) dropLine() {
+	p := t.p
+	if !t.line.held {
+		return
+	}
+	i := slices.Index(p.lines, t)
+	p.lines = slices.Delete(p.lines, i, i+1)
+	if t.line.shared {
+		t.stub.setWait(waitByRinging)
+	} else {
+		p.book(time.Duration(t.line.trips) * ringCost)
+	}
+	t.line.held, t.line.trips = false, 0
 }
 
 // runOnLine resumes a stub whose registers have been stored.
-func (t *thread) runOnLine() platform.Trap {
+func (t *thread) runOnLine(b bell) platform.Trap {
 	p, s := t.p, t.stub
 	s.box.turn.Store(turnResume)
-	if t.spinForTrap() && t.checkFrame() {
+	b.ring()
+	wait := t.spinForTrap
+	if t.line.shared {
+		wait = t.yieldForTrap
+	}
+	if wait() && t.checkFrame() {
 		t.line.trips++
 		return t.loadRegisters()
 	}

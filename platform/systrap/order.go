@@ -11,6 +11,7 @@ import (
 func (p *systrap) give(s *stub, kind turn, call host.Call) {
 	if s.thread != nil {
 		s.thread.dropLine()
+		s.thread.streak = 0
 	}
 	if kind == turnClone && s.thread != nil {
 		p.endSplit()

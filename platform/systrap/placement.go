@@ -30,7 +30,7 @@ const (
 
 	// Threads that trap more often than longStint are better off on one core, since
 	// the worker would have to go back and forth between two.
-	longStint = 100 * time.Microsecond
+	longStint = 250 * time.Microsecond
 
 	// moveLasts bounds how long a thread that makes no syscalls is kept off a core.
 	moveLasts = 3 * time.Millisecond
@@ -96,7 +96,8 @@ func (p *systrap) spread(t *thread, now time.Duration) {
 			now-max(other.thread.awakeSince, t.awakeSince) > worthACore && max(other.thread.stint, t.stint) > longStint
 	}
 	t.core, t.resumed = here, now
-	t.sentAway = len(p.active) < p.cores && len(p.moved) < maxMoved && slices.ContainsFunc(p.active, rival)
+	hasThisCore := func(other *thread) bool { return other.core == here }
+	t.sentAway = len(p.active)+len(p.lines) < p.cores && len(p.moved) < maxMoved && (slices.ContainsFunc(p.active, rival) || slices.ContainsFunc(p.lines, hasThisCore))
 	if t.sentAway {
 		p.avoid(s, here)
 	} else if s.avoids == here {

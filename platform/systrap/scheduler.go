@@ -1,7 +1,6 @@
 package systrap
 
 import (
-	"iter"
 	"time"
 
 	"github.com/redoubt-sandbox/redoubt/internal/breather"
@@ -21,12 +20,13 @@ type scheduler struct {
 	starting  bool // a worker is on its way
 	listening bool
 	awaiting  int // callers of await
+
+	coroutines coroutines
 }
 
 type runner struct {
-	p       *systrap
-	resume  func() (struct{}, bool)
-	suspend func(struct{}) bool
+	p *systrap
+	*coroutine
 
 	// Guarded by p.mu.
 	thread   *thread // the last that it ran
@@ -39,19 +39,16 @@ type runner struct {
 func (p *systrap) NewRunner() platform.Runner { return &runner{p: p} }
 
 func (r *runner) Start(body func()) {
-	r.resume, _ = iter.Pull(func(suspend func(struct{}) bool) {
-		r.suspend = suspend
-		body()
-	})
 	r.p.mu.Lock()
 	defer r.p.mu.Unlock()
+	r.coroutine = r.p.coroutines.take(body)
 	r.parked = true
 	r.p.schedule(r)
 	r.p.dispatch()
 }
 
 // yield returns after one call of schedule, which may have come already.
-func (r *runner) yield() { r.suspend(struct{}{}) }
+func (r *runner) yield() { r.suspend(true) }
 
 func (r *runner) Sleep() {
 	p := r.p
@@ -63,7 +60,7 @@ func (r *runner) Sleep() {
 	}
 	r.sleeping = true
 	if t := r.thread; t != nil && !t.released {
-		t.attentive, t.awakeSince = false, 0
+		t.attentive, t.awakeSince, t.streak = false, 0, 0
 		t.dropLine()
 		p.rest(t.stub)
 	}
@@ -95,7 +92,7 @@ func (p *systrap) schedule(r *runner) {
 
 // dispatch sees to it that some worker will soon look for work.
 func (p *systrap) dispatch() {
-	if p.busy == 0 && !p.polling && (len(p.runnable) > 0 || !p.listening) {
+	if p.busy == p.awayWorkers() && !p.polling && (len(p.runnable) > 0 || !p.listening) {
 		p.startWorker()
 	}
 }
@@ -142,10 +139,12 @@ func (p *systrap) runNext() {
 	p.busy++
 	p.noteProgress()
 	p.mu.Unlock()
-	_, alive := r.resume()
+	alive, _ := r.resume()
 	p.mu.Lock()
 	p.busy--
-	if r.parked = alive; alive && r.wanted {
+	if r.parked = alive; !alive {
+		p.coroutines.giveBack(r.coroutine)
+	} else if r.wanted {
 		r.wanted = false
 		p.schedule(r)
 	}

@@ -16,7 +16,9 @@ import (
 type spinner struct {
 	split   bool
 	polling bool // a worker is spinning now
-	lines   int
+
+	lines          []*thread     // those that have one
+	contendedUntil time.Duration // no line is shared before then
 
 	epoch      time.Time
 	lastResume time.Duration
@@ -30,7 +32,7 @@ type spinner struct {
 }
 
 const (
-	minStreak, maxStreak = 8, 2048
+	minStreak, maxStreak = 48, 2048
 	quickSyscall         = 100 * time.Microsecond // from one to the next, rings included
 
 	// The account, in time saved or lost.
@@ -76,6 +78,7 @@ func (s *spinner) forgive() { s.needed = max(s.needed-s.needed/32, minStreak) }
 // place is called before t resumes. It splits the cores, if that has been earned.
 func (p *systrap) place(t *thread, now time.Duration) {
 	if p.cores < 2 {
+		t.resumed = now
 		return
 	}
 	if p.split {
@@ -88,7 +91,7 @@ func (p *systrap) place(t *thread, now time.Duration) {
 	p.lastResume = now
 	computes := func(s *stub) bool { return s.turn == turnResume && now-s.thread.resumed > worthACore }
 	crowded := len(p.active)+2 > p.cores && slices.ContainsFunc(p.active, computes)
-	if p.streak < p.needed || p.listening || len(p.active) >= maxPolled || crowded {
+	if p.streak < p.needed || p.listening || len(p.active) >= maxPolled || crowded || len(p.lines) > 0 {
 		p.spread(t, now)
 		return
 	}
@@ -118,7 +121,7 @@ func (p *systrap) enlist(s *stub) {
 }
 
 func (s *stub) setWait(how waitBy) {
-	if s.waitBy != how {
+	if s.waitBy != how || how == waitByYielding {
 		s.waitBy = how
 		s.box.waitBy.Store(how)
 	}

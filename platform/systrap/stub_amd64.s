@@ -4,6 +4,7 @@
 #define SYS_mmap 9
 #define SYS_munmap 11
 #define SYS_rt_sigreturn 15
+#define SYS_sched_yield 24
 #define SYS_madvise 28
 #define SYS_futex 202
 #define FUTEX_WAIT 0
@@ -163,6 +164,7 @@ report:
 wait:
 	RDTSC
 	MOVL AX, R13
+	MOVL $const_stubYields, R14
 
 spin:
 	CMPL header_turn(R12), $const_turnSentry
@@ -172,11 +174,23 @@ spin:
 	JEQ  ring
 	CMPL BX, $const_waitBySleeping
 	JEQ  sleep
+	CMPL BX, $const_waitByYielding
+	JEQ  yield
 	PAUSE
 	RDTSC
 	SUBL R13, AX
 	CMPL AX, $const_spinCycles
 	JCS  spin
+	JMP  ring
+
+yield:
+	MOVL $SYS_sched_yield, AX
+	SYSCALL
+	DECL R14
+	JNZ  spin
+	CMPL header_turn(R12), $const_turnSentry
+	JNE  obey
+	MOVL $const_waitByRinging, header_waitBy(R12)
 
 ring:
 	MOVL $const_ringSyscall, AX

@@ -4,11 +4,11 @@
 // The signal's handler is the stub. Its stack is in a mailbox that the Sentry
 // has mapped too, so registers need no copy. It rings the Sentry by seccomp
 // notification, which switches to the Sentry on the same core, or both spin
-// when syscalls come thick and fast. A syscall instruction that has been patched
+// or yield when syscalls come thick and fast. A syscall instruction that has been patched
 // comes into the stub the light way, by a jump, with no signal.
 //
-// The guest controls its stub. Unaided it reaches rt_sigreturn, and futex to
-// wait and wake. The stub's other host calls go to the listener, which lets one
+// The guest controls its stub. Unaided it reaches rt_sigreturn, sched_yield, and
+// futex to wait and wake. The stub's other host calls go to the listener, which lets one
 // continue only if it equals an order that the Sentry gave to that very stub.
 package systrap
 
@@ -116,6 +116,7 @@ func stubRules(page platform.Addr) []filter.Rule {
 		{Syscall: ringSyscall, When: filter.When(inStub), Action: filter.Notify, Why: "ring the Sentry; never carried out"},
 		{Syscall: unix.SYS_FUTEX, When: filter.When(inStub, filter.Is(1, host.FutexWait)), Why: "sleep through a long syscall"},
 		{Syscall: unix.SYS_FUTEX, When: filter.When(inStub, filter.Is(1, host.FutexWake)), Why: "say that the source stub is confined"},
+		{Syscall: unix.SYS_SCHED_YIELD, When: filter.When(inStub), Why: "take turns with a worker on one core"},
 		{Syscall: unix.SYS_MADVISE, When: filter.When(inStub, filter.Is(2, mailboxAdvice)), Action: filter.Notify, Why: "keep a mailbox from children"},
 	}, host.OrderRules(page, filter.Notify)...)
 }
@@ -135,6 +136,7 @@ func HostCalls() []filter.Rule {
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_RECV, "hear a stub ring"),
 		ioctl(unix.SECCOMP_IOCTL_NOTIF_SEND, "answer a stub"),
 		{Syscall: unix.SYS_SCHED_SETAFFINITY, Why: "keep stubs off a core that is taken"},
+		{Syscall: unix.SYS_SCHED_YIELD, Why: "take turns with a stub on one core"},
 		{Syscall: unix.SYS_PPOLL, Why: "wait for a ring or a stub's death"},
 		{Syscall: unix.SYS_READ, Why: "clear the notice of a stub's death"},
 		{Syscall: unix.SYS_WRITE, Why: "give notice of a stub's death"},

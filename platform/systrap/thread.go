@@ -42,6 +42,7 @@ type thread struct {
 	core                core
 	sentAway            bool // it is on any core but that one
 	resumed, awakeSince time.Duration
+	streak              int           // quick syscalls, with no sleep or order between
 	stint               time.Duration // from one resume to the next, of late
 }
 
@@ -79,7 +80,7 @@ func (t *thread) run(r *runner) platform.Trap {
 	p, s := t.p, t.stub
 	if t.keepsLine() {
 		t.storeRegisters()
-		return t.runOnLine()
+		return t.runOnLine(bell{})
 	}
 	p.mu.Lock()
 	if !s.dead && t.interrupted.Load() {
@@ -97,12 +98,11 @@ func (t *thread) run(r *runner) platform.Trap {
 	}
 	t.storeRegisters()
 	t.runner, r.thread = r, t
-	now := p.now()
-	if p.grantLine(t, now) {
+	if p.prepare(t) {
+		b := p.bellOf(s)
 		p.mu.Unlock()
-		return t.runOnLine()
+		return t.runOnLine(b)
 	}
-	p.place(t, now)
 	if len(t.calls) > 0 {
 		t.packCalls()
 	}
@@ -176,6 +176,8 @@ func (t *thread) Interrupt() {
 	}
 	if s := t.stub; s.turn == turnResume && !s.dead {
 		t.p.interrupt(s)
+	} else if t.line.away.Load() && !s.dead {
+		s.pid.Signal(interruptSignal)
 	}
 }
 

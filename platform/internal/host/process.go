@@ -129,3 +129,9 @@ func (s *Stopwatch) Stop() {
 	defer s.mu.Unlock()
 	s.pid = 0
 }
+
+// CPUTime is all that the stub has used, or 0 if it has gone.
+func (p PID) CPUTime() time.Duration {
+	used, _ := p.clock(clockExact)
+	return used
+}

@@ -26,6 +26,9 @@ const tableSize = 512
 // spareDescriptors is the room that fork and exec need above the table.
 const spareDescriptors = 32
 
+// spareProcs is how many of a child's threads usually wait in the host.
+const spareProcs = 3
+
 // A Spec describes a child.
 type Spec struct {
 	Name  string // its argv[0]
@@ -133,8 +136,9 @@ func CloseStrays() error {
 // watching them, by telling it what this one has found there.
 func environment() []string {
 	return []string{
-		// With only one, a thread that waits in the host holds up timers for 10 ms or more.
-		fmt.Sprintf("GOMAXPROCS=%d", runtime.GOMAXPROCS(0)+3),
+		// A thread that waits in the host keeps its P. With none to spare, the runtime's
+		// monitor takes those back all the time, and polls every 20 µs.
+		fmt.Sprintf("GOMAXPROCS=%d", runtime.GOMAXPROCS(0)+spareProcs),
 		"MALLOC_ARENA_MAX=1", // or else libc reads /sys to choose a number
 		"GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0",
 	}

@@ -58,7 +58,8 @@ const (
 	waitByRinging waitBy = iota
 	waitBySpinning
 	waitBySleeping
-	waitByYielding // which the stub changes to waitByRinging when it tires
+	waitByLoitering // spinning, but with a yield for other stubs
+	waitByYielding  // which the stub changes to waitByRinging when it tires
 )
 
 // In a header, all that an ordinary answer changes shares one cache line: light's

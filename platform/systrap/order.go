@@ -13,6 +13,9 @@ func (p *systrap) give(s *stub, kind turn, call host.Call) {
 		s.thread.dropLine()
 		s.thread.streak = 0
 	}
+	if kind == turnSettle {
+		p.endSplit() // A program is being loaded, and will go on with orders.
+	}
 	if kind == turnClone && s.thread != nil {
 		p.endSplit()
 		p.avoid(s, anyCore) // or the child would inherit that

@@ -28,15 +28,15 @@ type spinner struct {
 	credit, profit time.Duration
 	lastListen     time.Duration
 
-	loiterer *stub // its task sleeps, but it still spins, in case that is brief
+	loiterers []*stub // their tasks sleep, but they stay awake, in case that is brief
 }
 
 const (
-	minStreak, maxStreak = 48, 2048
+	minStreak, maxStreak = 20, 2048
 	quickSyscall         = 100 * time.Microsecond // from one to the next, rings included
 
 	// The account, in time saved or lost.
-	ringCost  = 16 * time.Microsecond
+	ringCost  = 7 * time.Microsecond
 	orderCost = 40 * time.Microsecond
 	splitCost = 80 * time.Microsecond
 	maxCredit = 400 * time.Microsecond
@@ -51,7 +51,8 @@ const (
 	// listenEvery is how often a polling worker looks for rings.
 	listenEvery = 50 * time.Microsecond
 
-	maxPolled = 8
+	maxPolled    = 8
+	maxLoiterers = 2
 )
 
 func pause()
@@ -111,11 +112,7 @@ func (p *systrap) enlist(s *stub) {
 		return
 	}
 	s.setWait(waitBySpinning)
-	if p.loiterer == s {
-		p.loiterer = nil
-	} else if len(p.active)+1 >= p.cores-1 {
-		p.dismiss(p.loiterer)
-	}
+	p.forgetLoiterer(s)
 	// The host would rather keep a waker and its wakee together.
 	p.avoid(s, currentCore())
 }
@@ -129,20 +126,30 @@ func (s *stub) setWait(how waitBy) {
 
 // rest is called when the task of a stub that has reported goes to sleep.
 func (p *systrap) rest(s *stub) {
-	if !p.split || len(p.active) >= p.cores-1 {
+	if s.waitBy == waitByLoitering {
+		return // It has not run since its task last slept.
+	}
+	if !p.split || s.dead || s.waitBy != waitBySpinning {
 		p.dismiss(s)
-	} else if p.loiterer != s {
-		p.dismiss(p.loiterer)
-		p.loiterer = s
+		return
+	}
+	if len(p.loiterers) == maxLoiterers {
+		p.dismiss(p.loiterers[0])
+	}
+	p.loiterers = append(p.loiterers, s)
+	s.setWait(waitByLoitering)
+}
+
+func (p *systrap) forgetLoiterer(s *stub) {
+	if i := slices.Index(p.loiterers, s); i >= 0 {
+		p.loiterers = slices.Delete(p.loiterers, i, i+1)
 	}
 }
 
 // dismiss stops a stub that has reported from spinning.
 func (p *systrap) dismiss(s *stub) {
-	if s == p.loiterer {
-		p.loiterer = nil
-	}
-	if s != nil && !s.dead && s.waitBy == waitBySpinning {
+	p.forgetLoiterer(s)
+	if !s.dead && (s.waitBy == waitBySpinning || s.waitBy == waitByLoitering) {
 		s.setWait(waitBySleeping)
 		s.sleeping = !s.rung
 	}
@@ -158,7 +165,9 @@ func (p *systrap) endSplit() {
 	} else {
 		p.needed = max(p.needed/4, minStreak)
 	}
-	p.dismiss(p.loiterer)
+	for len(p.loiterers) > 0 {
+		p.dismiss(p.loiterers[0])
+	}
 	for _, s := range p.active {
 		s.setWait(waitByRinging)
 	}

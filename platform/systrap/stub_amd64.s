@@ -174,9 +174,11 @@ spin:
 	JEQ  ring
 	CMPL BX, $const_waitBySleeping
 	JEQ  sleep
-	CMPL BX, $const_waitByYielding
-	JEQ  yield
+	CMPL BX, $const_waitBySpinning
+	JNE  yield
 	PAUSE
+
+timed:
 	RDTSC
 	SUBL R13, AX
 	CMPL AX, $const_spinCycles
@@ -186,6 +188,8 @@ spin:
 yield:
 	MOVL $SYS_sched_yield, AX
 	SYSCALL
+	CMPL BX, $const_waitByLoitering
+	JEQ  timed
 	DECL R14
 	JNZ  spin
 	CMPL header_turn(R12), $const_turnSentry

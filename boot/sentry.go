@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/gofer"
+	"github.com/redoubt-sandbox/redoubt/internal/procs"
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/aio"
@@ -68,6 +69,7 @@ func Main() error {
 	sampleHeap(s.config.Log.Debug)
 	s.log = s.config.Log.NewLog(logWriter{}, "sentry")
 	s.log.Debug("read the configuration")
+	procs.GrowSoon()
 	if err := s.start(); err != nil {
 		return s.control.channel.send(report(opBroken, err))
 	}

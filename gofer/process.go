@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"io"
 	"os"
-	"runtime"
 	"slices"
 	"syscall"
 
@@ -14,6 +13,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/fdpass"
+	"github.com/redoubt-sandbox/redoubt/internal/procs"
 	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
@@ -194,8 +194,7 @@ func (s *server) openLanes(first socketTransport, wantDoorbell bool) (*opening, 
 	if err != nil {
 		return nil, err
 	}
-	// Setting this stops the runtime from rereading the cgroup's limits.
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	procs.GrowSoon()
 	listener, err := installFilter(wantDoorbell, append(ServerCalls(s.sockets), s.workspace.rules()...))
 	if listener != NoFD {
 		o.lanes[laneCount-1] = bell

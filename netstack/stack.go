@@ -17,6 +17,8 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/raw"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/tcpip/transport/udp"
+
+	"github.com/redoubt-sandbox/redoubt/internal/procs"
 )
 
 // newStack starts the library. Its defaults for TCP suit a real link: SACK, RACK,
@@ -31,6 +33,7 @@ func (n *Network) newStack() (*stack.Stack, error) {
 			return nil, fmt.Errorf("receive the network: %w", err)
 		}
 	}
+	procs.Grow() // The library starts a goroutine for each.
 	s := stack.New(stack.Options{
 		NetworkProtocols:   []stack.NetworkProtocolFactory{ipv4.NewProtocol, ipv6.NewProtocol, arp.NewProtocol},
 		TransportProtocols: []stack.TransportProtocolFactory{tcp.NewProtocolCUBIC, udp.NewProtocol, icmp.NewProtocol4, icmp.NewProtocol6},

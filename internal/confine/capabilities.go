@@ -30,6 +30,9 @@ const (
 	saRestart  = 0x10000000
 )
 
+// handlerTime is about how long sleeping threads take to run a signal's handler.
+const handlerTime = 50 * time.Microsecond
+
 // dropHandler returns the addresses of a signal handler that cuts its thread's
 // rights as the signal's value says, and of the code that returns from it.
 func dropHandler() (handler, restorer uintptr)
@@ -84,7 +87,7 @@ func restrictThreads(ruleset int, capabilities []uintptr) error {
 				signalled[tid] = signalThread(tid, keep, ruleset)
 			}
 		}
-		_, _, _ = unix.RawSyscall(unix.SYS_SCHED_YIELD, 0, 0, 0)
+		_ = unix.Nanosleep(new(unix.NsecToTimespec(int64(handlerTime))), nil) // Waking early costs only another pass.
 	}
 }
 

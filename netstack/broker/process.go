@@ -4,13 +4,13 @@ import (
 	"errors"
 	"fmt"
 	"os"
-	"runtime"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/internal/filter"
+	"github.com/redoubt-sandbox/redoubt/internal/procs"
 )
 
 // maxFlows bounds a sandbox's flows. Each takes a descriptor in the Sentry, which
@@ -50,8 +50,7 @@ func confineSelf(lowPorts bool) error {
 	if err := confine.Restrict(confine.Rights{Capabilities: keep, TCP: true}); err != nil {
 		return err
 	}
-	// Setting this stops the runtime from rereading the cgroup's limits.
-	runtime.GOMAXPROCS(runtime.GOMAXPROCS(0))
+	procs.GrowSoon()
 	return filter.Compile(HostCalls(), filter.Kill).Install()
 }
 

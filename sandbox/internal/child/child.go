@@ -13,6 +13,8 @@ import (
 	"syscall"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/procs"
 )
 
 // Closed stands for a descriptor that the child does not get.
@@ -25,9 +27,6 @@ const tableSize = 512
 
 // spareDescriptors is the room that fork and exec need above the table.
 const spareDescriptors = 32
-
-// spareProcs is how many of a child's threads usually wait in the host.
-const spareProcs = 3
 
 // A Spec describes a child.
 type Spec struct {
@@ -132,16 +131,11 @@ func CloseStrays() error {
 	return unix.CloseRange(tableSize, math.MaxUint32, 0)
 }
 
-// environment keeps the child's runtime from opening cgroup files, and from
-// watching them, by telling it what this one has found there.
 func environment() []string {
-	return []string{
-		// A thread that waits in the host keeps its P. With none to spare, the runtime's
-		// monitor takes those back all the time, and polls every 20 µs.
-		fmt.Sprintf("GOMAXPROCS=%d", runtime.GOMAXPROCS(0)+spareProcs),
+	return append(procs.Environment(),
 		"MALLOC_ARENA_MAX=1", // or else libc reads /sys to choose a number
 		"GODEBUG=containermaxprocs=0,updatemaxprocs=0,decoratemappings=0",
-	}
+	)
 }
 
 // publicCopy returns a file in memory that any user can execute.

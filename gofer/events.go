@@ -91,6 +91,13 @@ func (c *call) relayEvents() error {
 	return nil
 }
 
+// HasEvents reports whether ReadEvents may find any. Anyone may call it at any time.
+func (c *Client) HasEvents(from FD) bool {
+	queue, now := unix.PollFd{Fd: int32(from), Events: unix.POLLIN}, unix.Timespec{}
+	n, _, _ := unix.RawSyscall6(unix.SYS_PPOLL, uintptr(unsafe.Pointer(&queue)), 1, uintptr(unsafe.Pointer(&now)), 0, 0, 0)
+	return n != 0
+}
+
 // ReadEvents takes inotify's records, without waiting, from the queue behind the
 // descriptor that Events or Observe gave. Unless more is set, the queue was emptied.
 // One caller at a time may read a queue.

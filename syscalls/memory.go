@@ -22,7 +22,7 @@ func memoryCalls() []entry {
 		call3(unix.SYS_MPROTECT, mprotect),
 		call5(unix.SYS_MREMAP, mremap).partial("MREMAP_DONTUNMAP returns EINVAL unless the memory is private and anonymous"),
 		call1(unix.SYS_BRK, brk),
-		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored; merging, poisoning and guards return EINVAL; " +
+		call3(unix.SYS_MADVISE, madvise).partial("advice about paging is ignored, except on systrap and ptrace that about huge pages in private anonymous memory; merging, poisoning and guards return EINVAL; " +
 			"MADV_REMOVE of anonymous memory returns EOPNOTSUPP"),
 		call3(unix.SYS_MSYNC, msync),
 		call3(unix.SYS_MINCORE, mincore).partial("a file's page counts only once this process has touched it; ENOSYS on a host without move_pages"),

@@ -15,9 +15,9 @@ import (
 const (
 	variable = "REDOUBT_PROCS"
 
-	// spare is how many threads usually wait in the host, where each keeps its P. With
-	// none left, the runtime's monitor takes those back all the time, and polls every 20 µs.
-	spare = 3
+	// A thread that waits in the host keeps its P. With no spare one, the runtime's
+	// monitor takes those back all the time, and polls every 20 µs.
+	spare = 1
 
 	// startUp is about as long as a sandbox takes to start.
 	startUp = 20 * time.Millisecond

@@ -56,10 +56,11 @@ func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length 
 // adviser returns what advice does to part of a mapping, or nil if unknown.
 func (as *AddressSpace) adviser(fileUser vfs.Caller, c Caller, advice Advice) func(Mapping) error {
 	switch advice {
-	case unix.MADV_NORMAL, unix.MADV_RANDOM, unix.MADV_SEQUENTIAL, unix.MADV_WILLNEED,
-		unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE:
+	case unix.MADV_NORMAL, unix.MADV_RANDOM, unix.MADV_SEQUENTIAL, unix.MADV_WILLNEED:
 		// Hints that a kernel is free to ignore.
 		return func(Mapping) error { return nil }
+	case unix.MADV_HUGEPAGE, unix.MADV_NOHUGEPAGE:
+		return func(m Mapping) error { return as.adviseHuge(c, m, advice == unix.MADV_HUGEPAGE) }
 	case unix.MADV_COLD, unix.MADV_PAGEOUT:
 		return func(m Mapping) error {
 			if m.Flags.Has(Locked) {
@@ -96,6 +97,23 @@ func (as *AddressSpace) adviser(fileUser vfs.Caller, c Caller, advice Advice) fu
 		return func(m Mapping) error { return as.setFlags(m, m.Flags&^WipeOnFork) }
 	}
 	return nil
+}
+
+// adviseHuge passes on advice about private anonymous memory. The host splits its
+// mapping for that, so the record does too, or their limits and mremap would disagree.
+func (as *AddressSpace) adviseHuge(c Caller, m Mapping, wanted bool) error {
+	pager, ok := as.host.(platform.HugePager)
+	if !ok || m.object != nil {
+		return nil
+	}
+	flags := m.Flags&^Huge | NotHuge
+	if wanted {
+		flags = m.Flags&^NotHuge | Huge
+	}
+	if flags == m.Flags || !as.canSplit(m.Range) || as.order(func() error { return pager.AdviseHuge(c.Thread, m.Range, wanted) }) != nil {
+		return nil // It is only a hint.
+	}
+	return as.setFlags(m, flags)
 }
 
 // setFlags changes the flags of part of a mapping.

@@ -29,6 +29,8 @@ const (
 	PatchSlots       // where patched syscalls lead
 	Sealed           // by mseal
 	DontDump         // absent from a core dump
+	Huge             // by MADV_HUGEPAGE
+	NotHuge          // by MADV_NOHUGEPAGE
 	VDSO             // the platform's; only in snapshots
 )
 

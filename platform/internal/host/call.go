@@ -62,6 +62,8 @@ func OrderRules(page platform.Addr, verdict filter.Action) []filter.Rule {
 		rule(unix.SYS_MADVISE, "discard guest pages", filter.Is(2, unix.MADV_DONTNEED)),
 		rule(unix.SYS_MADVISE, "fault guest pages in for reading", filter.Is(2, unix.MADV_POPULATE_READ)),
 		rule(unix.SYS_MADVISE, "fault guest pages in for writing", filter.Is(2, unix.MADV_POPULATE_WRITE)),
+		rule(unix.SYS_MADVISE, "give guest memory huge pages", filter.Is(2, unix.MADV_HUGEPAGE)),
+		rule(unix.SYS_MADVISE, "keep huge pages from guest memory", filter.Is(2, unix.MADV_NOHUGEPAGE)),
 		rule(unix.SYS_CLONE, "fork an address space", filter.Is(0, CloneProcess)),
 		rule(unix.SYS_CLONE, "add a thread", filter.Is(0, CloneThread)),
 	}

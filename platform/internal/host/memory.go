@@ -92,6 +92,15 @@ func (m *Memory) Populate(on platform.Thread, r platform.Range, write bool) erro
 	return m.order(on, r, unix.SYS_MADVISE, uint64(r.Start), r.Len(), advice)
 }
 
+// AdviseHuge implements platform.HugePager.
+func (m *Memory) AdviseHuge(on platform.Thread, r platform.Range, wanted bool) error {
+	var advice uint64 = unix.MADV_NOHUGEPAGE
+	if wanted {
+		advice = unix.MADV_HUGEPAGE
+	}
+	return m.order(on, r, unix.SYS_MADVISE, uint64(r.Start), r.Len(), advice)
+}
+
 // Remap implements platform.AddressSpace. An empty from duplicates a shared mapping.
 func (m *Memory) Remap(on platform.Thread, from, to platform.Range) error {
 	if from.Start > from.End || from.End > m.layout.Max || from.Start == m.layout.Max {

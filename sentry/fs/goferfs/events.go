@@ -61,11 +61,17 @@ func (h *Host) drain() {
 	if fd == gofer.NoFD {
 		return
 	}
+	// With nothing queued, and nothing read that has yet to be applied, it takes no lock.
+	if !h.awaited.Load() && !h.client.HasEvents(fd) && !h.applying.Load() {
+		return
+	}
 	h.draining.Lock()
 	defer h.draining.Unlock()
 	if h.closed {
 		return
 	}
+	h.applying.Store(true)
+	defer h.applying.Store(false)
 	number := h.drains.Add(1)
 	for more := true; more; {
 		var records []byte

@@ -47,6 +47,7 @@ type Host struct {
 	closed   bool
 	events   [4096]byte
 	drains   atomic.Uint64 // how many have begun
+	applying atomic.Bool   // one is under way
 
 	// awaited says that expected may hold events of finished requests.
 	awaited atomic.Bool

@@ -427,3 +427,16 @@ TEST(membarrier_reports_what_it_can_do) {
   else FAILS(syscall(SYS_membarrier, 1, 0, 0), EINVAL);
   FAILS(syscall(SYS_membarrier, 0, 1, 0), EINVAL);
 }
+
+TEST(huge_page_advice_splits_a_mapping_and_keeps_its_data) {
+  enum { HUGE = 2 << 20 };
+  char *p = OK(mmap(0, 4 * HUGE, PROT_READ | PROT_WRITE, MAP_PRIVATE | MAP_ANONYMOUS, -1, 0));
+  p[HUGE] = 1;
+  if (madvise(p + HUGE, 2 * HUGE, MADV_HUGEPAGE) == -1) EQ(errno, EINVAL); // A kernel may have none.
+  p[2 * HUGE] = 2;
+  EQ(wait_for(IN_CHILD(EQ(p[HUGE] + p[2 * HUGE]++, 3))), 0);
+  char *moved = OK(mremap(p + HUGE, 2 * HUGE, 8 * HUGE, MREMAP_MAYMOVE));
+  EQ(moved[0] + moved[HUGE] + moved[7 * HUGE], 3);
+  if (madvise(moved, 8 * HUGE, MADV_NOHUGEPAGE) == -1) EQ(errno, EINVAL);
+  EQ(moved[HUGE], 2);
+}

@@ -12,7 +12,7 @@ GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test test-stress fuzz tools lint bench bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
 build:
 	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
@@ -84,10 +84,15 @@ bin/containerd-shim-runsc-v1: go.mod
 	CGO_ENABLED=0 GOBIN=$(CURDIR)/bin go install gvisor.dev/gvisor/shim@$(GVISOR_VERSION)
 	mv bin/shim $@
 
-bench: build bin/runsc rootfs
-	@command -v runc >/dev/null || { echo "make bench needs runc: apt-get install runc"; exit 1; }
-	tests/yardstick/measure --rootfs $(ROOTFS) --rounds $(ROUNDS) --only $(ROWS) \
+bench: TOOL = measure --only $(ROWS)
+bench-cost: TOOL = cost
+bench bench-cost: build bin/runsc rootfs
+	@command -v runc >/dev/null || { echo "make $@ needs runc: apt-get install runc"; exit 1; }
+	tests/yardstick/$(TOOL) --rootfs $(ROOTFS) --rounds $(ROUNDS) \
 		'redoubt=$(RUNTIME)' 'runsc=$(CURDIR)/bin/runsc --network=none' runc=runc
+
+bench-chart:
+	tests/yardstick/chart <docs/performance.md >docs/performance.svg
 
 bench-workspace:
 	CGO_ENABLED=0 go test -run '^$$' -bench Workspace -benchtime 20x ./tests/workspace

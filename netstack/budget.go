@@ -133,7 +133,12 @@ func (b *budget) stopListening(port uint16) {
 func (a *account) cost() int64 { return max(a.bytes, 0) + a.writes*socket.MessageOverhead }
 
 // add counts a write of n bytes, or a read of -n. a may be nil.
-func (a *account) add(n int64) {
+func (a *account) add(n int64) { a.count(n, true) }
+
+// extend is add for a write that joins the one before it, if that is unread.
+func (a *account) extend(n int64) { a.count(n, false) }
+
+func (a *account) count(n int64, separate bool) {
 	if a == nil || n == 0 || !a.inside.Load() {
 		return
 	}
@@ -146,8 +151,10 @@ func (a *account) add(n int64) {
 	switch {
 	case left <= 0:
 		a.writes = 0
-	case n > 0:
+	case n > 0 && separate:
 		a.writes++
+	case n > 0:
+		a.writes = max(a.writes, 1)
 	default: // a read takes its share of the writes
 		a.writes = (a.writes*left + a.bytes - 1) / a.bytes
 	}

@@ -97,6 +97,11 @@ func retry(t *testing.T, s socket.Socket, try func() error) {
 }
 
 func TestTinyWritesFillTheSendBuffer(t *testing.T) {
+	t.Run("as packets", func(t *testing.T) { fillWithTinyWrites(t, true, 8*maxWaitingWrites) })
+	t.Run("by the shortcut", func(t *testing.T) { fillWithTinyWrites(t, false, 4<<20) })
+}
+
+func fillWithTinyWrites(t *testing.T, packets bool, most int) {
 	n, caller := New(), nobody()
 	listener, client := mustSocket(t, n, unix.AF_INET, unix.SOCK_STREAM), mustSocket(t, n, unix.AF_INET, unix.SOCK_STREAM)
 	var server socket.Socket
@@ -108,7 +113,7 @@ func TestTinyWritesFillTheSendBuffer(t *testing.T) {
 	defer server.Close()
 
 	// The peer's window fills with bulk, so that what follows has to wait.
-	n.rawTCP.Add(1) // no shortcut
+	n.rawTCP.Add(int32(oneIf(packets)))
 	sent := 0
 	write := func(size int) error {
 		n, err := client.Write(caller, make([]byte, size))
@@ -118,9 +123,11 @@ func TestTinyWritesFillTheSendBuffer(t *testing.T) {
 	for sent < 1<<20 {
 		retry(t, client, func() error { return write(4096) })
 	}
-	for tiny := 0; write(1) == nil; tiny++ {
-		if tiny > 8*maxWaitingWrites {
-			t.Fatalf("%d writes of one byte are queued", tiny)
+	for tiny := 0; ; tiny++ {
+		if err := write(1); err == unix.EAGAIN {
+			break
+		} else if err != nil || tiny > most {
+			t.Fatalf("%d writes of one byte are queued, and the next gives %v", tiny, err)
 		}
 	}
 	for buffer := make([]byte, 1<<16); sent > 0; {

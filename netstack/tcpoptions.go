@@ -101,6 +101,9 @@ func (s *tcpSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) error
 		name := tcpip.CongestionControlOption(unix.ByteSliceToString(value))
 		return translate(s.endpoint().SetSockOpt(&name))
 	}
+	if o.Level == unix.SOL_SOCKET {
+		defer s.resizeShortcuts()
+	}
 	return s.inetSocket.SetOption(c, o, value)
 }
 

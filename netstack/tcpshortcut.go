@@ -10,6 +10,7 @@ import (
 	"gvisor.dev/gvisor/pkg/tcpip/transport/tcp"
 	"gvisor.dev/gvisor/pkg/waiter"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
@@ -22,7 +23,7 @@ import (
 type shortcut struct {
 	// These change under mu.
 	size     atomic.Int64
-	capacity atomic.Int64 // both sockets' buffers, as of the last send
+	capacity atomic.Int64 // both sockets' buffers, as of the last put
 
 	mu     sync.Mutex
 	data   buffer.Buffer
@@ -57,8 +58,11 @@ func (q *shortcut) put(data []byte, capacity int64) (n int, open bool) {
 	q.capacity.Store(capacity)
 	n = int(min(int64(len(data)), max(capacity-q.size.Load(), 0)))
 	for data = data[:n]; len(data) > 0; {
+		// Small writes that pile up share a chunk, so they cost little more than their bytes.
 		piece := min(len(data), buffer.MaxChunkSize)
-		_ = q.data.Append(buffer.NewViewWithData(data[:piece])) // It fails only for a view that is shared.
+		view := buffer.NewView(max(piece, min(q.held(), platform.PageSize)))
+		_, _ = view.Write(data[:piece]) // Neither fails for a view that is not shared.
+		_ = q.data.Append(view)
 		data = data[piece:]
 	}
 	q.size.Add(int64(n))
@@ -121,14 +125,35 @@ func (s *tcpSocket) sendByShortcut(end *localEnd, data []byte) (n int, taken boo
 	if !open || peer == nil || len(data) == 0 || q.held() == 0 && !s.mayStartShortcut(peer) {
 		return 0, false, nil
 	}
-	room := s.endpoint().SocketOptions().GetSendBufferSize() + peer.endpoint().SocketOptions().GetReceiveBufferSize()
-	if n, taken = q.put(data, room); n == 0 {
+	if n, taken = q.put(data, s.roomTo(peer)); n == 0 {
 		return 0, taken, unix.EAGAIN
 	}
+	s.account.Load().extend(int64(n))
 	s.countSent(end, int64(n))
 	s.countAsPacket(peer, n)
 	peer.Notify(waiter.ReadableEvents)
 	return n, true, nil
+}
+
+func (s *tcpSocket) roomTo(peer *tcpSocket) int64 {
+	return s.endpoint().SocketOptions().GetSendBufferSize() + peer.endpoint().SocketOptions().GetReceiveBufferSize()
+}
+
+// resizeShortcuts follows a change to the socket's buffers.
+func (s *tcpSocket) resizeShortcuts() {
+	end := s.end.Load()
+	if end == nil {
+		return
+	}
+	for _, to := range [...]*localEnd{end, end.peer} {
+		sender, receiver := to.peer.socket.Load(), to.socket.Load()
+		if sender == nil || receiver == nil || !to.shortcut.congested() {
+			continue
+		}
+		if to.shortcut.put(nil, sender.roomTo(receiver)); !to.shortcut.congested() {
+			sender.Notify(waiter.WritableEvents)
+		}
+	}
 }
 
 // countAsPacket keeps the counters that a program can read as if n bytes had been one packet.

@@ -77,6 +77,7 @@ func (s *tcpSocket) handOver(data []byte) (n int, left bool, err error) {
 	segments := &ep.Stats().(*tcp.Stats).SegmentsSent
 	before := segments.Value()
 	written, failure := ep.Write(bytes.NewReader(data), tcpip.WriteOptions{Atomic: true})
+	s.account.Load().add(written)
 	s.countSent(end, written)
 	switch left = segments.Value() != before; {
 	case left:
@@ -92,7 +93,6 @@ func (s *tcpSocket) handOver(data []byte) (n int, left bool, err error) {
 
 // countSent is given the socket's side of its conversation, or nil.
 func (s *tcpSocket) countSent(end *localEnd, n int64) {
-	s.account.Load().add(n)
 	s.written.Add(n)
 	if end != nil {
 		end.peer.sent.Add(n)

@@ -8,7 +8,8 @@ package platform
 // The address space's Read and Write may not, until Settle or the next trap.
 type Courier interface {
 	// Post is Write, for memory that is known to be writable. It reports false, and
-	// writes nothing, if it cannot take this.
+	// writes nothing, if it cannot take this. If the memory is taken away meanwhile,
+	// Settle returns unix.EFAULT, or else the syscall does.
 	Post(addr Addr, src []byte) bool
 
 	// Later returns the thread to lend for changes to mappings that may wait. They

@@ -2,6 +2,8 @@ package systrap
 
 import (
 	"os"
+	"strconv"
+	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -17,6 +19,8 @@ type parcel struct {
 	posted  platform.Range // for the stub to copy as it resumes
 	calls   []host.Call    // for it to make as it resumes
 	lent    []platform.HostFD
+
+	lost bool // a posted copy has failed, and nobody has been told
 }
 
 // maxPostedCalls is enough to load a program and its interpreter.
@@ -46,7 +50,7 @@ func (t *thread) Later() platform.Thread {
 
 // hostIsLenient reports whether the host grants every small private mapping.
 func hostIsLenient() bool {
-	const strict = '2'
+	const strict, usualMappings = '2', 65530
 	for _, resource := range []int{unix.RLIMIT_AS, unix.RLIMIT_DATA} {
 		var limit unix.Rlimit
 		if unix.Getrlimit(resource, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
@@ -54,12 +58,14 @@ func hostIsLenient() bool {
 		}
 	}
 	mode, _ := os.ReadFile("/proc/sys/vm/overcommit_memory")
-	return len(mode) > 0 && mode[0] != strict
+	text, _ := os.ReadFile("/proc/sys/vm/max_map_count")
+	mappings, _ := strconv.Atoi(strings.TrimSpace(string(text)))
+	return len(mode) > 0 && mode[0] != strict && mappings >= usualMappings
 }
 
 func (t laterThread) HostCall(c host.Call) (uint64, error) {
 	if len(t.calls) == maxPostedCalls || t.posted.Len() > 0 {
-		if err := t.Settle(); err != nil {
+		if err := t.deliver(); err != nil {
 			return 0, err
 		}
 	}
@@ -73,11 +79,21 @@ func (t laterThread) HostCall(c host.Call) (uint64, error) {
 
 // Settle implements platform.Courier.
 func (t *thread) Settle() error {
+	err := t.deliver()
+	if lost := t.lost; lost && err == nil {
+		t.lost = false
+		return unix.EFAULT
+	}
+	return err
+}
+
+func (t *thread) deliver() error {
 	p, s := t.p, t.stub
 	posted := t.posted
 	t.fetched, t.posted = platform.Range{}, platform.Range{}
 	if posted.Len() > 0 {
-		_, _ = s.space.Write(posted.Start, s.box.transfer[:posted.Len()]) // It fails only if another thread has unmapped it.
+		_, err := s.space.Write(posted.Start, s.box.transfer[:posted.Len()])
+		t.lost = t.lost || err != nil
 	}
 	if len(t.calls) == 0 {
 		return nil
@@ -92,10 +108,10 @@ func (t *thread) Settle() error {
 	return err
 }
 
-// flush is Settle for a caller that has nobody to tell of a failure. If nothing
+// flush is deliver for a caller that has nobody to tell of a failure. If nothing
 // waits, it keeps what was fetched.
 func (t *thread) flush() {
-	if (t.posted.Len() > 0 || len(t.calls) > 0) && t.Settle() != nil {
+	if (t.posted.Len() > 0 || len(t.calls) > 0) && t.deliver() != nil {
 		t.p.mu.Lock()
 		defer t.p.mu.Unlock()
 		t.p.kill(t.stub.space)

@@ -226,3 +226,28 @@ func TestAStubCannotClaimToHaveFetchedMoreThanItsBuffer(t *testing.T) {
 		}
 	})
 }
+
+func TestASyscallFailsIfItsPostedCopyDoes(t *testing.T) {
+	const unmapped, fault = 2 * codeAt, ^uint64(unix.EFAULT - 1)
+	keepResult := []byte{0x0f, 0x05, 0x48, 0x89, 0xc3, 0xeb, 0xf9} // syscall; mov %rax,%rbx; jmp back
+	withThread(t, keepResult, func(th *thread, r platform.Runner) {
+		for name, c := range map[string]struct {
+			to   platform.Addr
+			then func()
+			want uint64
+		}{
+			"to good memory":    {codeAt + 100, func() {}, 1},
+			"by the stub":       {unmapped, func() {}, fault},
+			"ahead of a second": {unmapped, func() { th.Post(codeAt+100, []byte{1}) }, fault},
+			"settled":           {unmapped, func() { th.registers.Rax = -uint64(th.Settle().(unix.Errno)) }, fault},
+		} {
+			th.Run(r)
+			th.registers.Rax = 1
+			posted := th.Post(c.to, []byte{1})
+			c.then()
+			if kind := th.Run(r).Kind; !posted || kind != platform.TrapSyscall || th.registers.Rbx != c.want {
+				t.Errorf("%s: posted: %v; the trap is %v, and the result %d", name, posted, kind, int64(th.registers.Rbx))
+			}
+		}
+	})
+}

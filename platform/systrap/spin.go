@@ -180,7 +180,7 @@ func (p *systrap) poll(worker bool) {
 	if !worker && len(p.moved) >= p.cores {
 		// No answer can come before this wait ends, and it may need their core.
 		for _, s := range p.moved {
-			if s.waiting() {
+			if s.waiting() && (s.thread == nil || !s.thread.line.held) {
 				p.dismiss(s)
 			}
 		}

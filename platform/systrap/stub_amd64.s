@@ -8,6 +8,7 @@
 #define SYS_madvise 28
 #define SYS_futex 202
 #define FUTEX_WAIT 0
+#define EFAULT 14
 #define SIGSYS 31
 #define CALL_SIZE 56
 
@@ -67,7 +68,7 @@ move:
 	MOVSB
 	CMPL R14, $FETCHED
 	JEQ  fetched
-	JHI  resume
+	JHI  delivered
 	MOVQ CX, AX
 	JMP  result
 
@@ -233,6 +234,18 @@ obey:
 	JZ    move
 	LEAQ  -8(AX), SP
 	JMP   move
+
+	// If another thread has taken the memory away meanwhile, the syscall fails.
+delivered:
+	TESTL   CX, CX
+	JZ      resume
+	LEAQ    header_light(R12), BX
+	MOVQ    header_frame(R12), AX
+	LEAQ    frame_general(AX), CX
+	TESTQ   AX, AX
+	CMOVQNE CX, BX
+	MOVQ    $-EFAULT, general_rax(BX)
+	JMP     resume
 
 calls:
 	LEAQ -const_stackTop(R12), R13

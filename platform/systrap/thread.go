@@ -4,6 +4,8 @@ import (
 	"sync/atomic"
 	"time"
 
+	"golang.org/x/sys/unix"
+
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
@@ -78,6 +80,9 @@ func (t *thread) Run(r platform.Runner) *platform.Trap {
 
 func (t *thread) run(r *runner) platform.Trap {
 	p, s := t.p, t.stub
+	if t.lost {
+		t.lost, t.registers.Rax = false, ^uint64(unix.EFAULT-1)
+	}
 	if t.keepsLine() {
 		t.storeRegisters()
 		return t.runOnLine(bell{})

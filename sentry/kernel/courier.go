@@ -24,7 +24,25 @@ func (t *Task) post(addr guest.Addr, src []byte) bool {
 
 // settle comes before others may look at the task's memory, or change it while the task waits.
 func (t *Task) settle() {
-	if courier, ok := t.thread.(platform.Courier); ok && courier.Settle() != nil {
-		t.ExitGroup(killedBy(unix.SIGKILL))
+	courier, ok := t.thread.(platform.Courier)
+	if !ok {
+		return
 	}
+	switch err := courier.Settle(); {
+	case err == nil:
+	case err != unix.EFAULT:
+		t.ExitGroup(killedBy(unix.SIGKILL))
+	case t.courier != nil:
+		t.lostCopy = true
+	default:
+		t.Registers().Rax = errnoResult(unix.EFAULT)
+	}
+}
+
+// endPostponing is given a syscall's error, and returns the one that counts.
+func (t *Task) endPostponing(err error) error {
+	if t.courier = nil; t.lostCopy {
+		t.lostCopy, err = false, unix.EFAULT
+	}
+	return err
 }

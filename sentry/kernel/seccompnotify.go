@@ -98,6 +98,7 @@ func (l *SeccompListener) Ready(events waiter.EventMask) (ready waiter.EventMask
 
 // consult waits for the supervisor's answer. Its error is the syscall's.
 func (l *SeccompListener) consult(t *Task, call *seccomp.Call) (SeccompAnswer, error) {
+	t.settle() // The listener may change the arguments' memory before the task sleeps.
 	n := &notification{task: t, call: *call}
 	l.mu.Lock()
 	l.lastID++

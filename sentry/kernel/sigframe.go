@@ -136,15 +136,18 @@ func (t *Task) pushFrame(info *SignalInfo, action *SignalAction) error {
 
 // storeFrame tries again while the stack is mapped for writing. At the sandbox's memory
 // limit the host can fail a copy until its OOM killer's victim has been freed, and the
-// SIGCHLD for that victim would then kill the parent.
+// SIGCHLD for that victim would then kill the parent. The first tries come at once, in
+// case another thread has only just made the stack writable.
 func (t *Task) storeFrame(at guest.Addr, image []byte) error {
-	const tries, pause = 100, 5 * time.Millisecond
+	const quickTries, tries, pause = 8, 100, 5 * time.Millisecond
 	for try := 1; ; try++ {
 		_, err := t.CopyOut(at, image)
 		if size := uint64(len(image)); err == nil || try == tries || t.killed.Load() || t.memory.Accessible(at, size, platform.ProtWrite) < size {
 			return err
 		}
-		time.Sleep(pause)
+		if try > quickTries {
+			time.Sleep(pause)
+		}
 	}
 }
 

@@ -62,9 +62,8 @@ func (t *Task) dispatch(arch uint32) {
 	} else {
 		result, err = t.DispatchUnseen(number, syscallArguments(r, arch))
 	}
-	t.courier = nil
 	t.releaseBuffer()
-	t.setResult(result, err)
+	t.setResult(result, t.endPostponing(err))
 }
 
 func (t *Task) setResult(result uint64, err error) {

@@ -90,6 +90,7 @@ type Task struct {
 	debug           debugRegisters
 	buffer          *[]byte
 	courier         platform.Courier // during a syscall that has called Postpone
+	lostCopy        bool             // of that syscall
 	alarm           *alarm
 	waiting         waiter.Entry
 }

@@ -170,6 +170,7 @@ func (c Caller) check(before, after Usage) error {
 
 // establish has the platform map m, and records it.
 func (as *AddressSpace) establish(on platform.Thread, m Mapping, backing platform.HostFD) error {
+	m.Flags &^= Huge | NotHuge // The host's new mapping has had no advice.
 	mapping := platform.Mapping{
 		Range: m.Range, Prot: m.Prot, Shared: m.Flags.Has(Shared), NoReserve: m.Flags.Has(NoReserve),
 		FD: backing, Offset: m.Offset,

@@ -300,3 +300,16 @@ TEST(a_stopped_sender_gets_an_edge_for_room_and_for_a_reset) {
   await_events(client, POLLERR);
   FAILS(write(client, "x", 1), ECONNRESET);
 }
+
+TEST(a_larger_buffer_lets_a_stopped_sender_go_on) {
+  int listener = bound(SOCK_STREAM, "127.0.0.1");
+  OK(set_option(listener, SOL_SOCKET, SO_RCVBUF, 8192));
+  OK(listen(listener, 1));
+  int client = dial(local_of(listener));
+  OK(accept(listener, 0, 0));
+  OK(set_option(client, SOL_SOCKET, SO_SNDBUF, 8192));
+  static char data[4096];
+  while (send(client, data, sizeof data, MSG_DONTWAIT) > 0) continue;
+  OK(set_option(client, SOL_SOCKET, SO_SNDBUF, 200000));
+  await_events(client, POLLOUT);
+}

@@ -25,7 +25,7 @@ const (
 	fixedSize = 128
 	sizeUnit  = 32
 
-	lowestAddress = host.LowestAddress
+	lowestAddress = host.LowestAddress //nolint:unused // The stub uses it.
 )
 
 func hintTable() []byte {

@@ -18,7 +18,7 @@ const (
 	streakToShare, streakToShareInCompany = 3, 8
 
 	// stubYields is how often a stub yields in vain before it rings.
-	stubYields = 6
+	stubYields = 6 //nolint:unused // The stub uses it.
 
 	// Sharing rests for restFactor times as long as it has lost, up to maxLoss.
 	restFactor = 32

@@ -5,6 +5,7 @@ import (
 	"path/filepath"
 	"regexp"
 	"strconv"
+	"strings"
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
@@ -13,35 +14,36 @@ import (
 )
 
 // fileSyscalls are those that the Sentry and the gofer make for a host file. The
-// reads are of inotify's queue.
-const fileSyscalls = "read,pwrite64,fstat,close,sendmsg,recvmsg,openat,openat2,statx,readlinkat,unlinkat,fchownat"
+// polls and reads are of inotify's queue.
+const fileSyscalls = "ppoll,read,pwrite64,fstat,close,sendmsg,recvmsg,openat,openat2,statx,readlinkat,unlinkat,fchownat"
 
 // TestHostSyscallsOfFileOperations counts them for an absolute path on a bind mount.
 func TestHostSyscallsOfFileOperations(t *testing.T) {
 	const repeats = 200
 	type counts = map[string]int
 	strace, dir := harness.Tool(t, "strace"), compile(t, "testdata/churn.c")
-	row := regexp.MustCompile(`(?m)^ *(\d+) +(\w+)$`)
+	row := regexp.MustCompile(`(?m)^\d+ +(\w+)\((.*)`)
 	count := func(t *testing.T, operation string, times int) counts {
-		summary := filepath.Join(t.TempDir(), "summary")
-		command := []string{strace, "-f", "-c", "-U", "calls,name", "-e", "trace=" + fileSyscalls, "-o", summary}
+		log := filepath.Join(t.TempDir(), "log")
+		command := []string{strace, "-f", "-y", "-e", "trace=" + fileSyscalls, "-o", log}
 		run(t, dir, append(command, inBundle(t, "systrap", dir, "./program", operation, strconv.Itoa(times))...)...)
-		text, err := os.ReadFile(summary)
+		text, err := os.ReadFile(log)
 		if err != nil {
 			t.Fatal(err)
 		}
 		calls := counts{}
 		for _, m := range row.FindAllStringSubmatch(string(text), -1) {
-			calls[m[2]], _ = strconv.Atoi(m[1])
+			if m[1] != "ppoll" || strings.Contains(m[2], "inotify") {
+				calls[m[1]]++
+			}
 		}
-		delete(calls, "total")
 		return calls
 	}
 	for operation, want := range map[string]counts{
-		"stat":     {"read": 1},
-		"readlink": {"read": 1},
+		"stat":     {"ppoll": 1},
+		"readlink": {"ppoll": 1},
 		"create": {
-			"read": 3, "recvmsg": 1, "pwrite64": 1, "fstat": 1, "close": 2,
+			"ppoll": 1, "read": 2, "recvmsg": 1, "pwrite64": 1, "fstat": 1, "close": 2,
 			"readlinkat": 2, "unlinkat": 1, "openat": 1, "statx": 1, "sendmsg": 1,
 		},
 	} {

@@ -247,7 +247,7 @@ func TestTheHostsSurfaceIsThatOfTheFilters(t *testing.T) {
 		}
 	}
 	same(t, "the stub", allowances["stub"], map[string]Allowance{
-		"rt_sigreturn": restricted, "futex": restricted,
+		"rt_sigreturn": restricted, "futex": restricted, "sched_yield": restricted,
 		"mmap": byOrder, "munmap": byOrder, "mprotect": byOrder, "mremap": byOrder, "madvise": byOrder, "clone": byOrder,
 	})
 	sentry := allowances["Sentry"]

@@ -117,7 +117,11 @@ func (r *Runtime) Do(options DoOptions) (status int, err error) {
 // describeDo works out what a program of `do` gets.
 func (r *Runtime) describeDo(options DoOptions, p *policy.Policy) (*hostview.View, *monitor.Container, error) {
 	p.Files.Reserved = append(p.Files.Reserved, r.reservedOutputs(options)...)
-	view, err := hostview.New(options.Args, p.Files)
+	dir, err := unix.Getwd()
+	if err != nil {
+		return nil, nil, fmt.Errorf("find the current folder: %w; change to one that exists", err)
+	}
+	view, err := hostview.New(options.Args, dir, p.Files)
 	if err != nil {
 		return nil, nil, err
 	}

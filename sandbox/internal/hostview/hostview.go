@@ -47,12 +47,9 @@ type View struct {
 	links []string // outside the shares, but leading into them
 }
 
-// New describes a sandbox that runs args as the current user, in the current folder.
-func New(args []string, files policy.Files) (*View, error) {
-	dir, err := unix.Getwd()
-	if err != nil {
-		return nil, fmt.Errorf("find the current folder: %w; change to one that exists", err)
-	}
+// New describes a sandbox that runs args as the current user. dir, which has no
+// symlinks, is the current folder.
+func New(args []string, dir string, files policy.Files) (*View, error) {
 	v := &View{Dir: dir}
 	v.plan = plan{guest: &v.Config, files: &v.Files, user: currentUser()}
 	v.rules = hostRules(v.user, files)

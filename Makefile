@@ -36,6 +36,10 @@ fuzz:
 		CGO_ENABLED=0 go test -run '^$$' -fuzz "^$$name\$$" -fuzztime $(FUZZTIME) $(FUZZFLAGS) "$${file%/*}" </dev/null; \
 	done
 
+.PHONY: test-docs
+test-docs: tools
+	CGO_ENABLED=0 go test -count=1 -timeout=1h ./tests/docs -slow
+
 test-engines: tools
 	CGO_ENABLED=0 go test -count=1 ./tests/engines -all
 

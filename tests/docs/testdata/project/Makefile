@@ -1,0 +1,4 @@
+hello: hello.c
+
+test: hello
+	./hello

@@ -173,15 +173,19 @@ func explain(err error) error {
 	return err
 }
 
+// ProfileRemedy is for a host whose AppArmor restricts user namespaces. It is the
+// one remedy that leaves other programs restricted.
+const ProfileRemedy = "load Redoubt's AppArmor profile, as the .deb does, and run redoubt from /usr/bin or /usr/local/bin (see docs/install.md)"
+
 // Remedy says what to do about a host that denies user namespaces, or the
 // capabilities in them.
 func Remedy() string {
-	for _, s := range []struct{ name, denies, allows string }{
-		{"unprivileged_userns_clone", "0", "1"},
-		{"apparmor_restrict_unprivileged_userns", "1", "0"},
+	for _, s := range []struct{ name, denies, allows, first string }{
+		{"unprivileged_userns_clone", "0", "1", ""},
+		{"apparmor_restrict_unprivileged_userns", "1", "0", ProfileRemedy + "; or "},
 	} {
 		if value, _ := os.ReadFile("/proc/sys/kernel/" + s.name); strings.TrimSpace(string(value)) == s.denies {
-			return fmt.Sprintf("run as root, or allow user namespaces with `sysctl kernel.%s=%s`", s.name, s.allows)
+			return fmt.Sprintf("%srun as root, or allow user namespaces with `sysctl kernel.%s=%s`", s.first, s.name, s.allows)
 		}
 	}
 	return "run outside any chroot, and outside any container whose seccomp or AppArmor profile forbids user namespaces"

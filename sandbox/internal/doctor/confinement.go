@@ -3,6 +3,8 @@ package doctor
 import (
 	"fmt"
 	"strings"
+
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/child"
 )
 
 const needProc = "mount /proc"
@@ -47,9 +49,11 @@ func (h Host) appArmor() Finding {
 		return fine("it does not restrict user namespaces")
 	case h.UID == 0:
 		return fine("it restricts user namespaces, but not root's")
+	case strings.HasPrefix(h.read("/proc/self/attr/apparmor/current"), "redoubt ("):
+		return fine("it restricts user namespaces, but Redoubt's profile allows them")
 	}
 	return problem("it denies an ordinary user's programs their capabilities in a user namespace",
-		"run as root; give redoubt an AppArmor profile that has `userns,`; or "+bySysctl(name, 0))
+		child.ProfileRemedy+"; run as root; or "+bySysctl(name, 0))
 }
 
 func (h Host) yama() Finding {

@@ -56,6 +56,9 @@ func nothingRuns() map[boot.Platform]error {
 func TestEachSettingHasItsFindingAndRemedy(t *testing.T) {
 	v1 := files{"sys/fs/cgroup/cgroup.controllers": "", "sys/fs/cgroup/memory/memory.limit_in_bytes": "1", "sys/fs/cgroup/cpu/cpu.cfs_period_us": "1"}
 	sysctl := func(name, value string) files { return files{"proc/sys/" + name: value} }
+	labelled := func(label string) files {
+		return files{"proc/sys/kernel/apparmor_restrict_unprivileged_userns": "1", "proc/self/attr/apparmor/current": label + "\n"}
+	}
 	for _, c := range []struct {
 		uid     int
 		changes files
@@ -73,6 +76,8 @@ func TestEachSettingHasItsFindingAndRemedy(t *testing.T) {
 		{1000, sysctl("kernel/unprivileged_userns_clone", "0"), "namespaces", Problem, "unprivileged_userns_clone=1"},
 		{0, sysctl("kernel/unprivileged_userns_clone", "0"), "", OK, ""},
 		{1000, sysctl("kernel/apparmor_restrict_unprivileged_userns", "1"), "apparmor", Problem, "unprivileged_userns=0"},
+		{1000, labelled("unconfined"), "apparmor", Problem, "/usr/local/bin (see docs/install.md); run as root"},
+		{1000, labelled("redoubt (unconfined)"), "", OK, ""},
 		{0, sysctl("kernel/apparmor_restrict_unprivileged_userns", "1"), "", OK, ""},
 		{0, sysctl("kernel/yama/ptrace_scope", ""), "", OK, ""},
 		{0, sysctl("kernel/yama/ptrace_scope", "2"), "yama", Problem, "ptrace_scope=1"},

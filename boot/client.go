@@ -252,6 +252,8 @@ func (c *Client) call(request message) (message, error) {
 	switch reply, ok := <-replies; {
 	case !ok:
 		return message{}, c.broken
+	case reply.Op == opFailed && reply.Cause == causeErrno && request.Op >= opOpen:
+		return message{}, unix.Errno(max(reply.Status, 1))
 	case reply.Op == opFailed:
 		return message{}, reply.failure()
 	default:

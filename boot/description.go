@@ -204,6 +204,10 @@ type Process struct {
 	// that it does not handle. Otherwise it is like a command that a shell has started.
 	Init bool
 
+	// Idle runs, in place of Args, an init that only waits. A container that is given
+	// its work by Exec then needs no program of its own.
+	Idle bool
+
 	// Unobserved leaves it and its descendants out of traces and experiments.
 	Unobserved bool
 }

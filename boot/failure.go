@@ -33,6 +33,7 @@ const (
 	causeUnconfined
 	causeNoContainer
 	causeNotRunning
+	causeErrno // which is in the place of the status
 )
 
 // A Failure is the Sentry's reason for not doing something.
@@ -75,4 +76,12 @@ func (f *Failure) Unwrap() error {
 		return ErrNotRunning
 	}
 	return nil
+}
+
+// ProgramStatus is 126 or 127 for an error that a shell would blame on the program, and otherwise 0.
+func ProgramStatus(err error) int {
+	if failure, ok := errors.AsType[*Failure](err); ok {
+		return int(failure.Status)
+	}
+	return 0
 }

@@ -15,11 +15,16 @@ func (c *container) signal(target Target, pid PID, sig unix.Signal) error {
 	case target == ToAll && (sig == 0 || phase == PhaseStopped):
 	case phase == PhaseStopped:
 		return c.notRunning()
+	case (p == c.init || target == ToAll) && c.init.dismiss(sig):
 	case phase == PhaseCreated && (p == c.init || target == ToAll) && (sig == unix.SIGTERM || sig == unix.SIGINT):
 		// An init would ignore these, and no program is there yet to be asked.
 		c.init.guest.Kill()
 	case target == ToAll:
 		c.group.Signal(sig)
+	case target == ToGroup && p != nil:
+		if sig != 0 {
+			p.guest.Group().SendSignal(kernel.KernelSignal(sig))
+		}
 	case p != nil && !p.guest.Reaped():
 		if sig != 0 {
 			p.signal(target, sig)

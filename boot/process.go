@@ -25,6 +25,10 @@ type process struct {
 	// command says that it is like one that a shell has started, and no init.
 	command bool
 
+	// idle says that it only waits, and dismissed that it was then asked to end.
+	idle      bool
+	dismissed atomic.Bool
+
 	// stopKnown says that the host's side knows of a stop, and will send SIGCONT.
 	stopKnown atomic.Bool
 
@@ -43,14 +47,14 @@ type launch struct {
 
 // spawn takes the streams out of the request. A first process waits to be started.
 func (c *container) spawn(lifeline *session, spec *Process, request *message, how launch) (_ *process, err error) {
-	if len(spec.Args) == 0 {
+	if len(spec.Args) == 0 && !spec.Idle {
 		return nil, errors.New("there is no program to run")
 	}
 	creds, err := c.credentials(spec.Credentials)
 	if err != nil {
 		return nil, err
 	}
-	p := &process{container: c, lifeline: lifeline, command: how.first && !spec.Init, done: make(chan struct{})}
+	p := &process{container: c, lifeline: lifeline, command: how.first && !spec.Init && !spec.Idle, idle: spec.Idle, done: make(chan struct{})}
 	context := vfs.NewContext(c.mounts.Root())
 	var terminal *vfs.File
 	if spec.Terminal != nil {
@@ -90,7 +94,7 @@ func (c *container) spawn(lifeline *session, spec *Process, request *message, ho
 	}
 	p.guest, err = c.kernel.Spawn(kernel.ProcessSpec{
 		Credentials: creds, FS: context, Files: files, Limits: limits, Namespaces: c.namespaces,
-		Container: c.group, Seccomp: c.filter, Held: how.first, Unprotected: p.command, Unobserved: spec.Unobserved,
+		Container: c.group, Seccomp: c.filter, Held: how.first, Unprotected: p.command, Unobserved: spec.Unobserved || spec.Idle,
 		Load: func(t *kernel.Task) (*kernel.Image, error) {
 			if p.console != nil {
 				p.console.master.Control(t.Process())
@@ -103,6 +107,9 @@ func (c *container) spawn(lifeline *session, spec *Process, request *message, ho
 				if err := how.beforeLoad(t); err != nil {
 					return nil, err
 				}
+			}
+			if spec.Idle {
+				return c.loadIdle(t)
 			}
 			return load(t, spec.Args, env)
 		},
@@ -151,7 +158,9 @@ func (p *process) finish(status unix.WaitStatus) {
 		p.console.end()
 	}
 	wrote := p.exit.Wrote
-	p.exit = exitOf(p.guest, status)
+	if p.exit = exitOf(p.guest, status); p.dismissed.Load() {
+		p.exit = Exit{}
+	}
 	p.exit.Wrote = wrote
 	close(p.done)
 }

@@ -4,6 +4,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // An operation is what a packet asks, or why the Sentry sends it.
@@ -28,6 +30,10 @@ const (
 	opForward
 	opTrace
 	opProfile
+	opOpen
+	opRead
+	opWrite
+	opClose
 )
 
 // Messages from the Sentry. Those after the replies answer no request.
@@ -75,6 +81,8 @@ const (
 	ToJob
 	// ToAll is every process of the container. It is no error if none is left.
 	ToAll
+	// ToGroup is the process group of one that Exec started, even if that has ended.
+	ToGroup
 )
 
 // Phase is how far a container has come.
@@ -152,8 +160,8 @@ type InterfaceUsage struct {
 }
 
 // createBody and execBody are the bodies of their requests. That of any other is
-// the container's ID alone, but for opUpdate, opTrace and opProfile. They are gob because, unlike JSON, it
-// keeps arguments and paths that are not UTF-8.
+// the container's ID alone, but for opUpdate, opTrace, opProfile and those on files. They
+// are gob because, unlike JSON, it keeps arguments and paths that are not UTF-8.
 type createBody struct {
 	Container Container
 }
@@ -161,6 +169,13 @@ type createBody struct {
 type execBody struct {
 	ID      string
 	Process Process
+}
+
+type openBody struct {
+	ID, Path string
+	Flags    vfs.OpenFlags
+	Mode     vfs.Mode
+	As       Process
 }
 
 type traceBody struct {

@@ -20,6 +20,9 @@ type session struct {
 	// lifeline the channel is.
 	started *process
 
+	// file is the one that the channel has opened, or nil.
+	file *openFile
+
 	closed chan struct{} // when the channel has
 }
 
@@ -48,6 +51,7 @@ func (s *session) serve() {
 		}
 	}
 	s.channel.close()
+	s.closeFile()
 	if s.started != nil && s != s.control {
 		s.started.abandon()
 	}
@@ -95,6 +99,8 @@ func (s *session) handle(request, reply *message) error {
 		return s.trace(request)
 	case opProfile:
 		return s.profile(request, reply)
+	case opOpen, opRead, opWrite, opClose:
+		return s.handleFile(request, reply)
 	case opResize:
 		if s.started == nil || s.started.console == nil {
 			return errors.New("the process has no terminal")

@@ -1,70 +1,97 @@
-// Package sandbox runs untrusted Linux programs on Redoubt's kernel. It is what
-// the redoubt command is built on.
-//
-// A sandbox is two more copies of the calling program, so main must start by
-// calling [Init].
-//
-// [Runtime.Do] and [Runtime.Run] treat the guest as a shell treats a command. It
-// gets the caller's standard streams and terminal, and the signals that the
-// caller receives, so a program makes one such call at a time. The sandbox dies
-// if the caller does.
 package sandbox
 
 import (
-	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"context"
+	"errors"
+	"fmt"
+	"sync"
+
+	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/adhoc"
 )
 
-// Init must be the first call in main. In a process that this package started
-// as part of a sandbox, it does that process's work and never returns.
-func Init() { monitor.Init() }
+// A Sandbox is a running kernel with its files and its network. Its methods may be called
+// at the same time.
+type Sandbox struct {
+	inner *adhoc.Sandbox
 
-// A Runtime starts and deletes sandboxes. Its zero value has the defaults.
-type Runtime struct {
-	// Platform is "systrap", "ptrace" or "kvm". If it is empty, it is systrap, or
-	// ptrace where systrap cannot run.
-	Platform string
+	dismiss sync.Once
 
-	// NoSyscallPatching stops systrap from rewriting the guest's hot syscall
-	// instructions in memory. It is for programs that check or move their own code.
-	NoSyscallPatching bool
-
-	// StateDir is the folder that records containers. If it is empty, it is
-	// /run/redoubt for root, and a private folder for other users.
-	StateDir string
-
-	// Strace logs every syscall of the guest. Debug logs a timeline of start-up,
-	// and the syscalls that are not supported.
-	Strace, Debug bool
-
-	// DebugLog is a file to append the log to, instead of standard error.
-	DebugLog string
+	// done is closed once all is given back. why and fault are set by then.
+	done  chan struct{}
+	why   error // it ended, unless it was asked to
+	fault error // of the runtime's own
 }
 
-func (r *Runtime) full() *oci.Runtime {
-	return &oci.Runtime{
-		Platform: r.Platform, NoSyscallPatching: r.NoSyscallPatching, StateDir: r.StateDir,
-		Strace: r.Strace, Debug: r.Debug, DebugLog: r.DebugLog, Network: "none",
+// Start is [Runtime.Start] with the default Runtime.
+func Start(ctx context.Context, config Config) (*Sandbox, error) {
+	return new(Runtime).Start(ctx, config)
+}
+
+// Start makes a sandbox that waits for commands. It gets none of the caller's streams or
+// signals. ctx bounds only the start, which may pull an image. The caller must call Close.
+func (r *Runtime) Start(ctx context.Context, config Config) (*Sandbox, error) {
+	flags, options, err := config.translate(r)
+	if err == nil {
+		err = ctx.Err()
+	}
+	if err != nil {
+		return nil, err
+	}
+	options.Idle = true
+	inner, err := adhoc.Start(ctx, flags, options, config.listeners())
+	if err != nil {
+		return nil, classify(err)
+	}
+	s := &Sandbox{inner: inner, done: make(chan struct{})}
+	go s.await()
+	return s, nil
+}
+
+func (s *Sandbox) await() {
+	defer close(s.done)
+	defer s.inner.Close()
+	exit, err := s.inner.Wait()
+	switch s.fault = err; {
+	case err != nil:
+		s.why = fmt.Errorf("%w: %w", ErrClosed, err)
+	case s.inner.Monitor.TimedOut():
+		s.why = fmt.Errorf("%w: %w", ErrClosed, ErrTimedOut)
+	case exit.Status != 0:
+		s.why = fmt.Errorf("%w: it was killed", ErrClosed)
 	}
 }
 
-// Do runs an installed program, with args[0] as its name. It sees the system's
-// folders and the current folder, but no home folders or credentials, a clean
-// environment and loopback only. Its writes are thrown away.
-//
-// The status is what a shell would show: the program's own, or 128+n if signal n
-// killed it. With an error it is 127 if the program was not found, 126 if it
-// could not be executed, and otherwise 0.
-func (r *Runtime) Do(args []string) (status int, err error) {
-	return r.full().Do(oci.DoOptions{Args: args})
+// Close kills every process of the sandbox. It returns when all that the sandbox had on the
+// host is given back, and its last event has been heard. An error means that an audit log
+// or a trace is incomplete, or that the runtime failed. Close may be called again.
+func (s *Sandbox) Close() error {
+	s.dismiss.Do(func() { s.inner.Monitor.Dismiss(s.done) })
+	return s.fault
 }
 
-// Run runs the OCI bundle in a folder as the container id, which exists until
-// Run returns, and has loopback only. The results are those of [Runtime.Do].
-func (r *Runtime) Run(id, bundleDir string) (status int, err error) {
-	return r.full().Run(id, oci.CreateOptions{Bundle: bundleDir})
+// Wait returns once the sandbox has ended. The error is nil if it was asked to, by Close or by
+// `redoubt kill`, and otherwise is [ErrClosed] and says why.
+func (s *Sandbox) Wait() error {
+	<-s.done
+	return s.why
 }
 
-// Delete removes a container that has stopped. With force it first kills a
-// container that is running, and one that does not exist is no error.
-func (r *Runtime) Delete(id string, force bool) error { return r.full().Delete(id, force) }
+// ended is the error of a call that found the sandbox gone.
+func (s *Sandbox) ended() error {
+	if err := s.Wait(); err != nil {
+		return err
+	}
+	return ErrClosed
+}
+
+// explain tells the end of the sandbox from a call's own failure.
+func (s *Sandbox) explain(err error) error {
+	if errors.Is(err, boot.ErrGone) || errors.Is(err, boot.ErrNotRunning) || errors.Is(err, boot.ErrNoContainer) ||
+		err != nil && s.inner.Monitor.Ending() {
+		// A Sentry that only says so does not get to keep its caller waiting.
+		_ = s.Close()
+		return s.ended()
+	}
+	return classify(err)
+}

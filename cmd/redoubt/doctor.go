@@ -6,7 +6,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox/survey"
 )
 
 func (c *cli) doctor() *cobra.Command {
@@ -16,7 +16,7 @@ func (c *cli) doctor() *cobra.Command {
 		Short: "Check this host, and say how to mend what stops or hampers a sandbox",
 		Args:  noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			report := oci.ExamineHost()
+			report := survey.ExamineHost()
 			if !report.Usable {
 				c.status = 1
 			}

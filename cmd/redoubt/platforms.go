@@ -7,7 +7,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox/survey"
 )
 
 func platforms() *cobra.Command {
@@ -19,7 +19,7 @@ func platforms() *cobra.Command {
 			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "PLATFORM\tWORKS")
 			outcome := errors.New("no platform works on this host")
-			for _, trial := range oci.TryPlatforms() {
+			for _, trial := range survey.TryPlatforms() {
 				if trial.Err != nil {
 					fmt.Fprintf(table, "%s\tno: %v\n", trial.Platform, trial.Err)
 					continue

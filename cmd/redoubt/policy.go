@@ -7,7 +7,7 @@ import (
 	"github.com/spf13/cobra"
 
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox/survey"
 )
 
 // statusWarned is that of a check that has warnings.
@@ -44,9 +44,9 @@ the policies in the files. Nothing is run. The status is 1 if there are warnings
 					c.runtime.Policies = append(c.runtime.Policies, path)
 				}
 			}
-			var report *oci.Report
+			var report *survey.Exposure
 			if bundle == "" {
-				report, err = c.runtime.ExplainDo()
+				report, err = survey.ExplainDo(&c.runtime.Flags)
 			} else {
 				report, err = c.runtime.ExplainBundle(bundle)
 			}

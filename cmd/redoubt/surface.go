@@ -7,19 +7,19 @@ import (
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox/study"
 )
 
 // addWorkloadFlags is for the commands that study a program, which follows `--`.
-func addWorkloadFlags(flags *pflag.FlagSet, do *oci.DoOptions, client *oci.ClientOptions) {
-	addDoFlags(flags, do)
+func addWorkloadFlags(flags *pflag.FlagSet, do *study.Program, client *study.ClientOptions) {
+	addRuleFlags(flags, &do.Rules)
 	flags.SetInterspersed(true)
 	flags.StringVar(&client.Script, "client", "", "for a server: a shell `script` to run in its sandbox, untraced; then the server is stopped")
 	flags.StringVar(&client.After, "client-after", "listen", "start the client after the server's first call of this `syscall`")
 	flags.StringVar(&client.Stop, "stop", "TERM", "the `signal` that stops the server after the client")
 }
 
-func addReportFlags(flags *pflag.FlagSet, o *oci.ReportOptions, formats string) {
+func addReportFlags(flags *pflag.FlagSet, o *study.ReportOptions, formats string) {
 	flags.StringVar(&o.Format, "format", "table", "`format` of the report: "+formats)
 	flags.StringVarP(&o.Output, "output", "o", "", "write the report to `file`")
 }
@@ -33,9 +33,9 @@ func needsClient(command *cobra.Command) error {
 
 func (c *cli) surface() *cobra.Command {
 	var (
-		do     oci.DoOptions
-		client oci.ClientOptions
-		report oci.ReportOptions
+		do     study.Program
+		client study.ClientOptions
+		report study.ReportOptions
 	)
 	command := &cobra.Command{
 		Use:   "surface [flags] (FILE | -- PROGRAM [ARGUMENT...])",
@@ -55,7 +55,7 @@ under do. Its output goes to standard error, unless the report has a file.`,
 			switch dash := command.ArgsLenAtDash(); {
 			case dash == 0 && len(args) > 0:
 				do.Args = args
-				if c.status, err = c.runtime.Surface(do, client, report); err != nil && c.status == 0 {
+				if c.status, err = study.Surface(&c.runtime.Flags, do, client, report); err != nil && c.status == 0 {
 					c.status = statusDoFailed
 				}
 				return err
@@ -64,7 +64,7 @@ under do. Its output goes to standard error, unless the report has a file.`,
 			case len(do.Rules) > 0 || client.Script != "" || c.studies():
 				return misused(command, "a trace file takes no flag but --format, --output and --platform; to run a program, put -- before it")
 			}
-			return c.runtime.SurfaceOfFile(args[0], report)
+			return study.SurfaceOfFile(&c.runtime.Flags, args[0], report)
 		},
 	}
 	addWorkloadFlags(command.Flags(), &do, &client)
@@ -74,7 +74,7 @@ under do. Its output goes to standard error, unless the report has a file.`,
 }
 
 func (c *cli) surfaceDiff() *cobra.Command {
-	var report oci.ReportOptions
+	var report study.ReportOptions
 	var exitCode bool
 	command := &cobra.Command{
 		Use:   "diff [flags] A B",
@@ -85,7 +85,7 @@ func (c *cli) surfaceDiff() *cobra.Command {
 			} else if c.studies() {
 				return misused(command, "--trace, --trace-only, --deny and --fake act on a program, and surface diff runs none")
 			}
-			differs, err := c.runtime.DiffSurfaces(args[0], args[1], report)
+			differs, err := study.DiffSurfaces(&c.runtime.Flags, args[0], args[1], report)
 			if err == nil && differs && exitCode {
 				c.status = 1
 			}
@@ -98,7 +98,7 @@ func (c *cli) surfaceDiff() *cobra.Command {
 }
 
 func (c *cli) minimize() *cobra.Command {
-	var o oci.MinimizeOptions
+	var o study.MinimizeOptions
 	own := pflag.NewFlagSet("", pflag.ContinueOnError)
 	command := &cobra.Command{
 		Use:   "minimize [flags] -- PROGRAM [ARGUMENT...]",
@@ -121,9 +121,9 @@ its standard error in $REDOUBT_STDOUT and $REDOUBT_STDERR.`,
 			} else if err := needsClient(command); err != nil {
 				return err
 			}
-			o.Do.Args = args
+			o.Args = args
 			if o.SurfaceFlags, err = givenFlags(command, own); err == nil {
-				c.status, err = c.runtime.Minimize(o)
+				c.status, err = study.Minimize(&c.runtime.Flags, o)
 			}
 			return err
 		},
@@ -135,7 +135,7 @@ its standard error in $REDOUBT_STDOUT and $REDOUBT_STDERR.`,
 	own.DurationVar(&o.Timeout, "trial-timeout", 0, "fail a trial after this `time` (default: 5 times the unchanged program's, and 3s)")
 	own.StringVar(&o.CSV, "csv", "", "write the columns of Loupe's database to `file`")
 	own.StringVar(&o.Profile, "profile", "", "write a seccomp profile to `file`")
-	addWorkloadFlags(command.Flags(), &o.Do, new(oci.ClientOptions))
+	addWorkloadFlags(command.Flags(), &o.Program, new(study.ClientOptions))
 	command.Flags().AddFlagSet(own)
 	return command
 }

@@ -4,23 +4,14 @@ import (
 	"errors"
 
 	"github.com/spf13/cobra"
-	"github.com/spf13/pflag"
+	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox"
+	"github.com/redoubt-sandbox/redoubt/sandbox/survey"
 )
 
 // statusRefused is that of an apply that met a conflict.
 const statusRefused = 1
-
-func addWorkspaceFlag(flags *pflag.FlagSet, o *oci.DoOptions) {
-	flags.Func("workspace", "keep the changes to the current folder in the workspace with this `name`", func(name string) error {
-		// An unset variable in a script must not throw the work away.
-		if o.Workspace = name; name == "" {
-			return errors.New("it needs a name")
-		}
-		return nil
-	})
-}
 
 func namesWorkspace(command *cobra.Command, args []string) error {
 	if len(args) == 0 {
@@ -34,9 +25,11 @@ func workspaces() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "workspaces",
 		Short: "List the workspaces that keep the changes of `do`",
-		Args:  noArguments,
+		Example: `  redoubt workspaces
+  redoubt workspaces --json`,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
-			return oci.ListWorkspaces(command.OutOrStdout(), asJSON)
+			return survey.ListWorkspaces(command.OutOrStdout(), asJSON)
 		},
 	}
 	command.Flags().BoolVar(&asJSON, "json", false, "print JSON")
@@ -44,26 +37,36 @@ func workspaces() *cobra.Command {
 }
 
 func diff() *cobra.Command {
-	var options oci.DiffOptions
+	var stat, asJSON, binary bool
 	command := &cobra.Command{
 		Use:   "diff WORKSPACE [PATH...]",
 		Short: "Show a workspace's changes as a patch",
-		Args:  namesWorkspace,
+		Example: `  redoubt diff fix
+  redoubt diff --stat fix src`,
+		Args: namesWorkspace,
 		RunE: func(command *cobra.Command, args []string) error {
-			if options.Paths = args[1:]; options.Stat && options.JSON || options.Binary && (options.Stat || options.JSON) {
+			options := sandbox.DiffOptions{Paths: args[1:]}
+			switch options.Dir, _ = unix.Getwd(); {
+			case stat && asJSON || binary && (stat || asJSON):
 				return misused(command, "use only one of --stat, --json and --binary")
+			case stat:
+				options.Format = sandbox.Stat
+			case asJSON:
+				options.Format = sandbox.JSON
+			case binary:
+				options.Format = sandbox.BinaryPatch
 			}
-			return oci.Diff(command.OutOrStdout(), args[0], options)
+			return sandbox.Workspace(args[0]).Diff(command.OutOrStdout(), options)
 		},
 	}
-	command.Flags().BoolVar(&options.Stat, "stat", false, "print a line for each change")
-	command.Flags().BoolVar(&options.JSON, "json", false, "list the changes as JSON")
-	command.Flags().BoolVar(&options.Binary, "binary", false, "put binary files in the patch, for git apply")
+	command.Flags().BoolVar(&stat, "stat", false, "print a line for each change")
+	command.Flags().BoolVar(&asJSON, "json", false, "list the changes as JSON")
+	command.Flags().BoolVar(&binary, "binary", false, "put binary files in the patch, for git apply")
 	return command
 }
 
 func (c *cli) apply() *cobra.Command {
-	var options oci.ApplyOptions
+	var options sandbox.ApplyOptions
 	command := &cobra.Command{
 		Use:   "apply WORKSPACE [PATH...]",
 		Short: "Make a workspace's changes in the real folder",
@@ -72,12 +75,15 @@ func (c *cli) apply() *cobra.Command {
 It holds back files that would later run on the host, such as git's hooks and an
 editor's settings, and the removal of a repository's history. It refuses files that
 the host has changed meanwhile, and then exits with 1. Both kinds stay in the workspace.`,
+		Example: `  redoubt apply fix
+  redoubt apply --with-held fix .github`,
 		Args: namesWorkspace,
 		RunE: func(command *cobra.Command, args []string) error {
-			options.Paths = args[1:]
-			refused, err := oci.Apply(command.OutOrStdout(), args[0], options)
-			if refused && err == nil {
-				c.status = statusRefused
+			options.Paths, options.Messages = args[1:], command.OutOrStdout()
+			options.Dir, _ = unix.Getwd()
+			err := sandbox.Workspace(args[0]).Apply(options)
+			if errors.Is(err, sandbox.ErrConflict) {
+				c.status, err = statusRefused, nil
 			}
 			return err
 		},
@@ -89,14 +95,15 @@ the host has changed meanwhile, and then exits with 1. Both kinds stay in the wo
 
 func discard() *cobra.Command {
 	return &cobra.Command{
-		Use:   "discard WORKSPACE",
-		Short: "Remove a workspace and its changes",
+		Use:     "discard WORKSPACE",
+		Short:   "Remove a workspace and its changes",
+		Example: "  redoubt discard fix",
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 1 {
 				return misused(command, "discard needs one workspace's name, and got %d", len(args))
 			}
 			return nil
 		},
-		RunE: func(_ *cobra.Command, args []string) error { return oci.Discard(args[0]) },
+		RunE: func(_ *cobra.Command, args []string) error { return sandbox.Workspace(args[0]).Discard() },
 	}
 }

@@ -13,6 +13,9 @@ const (
 	// WriterLock is held by whoever may write the ledger. A gofer outlives its
 	// command by a moment, so this one is waited for.
 	WriterLock
+
+	// OpenLock is held, beside UserLock, by a sandbox that lets readers in while it lives.
+	OpenLock
 )
 
 func (l Lock) control(fd, command int, kind int16) (unix.Flock_t, error) {

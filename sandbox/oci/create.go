@@ -42,7 +42,7 @@ type creation struct {
 // begin checks all that it can without touching the host, and then takes the ID.
 func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 	c := &creation{Runtime: r, CreateOptions: options}
-	files, err := r.fileOptions()
+	files, err := r.FileOptions()
 	if err != nil {
 		return nil, err
 	}
@@ -76,7 +76,7 @@ func (r *Runtime) begin(id string, options CreateOptions) (*creation, error) {
 	record := state.Record{
 		ID: id, Bundle: c.bundle.Dir, Annotations: spec.Annotations, Created: time.Now().UTC(), Reached: specs.StateCreating,
 		Sandbox: pod.sandbox, Network: c.namespaces.borrowedNetwork(), Process: spec.Process, Hooks: spec.Hooks, IgnoreCgroups: r.IgnoreCgroups,
-		Policy: rules, AuditLog: r.auditPath(),
+		Policy: rules, AuditLog: r.AuditPath(),
 		LateStreams: options.Detach && r.Command == "create" && pod.annotated && !spec.Process.Terminal && outputIsCaptured(),
 	}
 	if record.Life, err = state.Identify(os.Getpid()); err != nil {
@@ -109,7 +109,7 @@ func (c *creation) place(pids []int) error {
 		for _, pid := range pids {
 			// Lowering it takes a capability that the runtime may lack. The container works all the same.
 			if err := os.WriteFile(fmt.Sprintf("/proc/%d/oom_score_adj", pid), []byte(strconv.Itoa(*adjustment)), 0); err != nil {
-				c.record("warning", fmt.Sprintf("process.oomScoreAdj is not applied on the host: %v", err))
+				c.Record("warning", fmt.Sprintf("process.oomScoreAdj is not applied on the host: %v", err))
 				break
 			}
 		}
@@ -190,7 +190,7 @@ func (r *Runtime) Create(id string, options CreateOptions) error {
 	if err := state.CheckID(id); err != nil {
 		return err
 	}
-	log, err := r.openLog(id)
+	log, err := r.OpenLog(id)
 	if err != nil {
 		return err
 	}
@@ -214,12 +214,12 @@ func (c *creation) launch(log *logs.Log) error {
 		return err
 	}
 	defer handover.close()
-	auditLog, err := c.openAuditLog(handover.streams)
+	auditLog, err := c.OpenAuditLog(handover.streams)
 	if err != nil {
 		return err
 	}
 	defer auditLog.Close()
-	trace, err := c.openTrace(c.container.ID, c.bundle.Files, handover.streams)
+	trace, err := c.OpenTrace(c.container.ID, c.bundle.Files, handover.streams)
 	if err != nil {
 		return err
 	}
@@ -232,7 +232,7 @@ func (c *creation) launch(log *logs.Log) error {
 		defer null.Close()
 		handover.streams.Standard = [3]int{int(null.Fd()), int(null.Fd()), int(null.Fd())}
 	}
-	job := monitor.Job{Options: c.options(), Record: c.container.Path, Container: c.describe(0), Terminal: process.Terminal}
+	job := monitor.Job{Options: c.Monitor(), Record: c.container.Path, Container: c.describe(0), Terminal: process.Terminal}
 	job.OwnPIDs = c.namespaces.has(specs.PIDNamespace)
 	if c.namespaces.has(specs.MountNamespace) {
 		job.Root = c.bundle.HostView()

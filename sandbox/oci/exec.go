@@ -89,7 +89,7 @@ func (r *Runtime) Exec(id string, options ExecOptions) (status int, err error) {
 		if err := cmp.Or(r.applyPolicy(c, &process), options.checkTerminal(spec.Terminal)); err != nil {
 			return err
 		}
-		log, err := r.openLog(id)
+		log, err := r.OpenLog(id)
 		if err != nil {
 			return err
 		}
@@ -97,7 +97,10 @@ func (r *Runtime) Exec(id string, options ExecOptions) (status int, err error) {
 		if options.Detach {
 			return forEngines(r.execDetached(c, spec, process, &options, log))
 		}
-		status, err = r.execHere(c, spec, process, &options, log)
+		if status, err = r.execHere(c, spec, process, &options, log); c.AdHoc && boot.ProgramStatus(err) != 0 {
+			status = boot.ProgramStatus(err) // as under `do`
+			return err
+		}
 		return forEngines(ended(err))
 	})
 	return status, err
@@ -109,7 +112,7 @@ func (r *Runtime) execDetached(c *state.Container, spec *specs.Process, process 
 		return err
 	}
 	defer handover.close()
-	d, err := monitor.Launch(monitor.Job{Options: r.options(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log, nil, nil)
+	d, err := monitor.Launch(monitor.Job{Options: r.Monitor(), Record: c.Path, Exec: &process, Terminal: spec.Terminal}, spec.Args, handover.streams, log, nil, nil)
 	if err != nil {
 		return err
 	}
@@ -125,7 +128,7 @@ func (r *Runtime) execDetached(c *state.Container, spec *specs.Process, process 
 }
 
 func (r *Runtime) execHere(c *state.Container, spec *specs.Process, process boot.Process, o *ExecOptions, log *logs.Log) (int, error) {
-	m, err := monitor.New(r.options(), log)
+	m, err := monitor.New(r.Monitor(), log)
 	if err != nil {
 		return 0, err
 	}

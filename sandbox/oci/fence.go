@@ -1,26 +1,13 @@
 package oci
 
 import (
-	"errors"
 	"slices"
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
-	"github.com/redoubt-sandbox/redoubt/policy"
-	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
-
-// fenceDo gives a program of `do` the network that rules allow.
-func (r *Runtime) fenceDo(c *monitor.Container, rules policy.Network) (err error) {
-	if c.Network.Mode = r.network(); c.Network.Mode != network.None {
-		c.Network.Fence, err = network.Prepare(rules, &c.Guest, &c.Files)
-	} else if !rules.IsEmpty() {
-		err = errors.New("--network=none leaves no way to a host, a secret or a published port; leave out the flag or those rules")
-	}
-	return err
-}
 
 // fence puts a container's network under its policy, if it has one, and completes the
 // record of that. A member of a pod has the network of its sandbox.

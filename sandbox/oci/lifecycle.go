@@ -75,6 +75,10 @@ func (r *Runtime) Kill(id string, signal unix.Signal, options KillOptions) error
 // kill returns once a container has stopped. Its monitor gets the chance to give
 // back what it holds, but a Sentry that does not answer cannot keep it alive.
 func kill(c *state.Container) error {
+	if c.AdHoc {
+		// Its monitor outlives its Sentry, and has a workspace and ports to give back.
+		defer c.AwaitMonitor(stopPatience)
+	}
 	if c.Status() == specs.StateCreating {
 		return c.Life.Kill()
 	}
@@ -139,6 +143,9 @@ func (r *Runtime) Delete(id string, force bool) error {
 		stop := func() error {
 			switch status := c.Status(); {
 			case status == specs.StateStopped:
+				if c.AdHoc {
+					c.AwaitMonitor(stopPatience)
+				}
 				return nil
 			case !force && status != specs.StateCreated:
 				return fmt.Errorf("it is %s; use --force to kill it", status)

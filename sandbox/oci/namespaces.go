@@ -22,7 +22,7 @@ type namespaces struct {
 func (r *Runtime) planNamespaces(spec *specs.Spec, pod pod, detach bool) namespaces {
 	permitted := namespace.Permitted()
 	hooked := spec.Hooks != nil && len(prestart(spec.Hooks))+len(spec.Hooks.CreateRuntime)+len(spec.Hooks.CreateContainer) > 0
-	n := namespaces{network: monitor.Network{Mode: r.network(), Rootless: r.Rootless || !permitted}}
+	n := namespaces{network: monitor.Network{Mode: r.NetworkMode(), Rootless: r.Rootless || !permitted}}
 	if pod.sandbox != "" {
 		n.network.Mode = network.None
 	}

@@ -18,6 +18,9 @@ func ReadResources(path string) (*specs.LinuxResources, error) { return bundle.R
 // Update changes the limits that changes has, and keeps the others.
 func (r *Runtime) Update(id string, changes *specs.LinuxResources) error {
 	return r.with("update", id, func(c *state.Container) error {
+		if c.AdHoc {
+			return errors.New("it is a sandbox of `do`, whose limits cannot change")
+		}
 		return c.Change(func() error {
 			return ask(c, func(client *boot.Client) error {
 				usage, err := client.Usage(id)

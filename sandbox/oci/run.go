@@ -6,6 +6,7 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 
+	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/namespace"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
@@ -26,12 +27,12 @@ func (r *Runtime) Run(id string, options CreateOptions) (status int, err error) 
 	if err := state.CheckID(id); err != nil {
 		return 0, err
 	}
-	log, err := r.openLog(id)
+	log, err := r.OpenLog(id)
 	if err != nil {
 		return 0, err
 	}
 	defer log.Close()
-	m, err := monitor.New(r.options(), log)
+	m, err := monitor.New(r.Monitor(), log)
 	if err != nil {
 		return 0, err
 	}
@@ -53,12 +54,12 @@ func (c *creation) run(m *monitor.Monitor) (status int, err error) {
 	if err := c.join(m, c.bundle.Spec.Process.Terminal); err != nil {
 		return 0, fmt.Errorf("bundle %s: %w", c.bundle.Dir, err)
 	}
-	auditLog, err := c.openAuditLog(m.Streams)
+	auditLog, err := c.OpenAuditLog(m.Streams)
 	if err != nil {
 		return 0, err
 	}
 	m.KeepLog(auditLog)
-	if err := c.keepTrace(m, c.container.ID, c.bundle.Files); err != nil {
+	if err := c.KeepTrace(m, c.container.ID, c.bundle.Files); err != nil {
 		return 0, err
 	}
 	// A process cannot change all its threads' namespaces, so one thread stands for the container.
@@ -78,7 +79,7 @@ func (c *creation) run(m *monitor.Monitor) (status int, err error) {
 	container.Prepare = c.place
 	container.Adopt = func(pid int) error { return c.container.Cgroup.Add(pid) }
 	if err := m.Create(container, c.container); err != nil {
-		return programStatus(err), err
+		return boot.ProgramStatus(err), err
 	}
 	if err := writePID(c.PIDFile, os.Getpid()); err != nil {
 		return 0, err

@@ -149,3 +149,28 @@ func credentials(spec *specs.Process) (auth.Credentials, error) {
 	creds.Ambient &= creds.Permitted & creds.Inheritable
 	return creds, nil
 }
+
+// DescribeProcess undoes Process, for one that has the default limits.
+func DescribeProcess(p boot.Process) *specs.Process {
+	creds := p.Credentials
+	names := func(set auth.CapSet) (all []string) {
+		for capability, name := range CapabilityNames() {
+			if set&(1<<capability) != 0 {
+				all = append(all, name)
+			}
+		}
+		return all
+	}
+	spec := &specs.Process{
+		Args: p.Args, Env: p.Env, Cwd: p.Dir, NoNewPrivileges: creds.NoNewPrivs,
+		User: specs.User{UID: uint32(creds.RealUID), GID: uint32(creds.RealGID), Umask: new(uint32(p.Umask))},
+		Capabilities: &specs.LinuxCapabilities{
+			Bounding: names(creds.Bounding), Permitted: names(creds.Permitted), Effective: names(creds.Effective),
+			Inheritable: names(creds.Inheritable), Ambient: names(creds.Ambient),
+		},
+	}
+	for _, gid := range creds.Groups {
+		spec.User.AdditionalGids = append(spec.User.AdditionalGids, uint32(gid))
+	}
+	return spec
+}

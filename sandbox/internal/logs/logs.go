@@ -66,9 +66,9 @@ func (l *Log) IsTerminal() bool {
 //
 // That is a pipe, for the process is distrusted: it could erase a log file, or read
 // what is typed at a terminal while the shell has it. Any other standard error is
-// the guest's as well.
-func (l *Log) Lend() (file *os.File, lent, flush func(), err error) {
-	if l.File == os.Stderr && !l.IsTerminal() {
+// lent as it is, if the guest shares it anyway.
+func (l *Log) Lend(shared bool) (file *os.File, lent, flush func(), err error) {
+	if shared && l.File == os.Stderr && !l.IsTerminal() {
 		return l.File, func() {}, func() {}, nil
 	}
 	reader, writer, err := os.Pipe()

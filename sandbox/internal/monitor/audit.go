@@ -4,6 +4,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"io"
 	"os"
 	"slices"
 	"sync"
@@ -23,8 +24,9 @@ const maxEvent = 64 << 10
 
 // A recorder hears what the gofer, the broker and the Sentry report.
 type recorder struct {
-	// file is the audit log, or nil. It and log are set before anything is heard.
+	// file is the audit log, or nil. These three are set before anything is heard.
 	file *os.File
+	hear func(journal.Entry)
 	log  *journal.Log
 
 	readers sync.WaitGroup
@@ -39,6 +41,13 @@ type recorder struct {
 // KeepLog takes over an audit log, which journal.Open has opened, or nil. It comes before Create.
 func (m *Monitor) KeepLog(file *os.File) { m.recorder.file = file }
 
+// OnAudit has hear called, one call at a time, with all that an audit log would get. It
+// comes before Create. hear may be nil.
+func (m *Monitor) OnAudit(hear func(journal.Entry)) { m.recorder.hear = hear }
+
+// wantsAll reports whether more than denials are to be reported.
+func (r *recorder) wantsAll() bool { return r.file != nil || r.hear != nil }
+
 // auditSocket returns a blocking socket for a child's audit.Reporter, and whether that
 // is to report all events. The caller closes it once the child has a copy.
 func (m *Monitor) auditSocket() (socket int, all bool, err error) {
@@ -51,7 +60,7 @@ func (m *Monitor) auditSocket() (socket int, all bool, err error) {
 	defer r.mu.Unlock()
 	r.sockets = append(r.sockets, pair[0])
 	r.readers.Go(func() { r.read(pair[0]) })
-	return pair[1], r.file != nil, nil
+	return pair[1], r.wantsAll(), nil
 }
 
 func (r *recorder) read(socket int) {
@@ -89,6 +98,10 @@ func (r *recorder) add(e journal.Entry) {
 	var err error
 	if r.log != nil {
 		err = r.log.Write(e)
+	}
+	if r.hear != nil {
+		e.Time = time.Now()
+		r.hear(e)
 	}
 	r.mu.Unlock()
 	if err != nil {
@@ -128,10 +141,11 @@ func (r *recorder) drain() {
 // beginRecord opens the run's part of the log, before anything can be reported.
 func (m *Monitor) beginRecord(c *Container) error {
 	r := &m.recorder
-	if r.file == nil {
+	if !r.wantsAll() {
 		return nil
+	} else if r.log = journal.NewLog(r.file, c.Guest.ID); r.file == nil {
+		r.log = journal.NewLog(io.Discard, c.Guest.ID)
 	}
-	r.log = journal.NewLog(r.file, c.Guest.ID)
 	start := audit.Event{Kind: journal.Start, Path: audit.TextOf(c.Guest.Process.Dir)}
 	for _, arg := range c.Guest.Process.Args {
 		start.Args = append(start.Args, audit.TextOf(arg))
@@ -157,7 +171,7 @@ func (m *Monitor) followPrograms() error {
 		}
 		m.recorder.add(journal.Entry{Event: program, PID: int32(e.PID)})
 	}
-	m.tracer.feeds.Go(func() {
+	m.tracer.follow(func() {
 		if lost, _ := feed.Run(tracing.Func(record)); lost != "" {
 			if phase, err := m.client.Phase(m.id); err == nil && phase != boot.PhaseStopped {
 				m.recorder.fail(errors.New(lost))

@@ -1,58 +1,72 @@
 package monitor
 
 import (
-	"io"
-	"os"
-	"sync"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// Accompany runs one more process in the guest's container, and returns how it ended.
-// It has no input, and its output passes through pipes, so it holds no terminal. The
-// caller may be in Wait meanwhile. All the output is written when copying is done,
-// which is at the latest when the sandbox ends.
-func (m *Monitor) Accompany(p boot.Process, stdout, stderr io.Writer, copying *sync.WaitGroup) (boot.Exit, error) {
-	near, far, err := boot.NewChannel()
-	if err != nil {
-		return boot.Exit{}, err
-	}
-	client := boot.NewClient(near, boot.Events{Notice: m.Tell})
-	defer client.Close()
-	err = m.client.Attach(far)
-	if unix.Close(far); err != nil {
-		return boot.Exit{}, err
-	}
-	pid, err := m.execPiped(client, p, stdout, stderr, copying)
-	if err != nil {
-		return boot.Exit{}, err
-	}
-	return client.Wait(m.id, pid)
+// A Companion is one more process in the guest's container. Its monitor may be in Wait meanwhile.
+type Companion struct {
+	PID boot.PID
+
+	id     string
+	client *boot.Client
 }
 
-func (m *Monitor) execPiped(client *boot.Client, p boot.Process, stdout, stderr io.Writer, copying *sync.WaitGroup) (boot.PID, error) {
-	var streams boot.Streams
-	for stream, out := range []io.Writer{nil, stdout, stderr} {
-		read, write, err := os.Pipe()
-		if err != nil {
-			return 0, err
-		}
-		defer write.Close()
-		if out == nil {
-			defer read.Close()
-			streams.Standard[stream] = int(read.Fd())
-			continue
-		}
-		streams.Standard[stream] = int(write.Fd())
-		copying.Go(func() {
-			defer read.Close()
-			_, _ = io.Copy(out, read) // The process then gets EPIPE.
-		})
+// newChannel returns one more client of the Sentry.
+func (m *Monitor) newChannel() (*boot.Client, error) {
+	near, far, err := boot.NewChannel()
+	if err != nil {
+		return nil, err
+	}
+	defer unix.Close(far)
+	client := boot.NewClient(near, boot.Events{Notice: m.Tell})
+	if err := m.client.Attach(far); err != nil {
+		client.Close()
+		return nil, err
+	}
+	return client, nil
+}
+
+// Spawn starts a Companion that has no terminal.
+func (m *Monitor) Spawn(p boot.Process, streams boot.Streams) (*Companion, error) {
+	client, err := m.newChannel()
+	if err != nil {
+		return nil, err
 	}
 	p.Terminal = nil
-	return client.Exec(m.id, &p, streams)
+	pid, err := client.Exec(m.id, &p, streams)
+	if err != nil {
+		client.Close()
+		return nil, err
+	}
+	return &Companion{pid, m.id, client}, nil
+}
+
+// Wait returns how the process ended.
+func (c *Companion) Wait() (boot.Exit, error) { return c.client.Wait(c.id, c.PID) }
+
+// Signal sends a signal to the process, or to its group.
+func (c *Companion) Signal(to boot.Target, sig unix.Signal) error {
+	return c.client.Signal(c.id, to, c.PID, sig)
+}
+
+// Close kills the process, unless it has ended, and lets the Sentry forget it.
+func (c *Companion) Close() { c.client.Close() }
+
+// Open opens one of the guest's regular files, as a process like p would.
+func (m *Monitor) Open(p *boot.Process, name string, flags vfs.OpenFlags, mode vfs.Mode) (*boot.File, error) {
+	client, err := m.newChannel()
+	if err != nil {
+		return nil, err
+	}
+	file, err := client.Open(m.id, p, name, flags, mode)
+	if err != nil {
+		client.Close()
+	}
+	return file, err
 }
 
 // Signal sends a signal to the guest's first process.

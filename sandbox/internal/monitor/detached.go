@@ -80,7 +80,7 @@ func (d *detachedMonitor) close() {
 }
 
 func (d *detachedMonitor) begin() error {
-	d.detached = true
+	d.role = background
 	if d.job.AuditLog != "" {
 		unix.CloseOnExec(auditFD)
 		d.KeepLog(os.NewFile(auditFD, d.job.AuditLog))

@@ -42,7 +42,7 @@ func (m *Monitor) startGofer(c *Container, socket int) error {
 	config := os.NewFile(uintptr(pipe[1]), "gofer's configuration")
 	defer config.Close()
 	served, files := c.Files, []int{pipe[0], report[1], report[1], goferSocketFD: socket}
-	if served.HasRules() || m.recorder.file != nil {
+	if served.HasRules() || m.recorder.wantsAll() {
 		reports, all, err := m.auditSocket()
 		if err != nil {
 			unix.Close(pipe[0])

@@ -3,6 +3,7 @@ package monitor
 import (
 	"fmt"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -23,6 +24,9 @@ type warden struct {
 	host    *limits.Host
 
 	timedOut bool
+
+	// doomed says that the monitor has begun to end the guest.
+	doomed atomic.Bool
 
 	// reached tells, at the end, which of them the guest ran into.
 	reached []string
@@ -45,6 +49,25 @@ func (m *Monitor) abort() {
 	}
 	m.client.Close()
 }
+
+// Dismiss ends a guest that is Idle, and returns once ended is closed. That is for the caller
+// of Wait to do.
+func (m *Monitor) Dismiss(ended <-chan struct{}) {
+	m.warden.doomed.Store(true)
+	go m.signal(boot.ToProcess, unix.SIGTERM)
+	select {
+	case <-ended:
+	case <-time.After(patience):
+		m.abort()
+		<-ended
+	}
+}
+
+// Ending reports whether the monitor has begun to end the guest.
+func (m *Monitor) Ending() bool { return m.warden.doomed.Load() || m.ending.Load() }
+
+// TimedOut reports, after Wait, whether the guest was ended for its Timeout.
+func (m *Monitor) TimedOut() bool { return m.warden.timedOut }
 
 // enforce returns a function that ends the watch, and notes which limits were reached.
 func (m *Monitor) enforce() (finish func(*boot.Exit)) {
@@ -88,6 +111,7 @@ func (m *Monitor) watchTime(done <-chan struct{}) {
 	case <-time.After(m.warden.timeout):
 	}
 	m.warden.timedOut = true
+	m.warden.doomed.Store(true)
 	m.tracer.hurry()
 	go m.signal(boot.ToAll, unix.SIGKILL)
 	select {

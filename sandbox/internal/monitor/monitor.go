@@ -10,8 +10,11 @@ package monitor
 import (
 	"errors"
 	"fmt"
+	"io"
 	"os"
+	"slices"
 	"strings"
+	"sync"
 	"sync/atomic"
 	"time"
 
@@ -32,7 +35,20 @@ type Options struct {
 	Platform                  boot.Platform
 	NoPatching, Strace, Debug bool
 	Trace                     TraceOptions
+	Role                      Role
 }
+
+// A Role is what a monitor's process is to the guest.
+type Role uint8
+
+const (
+	// Foreground is a command that a shell waits for. The guest is its job.
+	Foreground Role = iota
+	// Embedded is a program with other things to do. The guest gets none of its streams or signals.
+	Embedded
+	// background is a process that only stands for the guest, with no user at its terminal.
+	background
+)
 
 // A Monitor has one guest. Its fields are set in order as that starts, and Close
 // releases those that are.
@@ -44,8 +60,12 @@ type Monitor struct {
 	// Streams are the guest's. They start as this process's.
 	Streams boot.Streams
 
-	// detached says that no shell waits for this process, and no user is at its terminal.
-	detached bool
+	// Messages takes what Tell says, unless the monitor is detached. It starts as standard error.
+	Messages io.Writer
+
+	role    Role
+	telling sync.Mutex
+	held    []func()
 
 	terminal      *terminal.Relay
 	signals       chan os.Signal
@@ -77,6 +97,14 @@ func New(options Options, log *logs.Log) (*Monitor, error) {
 		return nil, err
 	}
 	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
+	if m.role, m.Messages = options.Role, os.Stderr; m.role == Embedded {
+		null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
+		if err != nil {
+			return nil, fmt.Errorf("%s: %w", os.DevNull, err)
+		}
+		m.Streams.Standard = [3]int{null, null, null}
+		m.Hold(func() { unix.Close(null) })
+	}
 	m.config.Platform, m.config.Strace, m.config.NoPatching = options.Platform, options.Strace, options.NoPatching
 	m.tracer.TraceOptions, m.config.StraceOnly = options.Trace, options.Trace.Only
 	m.tracer.impatience = make(chan struct{}, 1)
@@ -97,17 +125,22 @@ func (m *Monitor) UseTerminal(all bool) (found bool, err error) {
 // Tell says one line to the user, wherever the log goes.
 func (m *Monitor) Tell(text string) {
 	text = escape.Line(text)
-	if m.detached {
+	if m.role == background {
 		m.logFile.Print("warning", text)
 	} else {
-		fmt.Fprintln(os.Stderr, "redoubt:", text)
+		m.telling.Lock()
+		defer m.telling.Unlock()
+		fmt.Fprintln(m.Messages, "redoubt:", text)
 	}
 }
+
+// Hold has Close call release, before those who wait for the container hear of its end.
+func (m *Monitor) Hold(release func()) { m.held = append(m.held, release) }
 
 // connect makes a socket the guest's lifeline.
 func (m *Monitor) connect(socket int) {
 	events := boot.Events{Notice: m.Tell}
-	if m.terminal != nil && !m.detached {
+	if m.terminal != nil && m.role != background {
 		events.InputWanted = m.terminal.TakeKeyboard
 		events.Stopped = func() { _ = unix.Kill(os.Getpid(), unix.SIGTSTP) }
 	}
@@ -155,7 +188,9 @@ func (m *Monitor) Exec(c *state.Container, p boot.Process) (boot.PID, error) {
 // Wait returns how the guest ended. By then the processes that Create started have
 // been killed, the guest's output written and the terminal restored.
 func (m *Monitor) Wait() (boot.Exit, error) {
-	go m.forwardSignals()
+	if m.signals != nil {
+		go m.forwardSignals()
+	}
 	if m.gofer != nil {
 		go m.watchGofer()
 	}
@@ -187,7 +222,7 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	}
 	if unrecorded != nil {
 		return boot.Exit{}, unrecorded
-	} else if err == nil && !m.detached { // An engine needs the guest's status.
+	} else if err == nil && m.role != background { // An engine needs the guest's status.
 		err = untraced
 	}
 	return exit, err
@@ -267,6 +302,17 @@ func (m *Monitor) Close() {
 	}
 	if m.goferReport != child.Closed {
 		unix.Close(m.goferReport)
+	}
+	if m.role == Embedded {
+		// The program goes on, and should find nothing left.
+		for _, process := range []*child.Process{m.sentry, m.gofer} {
+			if process != nil {
+				process.Wait()
+			}
+		}
+	}
+	for _, release := range slices.Backward(m.held) {
+		release()
 	}
 	if m.exit != nil {
 		m.exit.Close()

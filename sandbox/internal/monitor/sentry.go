@@ -22,7 +22,7 @@ type newSentry struct {
 // Anticipate starts the Sentry that Create will probably need. Its runtime then
 // starts up while the caller works out what the container is to be.
 func (m *Monitor) Anticipate() {
-	if m.coming != nil {
+	if m.coming != nil || m.sentry != nil {
 		return
 	}
 	coming := make(chan newSentry, 1)
@@ -38,6 +38,9 @@ func (m *Monitor) Anticipate() {
 
 // awaitSentry makes a new Sentry the guest's.
 func (m *Monitor) awaitSentry() error {
+	if m.sentry != nil {
+		return nil
+	}
 	m.Anticipate()
 	s := <-m.coming
 	if m.coming = nil; s.err != nil {
@@ -46,6 +49,14 @@ func (m *Monitor) awaitSentry() error {
 	m.sentry, m.configPipe, m.flushLog = s.process, s.config, s.flushLog
 	m.connect(s.channel)
 	return nil
+}
+
+// SentryPID returns that of the Sentry which Create is to use.
+func (m *Monitor) SentryPID() (int, error) {
+	if err := m.awaitSentry(); err != nil {
+		return 0, err
+	}
+	return m.sentry.PID, nil
 }
 
 // dropSentry ends one that was anticipated in vain.
@@ -58,6 +69,9 @@ func (m *Monitor) dropSentry() {
 		s.process.Kill()
 		s.config.Close()
 		unix.Close(s.channel)
+		if m.role == Embedded {
+			s.process.Wait()
+		}
 	}
 }
 
@@ -72,7 +86,7 @@ func (m *Monitor) startSentry(s *newSentry) error {
 	} else if device != child.Closed {
 		defer unix.Close(device)
 	}
-	log, lent, flush, err := m.logFile.Lend()
+	log, lent, flush, err := m.logFile.Lend(m.role != Embedded)
 	if err != nil {
 		return err
 	}

@@ -11,10 +11,13 @@ import (
 	"github.com/redoubt-sandbox/redoubt/boot"
 )
 
-// catchSignals queues the signals that are for the guest.
+// catchSignals queues the signals that are for the guest, if any are.
 func (m *Monitor) catchSignals() chan os.Signal {
+	if m.role == Embedded {
+		return nil
+	}
 	signals := make(chan os.Signal, 64)
-	if m.detached {
+	if m.role == background {
 		signal.Notify(signals)
 		// These concern this process itself.
 		signal.Reset(unix.SIGCHLD, unix.SIGURG)
@@ -42,7 +45,7 @@ func (m *Monitor) forwardSignals() {
 		switch sig := sig.(unix.Signal); {
 		case sig == unix.SIGWINCH && m.terminal != nil:
 			m.resize()
-		case !m.detached:
+		case m.role != background:
 			m.forwardAsJob(sig)
 		case sig != unix.SIGPIPE: // That one is from this process's own writes.
 			m.signal(boot.ToProcess, sig)

@@ -120,7 +120,7 @@ func (m *Monitor) attachNetwork(n Network, adopt func(pid int) error) (err error
 	}
 	request := network.Request{
 		Mode: n.Mode, Fresh: n.Fresh, Shared: n.Shared, Rootless: n.Rootless,
-		Fence: n.Fence, Adopt: adopt, Resident: !m.detached, Log: m.log,
+		Fence: n.Fence, Adopt: adopt, Resident: m.role != background, Log: m.log,
 	}
 	if n.Namespace != "" {
 		if request.Namespace, err = os.Open(n.Namespace); err != nil {

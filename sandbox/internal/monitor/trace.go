@@ -25,7 +25,9 @@ type tracer struct {
 	// The trace goes to each of these that is not nil. file is the monitor's to close.
 	out  io.Writer
 	file *os.File
+	hear func(*trace.Event)
 
+	fed   bool // there has been a feed
 	feeds sync.WaitGroup
 	err   error // of out; it is set before feeds is done
 
@@ -40,10 +42,25 @@ func (m *Monitor) TraceTo(out io.Writer) { m.tracer.out = out }
 // KeepTrace is TraceTo for a file of tracing.Create, or nil, which it takes over.
 func (m *Monitor) KeepTrace(file *os.File) { m.tracer.file = file }
 
+// OnTrace has hear called with each event of the container's trace, which it must not keep. It
+// comes before Create. hear may be nil.
+func (m *Monitor) OnTrace(hear func(*trace.Event)) { m.tracer.hear = hear }
+
+// Traces reports whether the trace has been given a place to go.
+func (m *Monitor) Traces() bool {
+	return m.tracer.out != nil || m.tracer.file != nil || m.tracer.hear != nil
+}
+
+// follow runs a feed, which end then waits for.
+func (t *tracer) follow(run func()) {
+	t.fed = true
+	t.feeds.Go(run)
+}
+
 // beginTrace follows the creation of a container. named says that other commands know its ID.
 func (m *Monitor) beginTrace(c *Container, named bool) error {
 	t := &m.tracer
-	if t.out == nil && t.file == nil {
+	if !m.Traces() {
 		return nil
 	}
 	feed, err := tracing.Open(m.client, m.id, t.Only)
@@ -59,7 +76,7 @@ func (m *Monitor) beginTrace(c *Container, named bool) error {
 		return fmt.Errorf("trace: %w", err)
 	}
 	feed.Failed = func(err error) { m.Tell(fmt.Sprintf("the program goes on without its trace: %v", err)) }
-	t.feeds.Go(func() {
+	t.follow(func() {
 		lost, err := feed.Run(out)
 		if t.err = err; lost != "" {
 			m.Tell("the trace is incomplete: " + lost)
@@ -77,6 +94,9 @@ func (t *tracer) outputs(header trace.Header) (all tracing.Outputs, err error) {
 	if t.out != nil && err == nil {
 		out, err = tracing.Live(t.out, header)
 		all = append(all, out)
+	}
+	if t.hear != nil {
+		all = append(all, tracing.Func(t.hear))
 	}
 	return all, err
 }
@@ -99,7 +119,7 @@ func (t *tracer) relax() {
 
 // drained waits for the feeds, or after a hurry for readerPatience.
 func (t *tracer) drained() bool {
-	if t.out == nil && t.file == nil {
+	if !t.fed {
 		return true
 	}
 	done := make(chan struct{})

@@ -8,6 +8,7 @@ import (
 	"os"
 	"path/filepath"
 	"strconv"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -75,4 +76,17 @@ func (c *Container) AwaitExit() (int, error) {
 func (c *Container) Exited() bool {
 	info, err := os.Stat(filepath.Join(c.Path, exitFile))
 	return err == nil && info.Size() > 0
+}
+
+// AwaitMonitor returns once AwaitExit would, or after a time.
+func (c *Container) AwaitMonitor(patience time.Duration) {
+	exited := make(chan struct{})
+	go func(c Container) {
+		defer close(exited)
+		_, _ = c.AwaitExit()
+	}(*c)
+	select {
+	case <-exited:
+	case <-time.After(patience):
+	}
 }

@@ -36,6 +36,10 @@ type Record struct {
 	Annotations map[string]string `json:"annotations,omitempty"`
 	Created     time.Time         `json:"created"`
 
+	// AdHoc says that it is a sandbox of `do` or of package sandbox, and has no bundle. Its
+	// monitor removes the record, and alone knows the cgroup.
+	AdHoc bool `json:"adHoc,omitempty"`
+
 	// Reached is the status for as long as Life lives.
 	Reached specs.ContainerState `json:"status"`
 

@@ -78,13 +78,16 @@ func locked(path string, change func() error) error {
 	return change()
 }
 
+// ErrExists is the error of an ID that is taken.
+var ErrExists = errors.New("already exists")
+
 // Create records a container, unless its ID is taken.
 func (f Folder) Create(r Record) (*Container, error) {
 	r.Version = version
 	c := &Container{Record: r, Path: filepath.Join(f.path, r.ID)}
 	return c, locked(f.path, func() error {
 		if err := os.Mkdir(c.Path, 0o700); errors.Is(err, fs.ErrExist) {
-			return fmt.Errorf("container %s already exists; choose another ID, or run `redoubt delete --force %[1]s`", r.ID)
+			return fmt.Errorf("container %s %w; choose another ID, or run `redoubt delete --force %[1]s`", r.ID, ErrExists)
 		} else if err != nil {
 			return fmt.Errorf("record container %s: %w", r.ID, err)
 		}

@@ -18,9 +18,9 @@ import (
 
 // ApplyOptions are the flags and arguments of `apply`.
 type ApplyOptions struct {
-	Paths    []string // none means all
-	WithHeld bool     // also apply what would later run on the host
-	Force    bool     // also overwrite what the host has changed meanwhile
+	Selection
+	WithHeld bool // also apply what would later run on the host
+	Force    bool // also overwrite what the host has changed meanwhile
 }
 
 const temporaryPrefix = ".redoubt-apply-"
@@ -49,7 +49,7 @@ func (w *Workspace) Apply(out io.Writer, options ApplyOptions) (refused bool, er
 		return false, err
 	}
 	a := applier{w.review(h), temporaryPrefix + rand.Text()}
-	chosen, err := a.selected(options.Paths)
+	chosen, err := a.selected(options.Selection)
 	if err == nil {
 		err = h.unfinished.begin()
 	}

@@ -38,6 +38,7 @@ func (w *Workspace) describe() (l listing, err error) {
 	l.Folder, l.Created = m.Folder, m.Created
 	if lock, err := unix.Open(w.file(ledger.LockName), unix.O_RDONLY|unix.O_CLOEXEC, 0); err == nil {
 		l.InUse = ledger.UserLock.Taken(lock)
+		w.live = l.InUse
 		unix.Close(lock)
 	}
 	if err := w.readLedger(); err != nil {

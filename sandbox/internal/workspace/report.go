@@ -16,9 +16,9 @@ import (
 
 // DiffOptions are the flags and arguments of `diff`.
 type DiffOptions struct {
-	Paths      []string // none means all
-	Stat, JSON bool     // in place of a patch
-	Binary     bool     // the patch has the contents of binary files
+	Selection
+	Stat, JSON bool // in place of a patch
+	Binary     bool // the patch has the contents of binary files
 }
 
 // Diff prints the changes that apply would consider.
@@ -29,7 +29,7 @@ func (w *Workspace) Diff(to io.Writer, options DiffOptions) error {
 	}
 	defer h.close()
 	r := w.review(h)
-	changes, err := r.selected(options.Paths)
+	changes, err := r.selected(options.Selection)
 	if err != nil {
 		return w.blame(err)
 	}
@@ -43,6 +43,25 @@ func (w *Workspace) Diff(to io.Writer, options DiffOptions) error {
 		(&patcher{r, out, options.Binary}).print(changes)
 	}
 	return out.Flush()
+}
+
+// A Change is what Diff would show of one path.
+type Change struct {
+	Path, Kind     string
+	Held, Conflict string
+}
+
+// Changes lists them all, a folder before its files.
+func (w *Workspace) Changes() (all []Change, err error) {
+	h, err := w.openHost()
+	if err != nil {
+		return nil, w.blame(err)
+	}
+	defer h.close()
+	for _, c := range w.review(h).changes {
+		all = append(all, Change{c.path, c.kind(), c.held, c.conflict})
+	}
+	return all, nil
 }
 
 func count(n int, noun string) string {

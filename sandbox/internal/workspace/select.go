@@ -7,20 +7,25 @@ import (
 	"slices"
 	"strings"
 
-	"golang.org/x/sys/unix"
-
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
 )
 
-// selected returns the changes at and beneath some paths, which are the user's, with those
-// that they depend on. No path means all.
-func (r *review) selected(paths []string) ([]*change, error) {
+// A Selection is the changes at and beneath some paths, or without any, all. A relative
+// path starts from Dir if that is in the workspace's folder, and otherwise from that folder.
+type Selection struct {
+	Paths []string
+	Dir   string
+}
+
+// selected returns those changes, with the ones that they depend on.
+func (r *review) selected(s Selection) ([]*change, error) {
+	paths := s.Paths
 	if len(paths) == 0 {
 		return r.changes, nil
 	}
 	from := r.Folder
-	if here, err := unix.Getwd(); err == nil && within(here, r.Folder) {
-		from = here
+	if within(s.Dir, r.Folder) {
+		from = s.Dir
 	}
 	chosen, repositories := map[*change]bool{}, map[string]bool{}
 	choose := func(c *change) {

@@ -42,6 +42,7 @@ type Workspace struct {
 	Path   string // where it is kept
 
 	lock int
+	live bool // a sandbox may be changing it
 	log  ledger.Log
 }
 
@@ -103,28 +104,34 @@ const (
 	ToWrite Access = true
 )
 
-var errAbsent = errors.New("there is none of that name; `redoubt workspaces` lists them")
+// The errors of a workspace that cannot be opened.
+var (
+	ErrAbsent = errors.New("there is none of that name; `redoubt workspaces` lists them")
+	ErrBusy   = errors.New("another redoubt command is using it; wait for that to end, or use another workspace")
+)
 
 func (w *Workspace) acquire(access Access) (err error) {
 	path := w.file(ledger.LockName)
 	if w.lock, err = unix.Open(path, unix.O_RDWR|unix.O_CREAT|unix.O_CLOEXEC, 0o600); err == unix.ENOENT {
-		return errAbsent
+		return ErrAbsent
 	} else if err != nil {
 		return fmt.Errorf("open %s: %w", path, err)
 	}
 	if access == ToRead {
-		err = ledger.UserLock.Share(w.lock)
+		if err = ledger.UserLock.Share(w.lock); err == unix.EAGAIN && ledger.OpenLock.Taken(w.lock) {
+			err, w.live = nil, true
+		}
 	} else if err = ledger.UserLock.Try(w.lock); err == nil {
 		err = ledger.WriterLock.Wait(w.lock)
 	}
 	var held, named unix.Stat_t
 	switch {
 	case err == unix.EAGAIN:
-		return errors.New("another redoubt command is using it; wait for that to end, or use another workspace")
+		return ErrBusy
 	case err != nil:
 		return fmt.Errorf("lock %s: %w", path, err)
 	case unix.Fstat(w.lock, &held) != nil || unix.Stat(path, &named) != nil || held.Ino != named.Ino:
-		return errAbsent // It was discarded just now.
+		return ErrAbsent // It was discarded just now.
 	}
 	return nil
 }
@@ -135,9 +142,18 @@ func (w *Workspace) readLedger() error {
 		return err
 	}
 	defer f.Close()
-	w.log, err = ledger.Read(int(f.Fd()))
-	return err
+	// A ledger that grows while it is read can seem damaged at its end.
+	for tries := 1; ; tries++ {
+		if w.log, err = ledger.Read(int(f.Fd())); err == nil || !w.live || tries == liveTries {
+			return err
+		}
+	}
 }
+
+const liveTries = 20
+
+// AdmitReaders lets a workspace that has been entered be opened ToRead meanwhile.
+func (w *Workspace) AdmitReaders() error { return w.blame(ledger.OpenLock.Try(w.lock)) }
 
 func (w *Workspace) open(access Access) (err error) {
 	if err = w.acquire(access); err == nil {
@@ -176,7 +192,7 @@ func Enter(name, folder string) (*Workspace, error) {
 	if err != nil {
 		return nil, err
 	}
-	if err = w.open(ToWrite); err == errAbsent {
+	if err = w.open(ToWrite); err == ErrAbsent {
 		if err = w.create(folder); err == nil {
 			err = w.open(ToWrite)
 		}

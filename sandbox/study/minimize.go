@@ -1,4 +1,4 @@
-package oci
+package study
 
 import (
 	"context"
@@ -12,11 +12,12 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/minimize"
+	"github.com/redoubt-sandbox/redoubt/sandbox/setup"
 )
 
 // MinimizeOptions are the flags and arguments of `minimize`.
 type MinimizeOptions struct {
-	Do DoOptions
+	Program
 	// SurfaceFlags are those of the command line that each trial gets, as they were given.
 	SurfaceFlags []string
 
@@ -30,8 +31,8 @@ type MinimizeOptions struct {
 
 // Minimize finds the syscalls that a program can do without. If a signal interrupts
 // it, the status is 128 and that signal's number.
-func (r *Runtime) Minimize(o MinimizeOptions) (status int, err error) {
-	if err := r.checkRepeatable(o); err != nil {
+func Minimize(flags *setup.Flags, o MinimizeOptions) (status int, err error) {
+	if err := checkRepeatable(flags, o); err != nil {
 		return 0, err
 	}
 	ctx, stop := untilSignal()
@@ -53,7 +54,7 @@ func (r *Runtime) Minimize(o MinimizeOptions) (status int, err error) {
 	if size, err := unix.IoctlGetWinsize(2, unix.TIOCGWINSZ); err == nil && os.Getenv("TERM") != "dumb" {
 		progress.Columns = int(size.Col)
 	}
-	workload := &minimize.Command{Flags: o.SurfaceFlags, Args: o.Do.Args, Input: o.Input, Check: o.Check}
+	workload := &minimize.Command{Flags: o.SurfaceFlags, Args: o.Args, Input: o.Input, Check: o.Check}
 	result, err := minimize.Run(ctx, workload, minimize.Options{Jobs: o.Jobs, Runs: o.Runs, Timeout: o.Timeout}, progress)
 	if sig, ok := errors.AsType[interruption](err); ok {
 		return 128 + int(sig), err
@@ -69,9 +70,9 @@ func (r *Runtime) Minimize(o MinimizeOptions) (status int, err error) {
 }
 
 // checkRepeatable refuses what trials would share.
-func (r *Runtime) checkRepeatable(o MinimizeOptions) error {
+func checkRepeatable(flags *setup.Flags, o MinimizeOptions) error {
 	dir, _ := unix.Getwd() // A trial explains a failure.
-	p, err := r.loadPolicy(dir, o.Do.Rules)
+	p, err := flags.LoadPolicy(dir, o.Rules)
 	switch {
 	case err != nil:
 		return err
@@ -79,9 +80,9 @@ func (r *Runtime) checkRepeatable(o MinimizeOptions) error {
 		return fmt.Errorf("minimize cannot let writes through to %s: trials run side by side, and a faked call can corrupt a file", p.Files.Write[0])
 	case len(p.Network.Publish) > 0:
 		return errors.New("minimize cannot publish a port, as trials run side by side; use --client")
-	case r.Trace != "" || len(r.TraceOnly) > 0:
+	case flags.Trace != "" || len(flags.TraceOnly) > 0:
 		return errors.New("minimize traces every call itself; to see one trial, give its --deny and --fake to `redoubt do`")
-	case len(r.Deny)+len(r.Fake) > 0:
+	case len(flags.Deny)+len(flags.Fake) > 0:
 		return errors.New("minimize chooses what to deny and fake itself")
 	case o.Input == "":
 		return nil

@@ -1,4 +1,6 @@
-package oci
+// Package study finds out what a program asks of the kernel, and what it can do without:
+// the commands `surface` and `minimize`. It is not an API.
+package study
 
 import (
 	"cmp"
@@ -11,9 +13,17 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/adhoc"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/surface"
+	"github.com/redoubt-sandbox/redoubt/sandbox/setup"
 	"github.com/redoubt-sandbox/redoubt/trace"
 )
+
+// A Program is run as under `do`.
+type Program struct {
+	Args  []string
+	Rules []setup.Rule
+}
 
 // ReportOptions say where a report goes, and how. An empty Output is standard output.
 type ReportOptions struct {
@@ -55,25 +65,25 @@ func readSurface(path string) (*surface.Report, error) {
 }
 
 // warnBeside repeats a report's warnings, unless the user is about to read them in it.
-func (r *Runtime) warnBeside(o ReportOptions, warnings []string) {
+func warnBeside(flags *setup.Flags, o ReportOptions, warnings []string) {
 	if _, err := unix.IoctlGetTermios(1, unix.TCGETS); err == nil && o == (ReportOptions{Format: string(surface.Table)}) {
 		return
 	}
 	for _, warning := range warnings {
-		r.Warn("warning: " + escape.Line(warning))
+		flags.Warn("warning: " + escape.Line(warning))
 	}
 }
 
-func (r *Runtime) writeSurface(report *surface.Report, o ReportOptions, out *output) error {
+func writeSurface(flags *setup.Flags, report *surface.Report, o ReportOptions, out *output) error {
 	if report.Host.Platform == "" {
-		report.Host = surface.HostOf(boot.Platform(r.Platform))
+		report.Host = surface.HostOf(boot.Platform(flags.Platform))
 	}
-	r.warnBeside(o, report.Notes())
+	warnBeside(flags, o, report.Notes())
 	return out.fill(func(w io.Writer) error { return report.Write(w, surface.Format(o.Format)) })
 }
 
 // SurfaceOfFile reports on a trace, or writes a report again in another format.
-func (r *Runtime) SurfaceOfFile(path string, o ReportOptions) error {
+func SurfaceOfFile(flags *setup.Flags, path string, o ReportOptions) error {
 	out, err := o.open(path)
 	if err != nil {
 		return err
@@ -85,11 +95,11 @@ func (r *Runtime) SurfaceOfFile(path string, o ReportOptions) error {
 	} else if err != nil {
 		return err
 	}
-	return r.writeSurface(report, o, out)
+	return writeSurface(flags, report, o, out)
 }
 
 // DiffSurfaces compares two runs, and reports whether one did what the other never did.
-func (r *Runtime) DiffSurfaces(a, b string, o ReportOptions) (differs bool, err error) {
+func DiffSurfaces(flags *setup.Flags, a, b string, o ReportOptions) (differs bool, err error) {
 	if a == "-" && b == "-" {
 		return false, errors.New("only one of the two can be standard input")
 	}
@@ -105,20 +115,20 @@ func (r *Runtime) DiffSurfaces(a, b string, o ReportOptions) (differs bool, err 
 		}
 	}
 	diff := surface.Compare(reports[0], reports[1])
-	r.warnBeside(o, diff.Warnings)
+	warnBeside(flags, o, diff.Warnings)
 	return diff.Differs(), out.fill(func(w io.Writer) error { return diff.Write(w, surface.Format(o.Format)) })
 }
 
-// Surface runs a program as Do does, and reports on it even if it fails. The status is
-// Do's, or that of a client that failed.
-func (r *Runtime) Surface(do DoOptions, clientOptions ClientOptions, o ReportOptions) (status int, err error) {
+// Surface runs a program as `do` does, and reports on it even if it fails. The status is
+// the program's, or that of a client that failed.
+func Surface(flags *setup.Flags, program Program, clientOptions ClientOptions, o ReportOptions) (status int, err error) {
 	c, err := newClient(clientOptions)
 	if err != nil {
 		return 0, err
-	} else if len(r.TraceOnly) > 0 && (c != nil || surface.Format(o.Format) == surface.Seccomp) {
+	} else if len(flags.TraceOnly) > 0 && (c != nil || surface.Format(o.Format) == surface.Seccomp) {
 		return 0, errors.New("--trace-only leaves out calls that a profile or a client needs")
 	}
-	out, err := o.open(r.Trace)
+	out, err := o.open(flags.Trace)
 	if err != nil {
 		return 0, err
 	}
@@ -127,7 +137,7 @@ func (r *Runtime) Surface(do DoOptions, clientOptions ClientOptions, o ReportOpt
 	if out.file == os.Stdout {
 		o.Output = ""
 	}
-	do.report = o.Output
+	do := adhoc.Options{Args: program.Args, Rules: program.Rules, Report: o.Output}
 
 	// Standard output is left to the report, or else to the client.
 	stdout := os.Stdout
@@ -139,12 +149,12 @@ func (r *Runtime) Surface(do DoOptions, clientOptions ClientOptions, o ReportOpt
 	}
 	var watch func(*trace.Event)
 	if c != nil {
-		c.stdout, do.meanwhile, watch = stdout, c.run, c.watch
+		c.stdout, do.Meanwhile, watch = stdout, c.run, c.watch
 		if o.Output == "" {
 			c.stdout = os.Stderr
 		}
 	}
-	report, status, err := r.collect(do, watch)
+	report, status, err := collect(flags, do, watch)
 	if o.Output == "" {
 		_ = unix.Dup2(int(stdout.Fd()), 1) // Both are open.
 	}
@@ -155,7 +165,7 @@ func (r *Runtime) Surface(do DoOptions, clientOptions ClientOptions, o ReportOpt
 	if c != nil {
 		status, failure = c.outcome(status)
 	}
-	if err := r.writeSurface(report, o, out); err != nil {
+	if err := writeSurface(flags, report, o, out); err != nil {
 		return 0, err
 	}
 	return status, failure
@@ -174,7 +184,7 @@ func divertStdout() (*os.File, error) {
 }
 
 // collect sums the trace up as it is made, so that none is stored.
-func (r *Runtime) collect(do DoOptions, watch func(*trace.Event)) (report *surface.Report, status int, err error) {
+func collect(flags *setup.Flags, do adhoc.Options, watch func(*trace.Event)) (report *surface.Report, status int, err error) {
 	read, write := io.Pipe()
 	collected := make(chan error)
 	go func() {
@@ -183,9 +193,9 @@ func (r *Runtime) collect(do DoOptions, watch func(*trace.Event)) (report *surfa
 		_, _ = io.Copy(io.Discard, read) // The guest must not wait for a reader that has given up.
 		collected <- err
 	}()
-	traced := *r
+	traced := *flags
 	traced.TraceTo = write
-	status, err = traced.Do(do)
+	status, err = adhoc.Do(&traced, do, adhoc.Listeners{Messages: os.Stderr})
 	_ = write.Close() // It cannot fail.
 	if failure := <-collected; failure != nil {
 		err = cmp.Or(err, fmt.Errorf("read the sandbox's trace: %w", failure))

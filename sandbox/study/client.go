@@ -1,4 +1,4 @@
-package oci
+package study
 
 import (
 	"fmt"
@@ -79,7 +79,7 @@ func (c *client) run(m *monitor.Monitor, server boot.Process) {
 	script := server
 	script.Args, script.Unobserved = []string{"sh", "-c", c.Script}, true
 	c.started = true
-	c.exit, c.err = m.Accompany(script, c.stdout, os.Stderr, &c.copying)
+	c.exit, c.err = c.runScript(m, script)
 	m.Signal(c.stop)
 	select {
 	case <-c.serverEnded:
@@ -87,6 +87,40 @@ func (c *client) run(m *monitor.Monitor, server boot.Process) {
 		c.killed = true
 		m.Signal(unix.SIGKILL)
 	}
+}
+
+// runScript gives it no input, and pipes for its output, so that it holds no terminal.
+// The output is all written when copying is done, at the latest when the sandbox ends.
+func (c *client) runScript(m *monitor.Monitor, script boot.Process) (boot.Exit, error) {
+	var streams boot.Streams
+	var guests []*os.File
+	closeGuests := func() {
+		for _, file := range guests {
+			file.Close()
+		}
+	}
+	for stream, out := range []io.Writer{nil, c.stdout, os.Stderr} {
+		read, write, err := os.Pipe()
+		if err != nil {
+			closeGuests()
+			return boot.Exit{}, err
+		}
+		guests, streams.Standard[stream] = append(guests, write), int(write.Fd())
+		if out == nil {
+			guests, streams.Standard[stream] = append(guests, read), int(read.Fd())
+			continue
+		}
+		c.copying.Go(func() {
+			defer read.Close()
+			_, _ = io.Copy(out, read) // The process then gets EPIPE.
+		})
+	}
+	process, err := m.Spawn(script, streams)
+	if closeGuests(); err != nil {
+		return boot.Exit{}, err
+	}
+	defer process.Close()
+	return process.Wait()
 }
 
 // outcome judges a run whose server has ended with a status.
@@ -97,8 +131,8 @@ func (c *client) outcome(server int) (status int, err error) {
 	switch {
 	case !c.isReady:
 		return max(server, 1), fmt.Errorf("the program ended with status %d and never called %s, so the client did not start", server, c.After)
-	case programStatus(c.err) != 0:
-		return programStatus(c.err), fmt.Errorf("start the client: %w", c.err)
+	case boot.ProgramStatus(c.err) != 0:
+		return boot.ProgramStatus(c.err), fmt.Errorf("start the client: %w", c.err)
 	case !c.started || c.err != nil || c.exit.Signal == unix.SIGKILL:
 		// The end of a sandbox kills all that is in it.
 		return max(server, 1), fmt.Errorf("the client did not finish: the program ended with status %d", server)

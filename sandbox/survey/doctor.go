@@ -1,4 +1,6 @@
-package oci
+// Package survey tells what this host offers a sandbox, and what it keeps of earlier ones.
+// It changes nothing. It is not an API.
+package survey
 
 import (
 	"os"

@@ -2,14 +2,10 @@ package main
 
 import (
 	"fmt"
-	"runtime/debug"
-	"text/tabwriter"
 
-	"github.com/opencontainers/runtime-spec/specs-go"
 	"github.com/spf13/cobra"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
-	"github.com/redoubt-sandbox/redoubt/syscalls"
 )
 
 // cli is what the global flags set, and what a command leaves behind.
@@ -22,90 +18,69 @@ func (c *cli) commands() *cobra.Command {
 	root := &cobra.Command{
 		Use:   "redoubt",
 		Short: "Run untrusted Linux programs on a kernel of their own",
-		Example: `  redoubt do -- uname -a
-  redoubt --strace do -- python3 script.py
-  redoubt run --bundle ./bundle my-container`,
-		Version:           version() + "\nspec: " + specs.Version,
+		Example: `  # Run any installed program, with no network, and throw its writes away
+  redoubt do -- uname -a
+
+  # Let it reach one host, and review its changes before they are made
+  redoubt do --workspace fix --allow-host pypi.org -- python3 script.py
+  redoubt diff fix
+  redoubt apply fix
+
+  # Add Redoubt to Docker's runtimes
+  sudo redoubt install`,
+		Version:           ownOrigin().String(),
 		SilenceErrors:     true,
 		SilenceUsage:      true,
 		CompletionOptions: cobra.CompletionOptions{DisableDefaultCmd: true},
-		Args: func(root *cobra.Command, args []string) error {
-			if len(args) > 0 {
-				return misused(root, "unknown command %q", args[0])
-			}
-			return nil
-		},
-		RunE: func(root *cobra.Command, _ []string) error { return root.Help() },
-		PersistentPreRunE: func(command *cobra.Command, _ []string) error {
-			c.runtime.Command = command.Name()
-			if err := c.runtime.Check(); err != nil {
-				return misuse{err}
-			}
-			return c.checkForeign(command)
-		},
+		Args:              noArguments,
+		RunE:              func(root *cobra.Command, _ []string) error { return root.Help() },
+		PersistentPreRunE: c.prepare,
 	}
-	root.SetFlagErrorFunc(func(command *cobra.Command, err error) error { return misused(command, "%w", err) })
-	root.Flags().BoolP("version", "v", false, "print the version")
+	root.SetFlagErrorFunc(flagError)
+	root.SetHelpFunc(func(command *cobra.Command, _ []string) { explain(command, command.Flags().Args()) })
+	root.Flags().BoolP("version", "v", false, "print the version and the commit")
 	c.addGlobalFlags(root.PersistentFlags())
-	root.AddCommand(
-		c.do(), c.create(), c.start(), c.run(), c.exec(), c.kill(), c.wait(), c.pause(), c.resume(), c.update(), c.delete(),
-		c.state(), c.list(), c.ps(), c.events(), c.portForward(), c.trace(), c.debug(), spec(), listFeatures(), install(), uninstall(),
-		listSyscalls(), listFlags(), notYet("checkpoint"), notYet("restore"))
-	root.AddCommand(platforms())
-	root.AddCommand(c.policy(), c.surface(), c.minimize())
-	root.AddCommand(workspaces(), diff(), c.apply(), discard())
-	root.AddCommand(c.doctor())
+
+	cobra.EnableCommandSorting = false // The help lists them in this order.
+	helpCommand := help()
+	addGroup(root, "Run a program", c.do(), workspaces(), diff(), c.apply(), discard(), c.policy())
+	addGroup(root, "Study a program", c.surface(), c.minimize(), c.trace(), listSyscalls())
+	addGroup(root, "Manage containers and named sandboxes",
+		c.list(), c.exec(), c.ps(), c.state(), c.events(), c.portForward(), c.pause(), c.resume(), c.update(), c.kill(), c.wait(), c.delete(), c.debug())
+	addGroup(root, "Run an OCI bundle", spec(), c.run(), c.create(), c.start(), listFeatures(), notYet("checkpoint"), notYet("restore"))
+	addGroup(root, "Set up", c.doctor(), platforms(), install(), uninstall(), completion(), listFlags(), writeManual(), helpCommand)
+	root.SetHelpCommand(helpCommand)
 	addForeignFlags(root)
 	return root
 }
 
-// version is the one that the go command recorded for the module.
-func version() string {
-	if build, ok := debug.ReadBuildInfo(); ok && build.Main.Version != "" {
-		return build.Main.Version
+func addGroup(root *cobra.Command, title string, commands ...*cobra.Command) {
+	root.AddGroup(&cobra.Group{ID: title, Title: title})
+	for _, command := range commands {
+		command.GroupID = title
 	}
-	return "(unknown)"
+	root.AddCommand(commands...)
 }
 
-func oneID(command *cobra.Command, args []string) error {
-	if len(args) != 1 {
-		return misused(command, "%s needs one container ID, and got %d", command.Name(), len(args))
+// prepare runs before every command, once its flags are parsed.
+func (c *cli) prepare(command *cobra.Command, _ []string) error {
+	c.runtime.Command = command.Name()
+	if command.Name() == cobra.ShellCompRequestCmd {
+		c.addCompletions(command.Root())
 	}
-	return nil
+	if err := c.runtime.Check(); err != nil {
+		return misuse{err}
+	}
+	return c.checkForeign(command)
 }
 
-func noArguments(command *cobra.Command, args []string) error {
-	if len(args) != 0 {
-		return misused(command, "%s takes no argument, and got %q", command.Name(), args[0])
-	}
-	return nil
-}
-
+// notYet is for a command of runsc's that engines may call.
 func notYet(name string) *cobra.Command {
 	return &cobra.Command{
 		Use:                name,
 		Short:              "Not supported yet",
+		Hidden:             true,
 		FParseErrWhitelist: cobra.FParseErrWhitelist{UnknownFlags: true},
 		RunE:               func(*cobra.Command, []string) error { return fmt.Errorf("%s is not supported yet", name) },
-	}
-}
-
-func listSyscalls() *cobra.Command {
-	return &cobra.Command{
-		Use:   "syscalls",
-		Short: "List Linux's syscalls, and how much of each is supported",
-		Args:  noArguments,
-		RunE: func(command *cobra.Command, _ []string) error {
-			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
-			fmt.Fprintln(table, "NUMBER\tNAME\tSUPPORT")
-			for _, d := range syscalls.List() {
-				fmt.Fprintf(table, "%d\t%s\t%s", d.Number, d.Name, d.Support)
-				if d.Limits != "" {
-					fmt.Fprintf(table, ": %s", d.Limits)
-				}
-				fmt.Fprintln(table)
-			}
-			return table.Flush()
-		},
 	}
 }

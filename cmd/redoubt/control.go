@@ -16,7 +16,13 @@ import (
 
 // onID makes a command that takes a container and no flag.
 func onID(name, short string, do func(id string) error) *cobra.Command {
-	return &cobra.Command{Use: name + " ID", Short: short, Args: oneID, RunE: func(_ *cobra.Command, args []string) error { return do(args[0]) }}
+	return &cobra.Command{
+		Use:     name + " ID",
+		Short:   short,
+		Example: "  redoubt " + name + " web",
+		Args:    oneID,
+		RunE:    func(_ *cobra.Command, args []string) error { return do(args[0]) },
+	}
 }
 
 func (c *cli) start() *cobra.Command {
@@ -33,11 +39,15 @@ func (c *cli) resume() *cobra.Command {
 
 func (c *cli) kill() *cobra.Command {
 	var options oci.KillOptions
+	signal := unix.SIGTERM
 	command := &cobra.Command{
 		Use:   "kill ID [SIGNAL]",
 		Short: "Send a signal, by default SIGTERM, to a container's first process",
-		RunE: func(command *cobra.Command, args []string) error {
-			signal, known := unix.SIGTERM, true
+		Example: `  redoubt kill web
+  redoubt kill --all web KILL`,
+		SuggestFor: []string{"stop"},
+		Args: func(command *cobra.Command, args []string) error {
+			known := true
 			if len(args) == 2 {
 				signal, known = parseSignal(args[1])
 			}
@@ -49,8 +59,9 @@ func (c *cli) kill() *cobra.Command {
 			case options.PID < 0 || options.PID != 0 && options.All:
 				return misused(command, "--pid needs a positive number, and excludes --all")
 			}
-			return c.runtime.Kill(args[0], signal, options)
+			return nil
 		},
+		RunE: func(_ *cobra.Command, args []string) error { return c.runtime.Kill(args[0], signal, options) },
 	}
 	command.Flags().BoolVarP(&options.All, "all", "a", false, "signal every process of the container")
 	command.Flags().Int32Var(&options.PID, "pid", 0, "signal the process that has this `PID` in the container")
@@ -79,7 +90,9 @@ func (c *cli) wait() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "wait ID",
 		Short: "Wait for a container to stop, and print its exit status",
-		Args:  oneID,
+		Example: `  redoubt wait web
+  redoubt wait --pid 7 web`,
+		Args: oneID,
 		RunE: func(command *cobra.Command, args []string) error {
 			if pid > 0 && rootPID > 0 {
 				return misused(command, "--pid excludes --rootpid")
@@ -104,10 +117,16 @@ func (c *cli) delete() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "delete ID...",
 		Short: "Remove containers",
-		RunE: func(command *cobra.Command, ids []string) (err error) {
+		Example: `  redoubt delete web db
+  redoubt delete --force box`,
+		SuggestFor: []string{"rm", "remove"},
+		Args: func(command *cobra.Command, ids []string) error {
 			if len(ids) == 0 {
 				return misused(command, "delete needs a container ID")
 			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, ids []string) (err error) {
 			for _, id := range ids {
 				err = errors.Join(err, c.runtime.Delete(id, force))
 			}
@@ -120,26 +139,31 @@ func (c *cli) delete() *cobra.Command {
 
 func (c *cli) portForward() *cobra.Command {
 	var stream string
+	var first, second *uint32
 	command := &cobra.Command{
 		Use:   "port-forward ID [LOCAL_PORT:]PORT",
 		Short: "Relay connections to a TCP port on a container's loopback",
 		Example: `  redoubt port-forward web 8080:80
   redoubt port-forward --stream /run/client.sock web 80`,
-		RunE: func(command *cobra.Command, args []string) error {
+		Args: func(command *cobra.Command, args []string) (err error) {
 			if len(args) != 2 {
 				return misused(command, "port-forward needs a container ID and a port")
 			}
-			switch first, second, err := parsePair(args[1], 16); {
+			switch first, second, err = parsePair(args[1], 16); {
 			case err == nil && *cmp.Or(second, first) == 0:
 				return misused(command, "nothing listens on port 0; name the container's port")
-			case err == nil && stream != "" && second == nil:
-				return c.runtime.ForwardStream(args[0], stream, uint16(*first))
-			case err == nil && stream == "" && second != nil:
-				return c.runtime.ForwardPort(args[0], uint16(*first), uint16(*second), func(address string) {
-					fmt.Fprintf(command.OutOrStdout(), "forwarding %s to port %d\n", address, *second)
-				})
+			case err != nil || (stream == "") == (second == nil):
+				return misused(command, "%q is not LOCAL_PORT:PORT, or with --stream, PORT", args[1])
 			}
-			return misused(command, "%q is not LOCAL_PORT:PORT, or with --stream, PORT", args[1])
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
+			if stream != "" {
+				return c.runtime.ForwardStream(args[0], stream, uint16(*first))
+			}
+			return c.runtime.ForwardPort(args[0], uint16(*first), uint16(*second), func(address string) {
+				fmt.Fprintf(command.OutOrStdout(), "forwarding %s to port %d\n", address, *second)
+			})
 		},
 	}
 	command.Flags().StringVar(&stream, "stream", "", "relay one connection, which is made to the Unix socket at `path`")

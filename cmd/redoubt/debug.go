@@ -2,11 +2,11 @@ package main
 
 import (
 	"fmt"
-	"strings"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
 )
 
@@ -20,20 +20,21 @@ func (c *cli) debug() *cobra.Command {
 		Example: `  redoubt debug --profile-cpu cpu.prof --duration 10s web
   go tool pprof -top cpu.prof`,
 		Args: oneID,
-		RunE: func(command *cobra.Command, args []string) error {
+		PreRunE: func(command *cobra.Command, _ []string) error {
 			if !stacks && files == (oci.Profiles{}) {
 				return misused(command, "give --stacks, --profile-cpu, --profile-heap, --profile-mutex or --profile-block")
 			} else if duration < 0 {
 				return misused(command, "--duration is below 0")
 			}
+			return nil
+		},
+		RunE: func(command *cobra.Command, args []string) error {
 			if stacks {
 				text, err := c.runtime.Stacks(args[0])
 				if err != nil {
 					return err
 				}
-				for line := range strings.Lines(strings.ReplaceAll(string(text), "\t", "    ")) {
-					fmt.Fprintln(command.OutOrStdout(), printable(strings.TrimSuffix(line, "\n")))
-				}
+				fmt.Fprint(command.OutOrStdout(), escape.Text(string(text)))
 			}
 			return c.runtime.Profile(args[0], files, duration)
 		},

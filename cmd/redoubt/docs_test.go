@@ -39,11 +39,9 @@ func names(cell string) (all []string) {
 }
 
 func honoured(flags *pflag.FlagSet) (all []string) {
-	flags.VisitAll(func(f *pflag.Flag) {
-		if !f.Hidden {
-			all = append(all, f.Name)
-		}
-	})
+	for _, flag := range visible(flags) {
+		all = append(all, flag.Name)
+	}
 	return all
 }
 
@@ -51,7 +49,9 @@ func TestDocsHaveEveryCommandAndFlag(t *testing.T) {
 	root := new(cli).commands()
 	actual, documented := map[string][]string{"": honoured(root.PersistentFlags())}, map[string][]string{}
 	for _, command := range root.Commands() {
-		actual[command.Name()] = honoured(command.LocalFlags())
+		if !strings.HasPrefix(command.Name(), "__") {
+			actual[command.Name()] = honoured(command.LocalFlags())
+		}
 	}
 	for _, row := range table(t, "Commands") {
 		flags := names(row[1])

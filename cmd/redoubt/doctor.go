@@ -14,7 +14,9 @@ func (c *cli) doctor() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "doctor",
 		Short: "Check this host, and say how to mend what stops or hampers a sandbox",
-		Args:  noArguments,
+		Example: `  redoubt doctor
+  redoubt doctor --json`,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			report := survey.ExamineHost()
 			if !report.Usable {

@@ -49,6 +49,18 @@ func (c *cli) findLog(args []string) {
 	_ = flags.Parse(args) // The first error is the one to report.
 }
 
+// checkGlobalFlags finds the mistakes in flags that are kept for a later command.
+func checkGlobalFlags(args []string) error {
+	var trial cli
+	root := trial.commands()
+	if err := root.ParseFlags(doubleDashes(root, args)); err != nil {
+		return fmt.Errorf("%w%s", err, flagHint(root, err))
+	} else if rest := root.Flags().Args(); len(rest) > 0 {
+		return fmt.Errorf("%q is not a flag", rest[0])
+	}
+	return trial.prepare(root, nil)
+}
+
 // boolOrAuto is runc's kind of boolean. What "auto" asks for is found out anyway.
 type boolOrAuto bool
 
@@ -68,9 +80,11 @@ func listFlags() *cobra.Command {
 	return &cobra.Command{
 		Use:   "flags",
 		Short: "List the global flags",
-		Args:  noArguments,
+		Example: `  redoubt flags
+  redoubt flags | grep log`,
+		Args: noArguments,
 		Run: func(command *cobra.Command, _ []string) {
-			fmt.Fprint(command.OutOrStdout(), command.Root().PersistentFlags().FlagUsages())
+			fmt.Fprint(command.OutOrStdout(), command.Root().PersistentFlags().FlagUsagesWrapped(terminalWidth()))
 		},
 	}
 }

@@ -7,13 +7,12 @@ import (
 	"fmt"
 	"io"
 	"slices"
-	"strconv"
-	"strings"
 	"text/tabwriter"
 	"time"
 
 	"github.com/spf13/cobra"
 
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
 )
 
@@ -35,9 +34,11 @@ func addFormat(command *cobra.Command, asJSON *bool) {
 
 func (c *cli) state() *cobra.Command {
 	return &cobra.Command{
-		Use:   "state ID",
-		Short: "Print the state of a container",
-		Args:  oneID,
+		Use:        "state ID",
+		Short:      "Print the state of a container",
+		Example:    "  redoubt state web",
+		SuggestFor: []string{"inspect", "status"},
+		Args:       oneID,
 		RunE: func(command *cobra.Command, args []string) error {
 			summary, err := c.runtime.State(args[0])
 			if err != nil {
@@ -53,7 +54,10 @@ func (c *cli) list() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "list",
 		Short: "List the containers",
-		Args:  noArguments,
+		Example: `  redoubt list
+  redoubt list --format json`,
+		SuggestFor: []string{"ls"},
+		Args:       noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			all, err := c.runtime.List()
 			if err != nil {
@@ -86,8 +90,10 @@ func (c *cli) list() *cobra.Command {
 func (c *cli) ps() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "ps ID",
-		Short: "List a container's processes, or as JSON the host processes that stand for them",
+		Use:        "ps ID",
+		Short:      "List a container's processes, or as JSON the host processes that stand for them",
+		Example:    "  redoubt ps web",
+		SuggestFor: []string{"top"},
 		Args: func(command *cobra.Command, args []string) error {
 			if len(args) > 1 {
 				return misused(command, "ps takes no options for the host's ps; run that with `redoubt exec`")
@@ -119,19 +125,9 @@ func (c *cli) printProcesses(out io.Writer, id string) error {
 	for _, p := range all {
 		started, used := time.Unix(0, p.Started), time.Duration(p.CPU)
 		fmt.Fprintf(table, "%d\t%d\t%d\t%d\t%s\t%s\t%v\t%s\n", p.UID, p.PID, p.Parent, 100*used/max(time.Since(started), 1),
-			printable(cmp.Or(p.Terminal, "?")), started.Format("15:04"), used.Round(10*time.Millisecond), printable(p.Name))
+			escape.Line(cmp.Or(p.Terminal, "?")), started.Format("15:04"), used.Round(10*time.Millisecond), escape.Line(p.Name))
 	}
 	return table.Flush()
-}
-
-// printable keeps a guest's text from controlling the user's terminal.
-func printable(text string) string {
-	return strings.Map(func(r rune) rune {
-		if !strconv.IsPrint(r) {
-			return '?'
-		}
-		return r
-	}, text)
 }
 
 func (c *cli) events() *cobra.Command {
@@ -140,7 +136,10 @@ func (c *cli) events() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "events ID",
 		Short: "Print what a container uses, and its kills for want of memory, until it stops",
-		Args:  oneID,
+		Example: `  redoubt events --stats web
+  redoubt events --interval 500ms web`,
+		SuggestFor: []string{"stats"},
+		Args:       oneID,
 		RunE: func(command *cobra.Command, args []string) error {
 			if once {
 				interval = 0

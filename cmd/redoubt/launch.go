@@ -66,8 +66,10 @@ func (c *cli) create() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "create ID",
 		Short: "Make a container from an OCI bundle, ready to start",
-		Args:  oneID,
-		RunE:  func(_ *cobra.Command, args []string) error { return c.runtime.Create(args[0], options) },
+		Example: `  redoubt create --bundle ./bundle web
+  redoubt start web`,
+		Args: oneID,
+		RunE: func(_ *cobra.Command, args []string) error { return c.runtime.Create(args[0], options) },
 	}
 	c.addCreateFlags(command.Flags(), &options)
 	return command
@@ -78,7 +80,9 @@ func (c *cli) run() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run ID",
 		Short: "Run an OCI bundle until its process exits",
-		Args:  oneID,
+		Example: `  redoubt run --bundle ./bundle web
+  redoubt run --detach --bundle ./bundle web`,
+		Args: oneID,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			c.status, err = c.runtime.Run(args[0], options)
 			return err
@@ -95,7 +99,9 @@ func (c *cli) exec() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "exec [flags] ID [--] [PROGRAM [ARGUMENT...]]",
 		Short: "Run another process in a container",
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		Example: `  redoubt exec box -- make test
+  redoubt exec --user 1000:1000 --cwd /tmp --env DEBUG=1 web -- sh`,
+		Args: func(command *cobra.Command, args []string) error {
 			if len(args) == 0 {
 				return misused(command, "exec needs a container ID")
 			}
@@ -105,6 +111,9 @@ func (c *cli) exec() *cobra.Command {
 			if (len(options.Args) == 0) == (options.ProcessFile == "") {
 				return misused(command, "exec needs either a program or --process")
 			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) (err error) {
 			c.status, err = c.runtime.Exec(args[0], options)
 			return err
 		},

@@ -3,7 +3,6 @@ package main
 
 import (
 	"errors"
-	"fmt"
 	"os"
 	"runtime"
 
@@ -20,37 +19,34 @@ const (
 	statusFailed   = 128
 )
 
-// A misuse is a command line that cannot be understood.
-type misuse struct{ error }
-
-func misused(command *cobra.Command, format string, args ...any) error {
-	return misuse{fmt.Errorf("%w; see `%s --help`", fmt.Errorf(format, args...), command.CommandPath())}
-}
-
 func main() {
 	runtime.MemProfileRate = 0 // until `redoubt debug` asks
 	sandbox.Init()
 
 	var c cli
-	root := c.commands()
-	args := doubleDashes(root, os.Args[1:])
+	status, err := c.execute(c.commands(), os.Args[1:])
+	if err != nil {
+		c.runtime.Report(err)
+	}
+	os.Exit(status)
+}
+
+// execute runs a command line, and returns the status to exit with.
+func (c *cli) execute(root *cobra.Command, args []string) (status int, err error) {
+	args = doubleDashes(root, args)
 	root.SetArgs(args)
 	command, err := root.ExecuteC()
-	if err != nil {
-		_, isMisuse := errors.AsType[misuse](err)
-		if isMisuse {
-			c.findLog(args)
-		}
-		c.runtime.Report(err)
-		switch {
-		case c.status != 0:
-		case command.Name() == "do":
-			c.status = statusDoFailed
-		case isMisuse:
-			c.status = statusMisused
-		default:
-			c.status = statusFailed
-		}
+	_, isMisuse := errors.AsType[misuse](err)
+	if isMisuse {
+		c.findLog(args)
 	}
-	os.Exit(c.status)
+	switch {
+	case err == nil || c.status != 0:
+		return c.status, err
+	case command.Name() == "do":
+		return statusDoFailed, err
+	case isMisuse:
+		return statusMisused, err
+	}
+	return statusFailed, err
 }

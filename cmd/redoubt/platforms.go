@@ -14,7 +14,9 @@ func platforms() *cobra.Command {
 	return &cobra.Command{
 		Use:   "platforms",
 		Short: "List the values of --platform, and try each on this host",
-		Args:  noArguments,
+		Example: `  redoubt platforms
+  redoubt --platform kvm do -- uname -a`,
+		Args: noArguments,
 		RunE: func(command *cobra.Command, _ []string) error {
 			table := tabwriter.NewWriter(command.OutOrStdout(), 0, 0, 2, ' ', 0)
 			fmt.Fprintln(table, "PLATFORM\tWORKS")

@@ -15,10 +15,11 @@ const statusWarned = 1
 
 func (c *cli) policy() *cobra.Command {
 	command := &cobra.Command{
-		Use:   "policy",
-		Short: "Explain what a policy or a bundle exposes",
-		Args:  noArguments,
-		RunE:  func(command *cobra.Command, _ []string) error { return command.Help() },
+		Use:     "policy",
+		Short:   "Explain what a policy or a bundle exposes",
+		Example: "  redoubt policy check ~/.config/redoubt/agent.toml",
+		Args:    noArguments,
+		RunE:    func(command *cobra.Command, _ []string) error { return command.Help() },
 	}
 	command.AddCommand(c.checkPolicy())
 	return command

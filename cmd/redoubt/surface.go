@@ -1,9 +1,6 @@
 package main
 
 import (
-	"os"
-	"runtime"
-
 	"github.com/spf13/cobra"
 	"github.com/spf13/pflag"
 
@@ -48,23 +45,30 @@ under do. Its output goes to standard error, unless the report has a file.`,
 		Example: `  redoubt surface -- python3 -c 'print(1)'
   redoubt surface --format html -o page.html trace.jsonl
   redoubt surface --format seccomp -o redis.json --client 'redis-cli ping' -- redis-server`,
-		RunE: func(command *cobra.Command, args []string) (err error) {
+		Args: func(command *cobra.Command, args []string) error {
 			if err := needsClient(command); err != nil {
 				return err
 			}
 			switch dash := command.ArgsLenAtDash(); {
 			case dash == 0 && len(args) > 0:
 				do.Args = args
-				if c.status, err = study.Surface(&c.runtime.Flags, do, client, report); err != nil && c.status == 0 {
-					c.status = statusDoFailed
-				}
-				return err
-			case dash >= 0 || len(args) != 1:
+			case dash < 0 && len(args) > 1:
+				return misused(command, "surface needs one trace file, or -- and a program%s", commandHint(command, args[0]))
+			case dash >= 0 || len(args) == 0:
 				return misused(command, "surface needs one trace file, or -- and a program")
 			case len(do.Rules) > 0 || client.Script != "" || c.studies():
 				return misused(command, "a trace file takes no flag but --format, --output and --platform; to run a program, put -- before it")
 			}
-			return study.SurfaceOfFile(&c.runtime.Flags, args[0], report)
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) (err error) {
+			if do.Args == nil {
+				return study.SurfaceOfFile(&c.runtime.Flags, args[0], report)
+			}
+			if c.status, err = study.Surface(&c.runtime.Flags, do, client, report); err != nil && c.status == 0 {
+				c.status = statusDoFailed
+			}
+			return err
 		},
 	}
 	addWorkloadFlags(command.Flags(), &do, &client)
@@ -79,12 +83,17 @@ func (c *cli) surfaceDiff() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "diff [flags] A B",
 		Short: "Compare two traces, or reports in JSON",
-		RunE: func(command *cobra.Command, args []string) error {
+		Example: `  redoubt surface diff old.jsonl new.jsonl
+  redoubt surface diff --exit-code --format json reviewed.json new.jsonl`,
+		Args: func(command *cobra.Command, args []string) error {
 			if len(args) != 2 {
 				return misused(command, "surface diff needs two files, and got %d", len(args))
 			} else if c.studies() {
 				return misused(command, "--trace, --trace-only, --deny and --fake act on a program, and surface diff runs none")
 			}
+			return nil
+		},
+		RunE: func(_ *cobra.Command, args []string) error {
 			differs, err := study.DiffSurfaces(&c.runtime.Flags, args[0], args[1], report)
 			if err == nil && differs && exitCode {
 				c.status = 1
@@ -95,62 +104,4 @@ func (c *cli) surfaceDiff() *cobra.Command {
 	addReportFlags(command.Flags(), &report, "table, json or csv")
 	command.Flags().BoolVar(&exitCode, "exit-code", false, "exit with 1 if one run did something that the other never did")
 	return command
-}
-
-func (c *cli) minimize() *cobra.Command {
-	var o study.MinimizeOptions
-	own := pflag.NewFlagSet("", pflag.ContinueOnError)
-	command := &cobra.Command{
-		Use:   "minimize [flags] -- PROGRAM [ARGUMENT...]",
-		Short: "Find the syscalls that a program can do without",
-		Long: `Find the syscalls that a program can do without, by running it in fresh
-sandboxes with each one denied or faked, and then with all of those at once.
-
-A trial passes if it exits with 0 and prints what the unchanged program does.
---check replaces that comparison. It runs on the host, as you and unconfined,
-with the trial's standard output as its input, and the paths of that and of
-its standard error in $REDOUBT_STDOUT and $REDOUBT_STDERR.`,
-		Example: `  redoubt minimize --input bench.sql -- sqlite3 test.db
-  redoubt minimize --profile redis.json --client 'redis-benchmark -q -n 100 -t set' \
-      --check 'grep -q "requests per second"' -- redis-server`,
-		RunE: func(command *cobra.Command, args []string) (err error) {
-			if command.ArgsLenAtDash() != 0 || len(args) == 0 {
-				return misused(command, "minimize needs -- and a program")
-			} else if o.Jobs < 1 || o.Runs < 1 || o.Timeout < 0 {
-				return misused(command, "--jobs, --runs and --trial-timeout must be above 0")
-			} else if err := needsClient(command); err != nil {
-				return err
-			}
-			o.Args = args
-			if o.SurfaceFlags, err = givenFlags(command, own); err == nil {
-				c.status, err = study.Minimize(&c.runtime.Flags, o)
-			}
-			return err
-		},
-	}
-	own.StringVar(&o.Check, "check", "", "a shell `script`, run on the host, that succeeds if a trial's output is good")
-	own.StringVar(&o.Input, "input", "", "give each trial this `file` as its standard input")
-	own.IntVarP(&o.Jobs, "jobs", "j", runtime.GOMAXPROCS(0), "`number` of trials side by side")
-	own.IntVar(&o.Runs, "runs", 3, "`number` of times that the unchanged program, and each combination, must pass")
-	own.DurationVar(&o.Timeout, "trial-timeout", 0, "fail a trial after this `time` (default: 5 times the unchanged program's, and 3s)")
-	own.StringVar(&o.CSV, "csv", "", "write the columns of Loupe's database to `file`")
-	own.StringVar(&o.Profile, "profile", "", "write a seccomp profile to `file`")
-	addWorkloadFlags(command.Flags(), &o.Program, new(study.ClientOptions))
-	command.Flags().AddFlagSet(own)
-	return command
-}
-
-// givenFlags are the flags of the command line, in order, but for some.
-func givenFlags(command *cobra.Command, except *pflag.FlagSet) (given []string, err error) {
-	_, args, err := command.Root().Find(doubleDashes(command.Root(), os.Args[1:]))
-	if err != nil {
-		return nil, err
-	}
-	err = command.Flags().ParseAll(args, func(flag *pflag.Flag, value string) error {
-		if except.Lookup(flag.Name) == nil {
-			given = append(given, "--"+flag.Name+"="+value)
-		}
-		return nil
-	})
-	return given, err
 }

@@ -16,7 +16,9 @@ func (c *cli) update() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "update ID",
 		Short: "Change a container's limits",
-		Args:  oneID,
+		Example: `  redoubt update --memory 512M --pids-limit 100 web
+  redoubt update --resources limits.json web`,
+		Args: oneID,
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			if file != "" {
 				if changes, err = oci.ReadResources(file); err != nil {

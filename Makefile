@@ -14,8 +14,17 @@ CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-fai
 
 .PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
+# The commit is recorded whatever GOFLAGS says, unless git cannot read it, as in another user's clone.
 build:
-	CGO_ENABLED=0 go build -trimpath -o bin/redoubt ./cmd/redoubt
+	CGO_ENABLED=0 go build -trimpath -buildvcs=$(if $(shell git rev-parse HEAD 2>/dev/null),auto,false) -o bin/redoubt ./cmd/redoubt
+
+.PHONY: dist test-dist
+dist:
+	rm -rf bin/dist
+	CGO_ENABLED=0 go run -trimpath ./packaging -o bin/dist $(if $(MAINTAINER),-maintainer "$$MAINTAINER")
+
+test-dist: tools
+	CGO_ENABLED=0 go test -count=1 -timeout=1h ./tests/dist -all $(DIST_FLAGS)
 
 # With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
 test: tools

@@ -16,7 +16,7 @@ const module = "github.com/redoubt-sandbox/redoubt/"
 // holds it, and may import its own folder and the lines below its own.
 var layers = [][]string{
 	{"tests"},
-	{"cmd/redoubt"},
+	{"cmd/redoubt", "packaging"},
 	{"sandbox"},
 	{"boot"},
 	{"syscalls"},

@@ -129,7 +129,7 @@ func (c *Cmd) Wait() error {
 		<-c.interrupted
 	}
 	switch c.streams.close(); {
-	case interrupted && (err != nil || exit.Status != 0 || copied != nil):
+	case interrupted:
 		return c.ctx.Err()
 	case err != nil:
 		return c.box.explain(err)

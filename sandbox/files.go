@@ -16,7 +16,7 @@ import (
 )
 
 // maxReadFile keeps a guest from filling its caller's memory with a file that is all holes.
-const maxReadFile = 256 << 20
+const maxReadFile = 64 << 20
 
 // OpenFile opens a regular file of the sandbox, as [os.OpenFile] would in a command: with the
 // same user, working folder, umask and rules. A symlink leads only to the sandbox's own files.
@@ -36,7 +36,7 @@ func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (io.ReadWrit
 }
 
 // ReadFile returns the contents of one of the sandbox's files, as [Sandbox.OpenFile] finds
-// it. One of more than 256 MiB is [syscall.EFBIG].
+// it. One of more than 64 MiB is [syscall.EFBIG].
 func (s *Sandbox) ReadFile(name string) ([]byte, error) {
 	f, err := s.OpenFile(name, os.O_RDONLY, 0)
 	if err != nil {

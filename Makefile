@@ -12,7 +12,7 @@ GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-api bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
 # The commit is recorded whatever GOFLAGS says, unless git cannot read it, as in another user's clone.
 build:
@@ -29,13 +29,13 @@ test-dist: tools
 # With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
 test: tools
 	CGO_ENABLED=0 go test -count=1 ./...
-	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./internal/confine ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
+	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./internal/confine ./sandbox ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
 
 test-stress: tools
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long -kvm
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/containers -long
 	CGO_ENABLED=0 go test -count=1 -timeout=1h ./tests/network ./tests/workspace -kvm
-	CGO_ENABLED=1 go test -count=1 ./tests/containers ./tests/stress ./tests/surface ./tests/workspace
+	CGO_ENABLED=1 go test -count=1 ./tests/api ./tests/containers ./tests/stress ./tests/surface ./tests/workspace
 	CGO_ENABLED=1 go test -count=1 -race ./sentry/... ./netstack/... ./gofer/... ./syscalls ./boot ./loader ./trace ./internal/...
 
 # go test fuzzes one target at a time.
@@ -106,6 +106,11 @@ bench bench-cost: build bin/runsc rootfs
 
 bench-chart:
 	tests/yardstick/chart <docs/performance.md >docs/performance.svg
+
+bench-api: build bin/runsc rootfs
+	@command -v runc >/dev/null || { echo "make $@ needs runc: apt-get install runc"; exit 1; }
+	REDOUBT_TEST_BINARY=$(CURDIR)/bin/redoubt CGO_ENABLED=0 go test -run '^$$' -bench . -benchtime 1000x -count $(ROUNDS) -timeout 1h ./tests/api \
+		-runsc $(CURDIR)/bin/runsc -rootfs $(ROOTFS)
 
 bench-workspace:
 	CGO_ENABLED=0 go test -run '^$$' -bench Workspace -benchtime 20x ./tests/workspace

@@ -1,6 +1,9 @@
 package boot
 
 import (
+	"slices"
+	"strings"
+
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
 
@@ -210,6 +213,15 @@ type Process struct {
 
 	// Unobserved leaves it and its descendants out of traces and experiments.
 	Unobserved bool
+}
+
+// SetEnv gives the process each NAME=VALUE, in place of any other value. A copy of p keeps its own.
+func (p *Process) SetEnv(variables ...string) {
+	p.Env = slices.Clone(p.Env)
+	for _, variable := range variables {
+		name, _, _ := strings.Cut(variable, "=")
+		p.Env = append(slices.DeleteFunc(p.Env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), variable)
+	}
 }
 
 // Terminal describes the pty that is a process's controlling terminal.

@@ -66,7 +66,8 @@ func (s *Sandbox) await() {
 // host is given back, and its last event has been heard. An error means that an audit log
 // or a trace is incomplete, or that the runtime failed. Close may be called again.
 func (s *Sandbox) Close() error {
-	s.dismiss.Do(func() { s.inner.Monitor.Dismiss(s.done) })
+	s.dismiss.Do(s.inner.Monitor.Dismiss)
+	<-s.done
 	return s.fault
 }
 

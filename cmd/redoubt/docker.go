@@ -5,7 +5,7 @@ import (
 
 	"github.com/spf13/cobra"
 
-	"github.com/redoubt-sandbox/redoubt/sandbox/oci"
+	"github.com/redoubt-sandbox/redoubt/sandbox/docker"
 )
 
 func addDockerFlags(command *cobra.Command, file, name *string) {
@@ -14,7 +14,7 @@ func addDockerFlags(command *cobra.Command, file, name *string) {
 }
 
 func install() *cobra.Command {
-	var options oci.InstallOptions
+	var options docker.InstallOptions
 	command := &cobra.Command{
 		Use:   "install [flags] [-- GLOBAL_FLAG...]",
 		Short: "Add this program to Docker's runtimes",
@@ -29,7 +29,7 @@ func install() *cobra.Command {
 		},
 		RunE: func(command *cobra.Command, args []string) error {
 			options.Args = args
-			if err := oci.Install(options); err != nil {
+			if err := docker.Install(options); err != nil {
 				return err
 			}
 			fmt.Fprintf(command.OutOrStdout(), "%s has the runtime %s. Restart Docker, and use `docker run --runtime=%[2]s`.\n", options.ConfigFile, options.Name)
@@ -51,7 +51,7 @@ func uninstall() *cobra.Command {
 		Example: `  sudo redoubt uninstall
   sudo redoubt uninstall --runtime redoubt-offline`,
 		Args: noArguments,
-		RunE: func(*cobra.Command, []string) error { return oci.Uninstall(file, name) },
+		RunE: func(*cobra.Command, []string) error { return docker.Uninstall(file, name) },
 	}
 	addDockerFlags(command, &file, &name)
 	return command

@@ -36,7 +36,7 @@ func (c *creation) adoptPolicy() (*state.Policy, error) {
 	}
 	c.policy = p
 	record := &state.Policy{Files: c.PolicyPaths(), Env: p.Environment(os.LookupEnv), Network: p.Network, Limits: p.Limits}
-	b.Config.Process.Env = setup.WithVariables(b.Config.Process.Env, record.Env)
+	b.Config.Process.SetEnv(record.Env...)
 	if c.IgnoreCgroups && (p.Limits.Memory > 0 || p.Limits.CPUs > 0) {
 		return nil, errors.New("a policy's memory and cpus need a cgroup for a container, and --ignore-cgroups forbids one")
 	}
@@ -90,7 +90,7 @@ func (r *Runtime) applyPolicy(c *state.Container, process *boot.Process) error {
 		}
 	}
 	if c.Policy != nil {
-		process.Env = setup.WithVariables(process.Env, c.Policy.Env)
+		process.SetEnv(c.Policy.Env...)
 		if err := network.SetVariables(c.Policy.Network, process); err != nil {
 			return err
 		}

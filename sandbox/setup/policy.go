@@ -7,7 +7,6 @@ import (
 	"os"
 	"path/filepath"
 	"slices"
-	"strings"
 
 	"golang.org/x/sys/unix"
 
@@ -121,15 +120,6 @@ func isWritableStream(path string, streams boot.Streams) bool {
 		flags, _ := unix.FcntlInt(uintptr(fd), unix.F_GETFL, 0)
 		return flags&unix.O_ACCMODE != unix.O_RDONLY && unix.Fstat(fd, &stream) == nil && stream.Dev == file.Dev && stream.Ino == file.Ino
 	})
-}
-
-// WithVariables returns env with each NAME=VALUE of changes in place of any other value.
-func WithVariables(env, changes []string) []string {
-	kept := slices.DeleteFunc(slices.Clone(env), func(old string) bool {
-		name, _, _ := strings.Cut(old, "=")
-		return slices.ContainsFunc(changes, func(change string) bool { return strings.HasPrefix(change, name+"=") })
-	})
-	return append(kept, changes...)
 }
 
 // PolicyPaths are those of --policy, made absolute.

@@ -79,7 +79,7 @@ func TestAsAnOrdinaryUser(t *testing.T) {
 		self, err := os.ReadFile("/proc/self/exe")
 		must(t, err)
 		must(t, harness.WriteProgram(filepath.Join(dir, "api.test"), self))
-		cmd := exec.Command(filepath.Join(dir, "api.test"), "-test.skip=OrdinaryUser|Module|CommandLine|/kvm")
+		cmd := exec.Command(filepath.Join(dir, "api.test"), "-test.skip=OrdinaryUser|Offered|Module|CommandLine|/kvm")
 		cmd.Dir, cmd.Env, cmd.SysProcAttr = dir, []string{"PATH=/usr/bin:/bin", "TMPDIR=" + dir}, user.Attributes()
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Errorf("%v\n%s", err, out)

@@ -9,7 +9,6 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
-	"github.com/redoubt-sandbox/redoubt/sandbox/setup"
 )
 
 // Command describes one more process: like the first, but for its arguments, some
@@ -22,12 +21,11 @@ func (s *Sandbox) Command(args, env []string, dir string) (boot.Process, error) 
 	} else if dir != "" {
 		p.Dir = path.Join(p.Dir, dir)
 	}
-	p.Env = setup.WithVariables(p.Env, []string{"PWD=" + p.Dir})
+	p.SetEnv(append([]string{"PWD=" + p.Dir}, env...)...)
 	for i, variable := range env {
 		if strings.Index(variable, "=") < 1 {
 			return p, fmt.Errorf("variable %d is not of the form NAME=VALUE", i)
 		}
-		p.Env = setup.WithVariables(p.Env, env[i:i+1])
 	}
 	if slices.ContainsFunc(slices.Concat(args, env, []string{dir}), func(text string) bool { return strings.Contains(text, "\x00") }) {
 		return p, errors.New("an argument, a variable or the folder holds a zero byte")

@@ -67,7 +67,7 @@ func (s *Sandbox) describeFiles(ctx context.Context, progress io.Writer) (*monit
 	if err := s.flags.GuardOwnFiles(p, writable); err != nil {
 		return nil, RuleError{err}
 	}
-	c.Guest.Process.Env = setup.WithVariables(c.Guest.Process.Env, p.Environment(os.LookupEnv))
+	c.Guest.Process.SetEnv(p.Environment(os.LookupEnv)...)
 	c.Guest.Resources, c.Timeout, c.Guest.Process.Idle = limits.Resources(p.Limits), p.Limits.Timeout, s.options.Idle
 	return c, nil
 }

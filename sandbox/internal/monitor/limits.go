@@ -50,16 +50,15 @@ func (m *Monitor) abort() {
 	m.client.Close()
 }
 
-// Dismiss ends a guest that is Idle, and returns once ended is closed. That is for the caller
-// of Wait to do.
-func (m *Monitor) Dismiss(ended <-chan struct{}) {
+// Dismiss ends a guest that is Idle, with or without its Sentry's help, while another
+// goroutine is in Wait. That may still have events to hand over when this returns.
+func (m *Monitor) Dismiss() {
 	m.warden.doomed.Store(true)
 	go m.signal(boot.ToProcess, unix.SIGTERM)
 	select {
-	case <-ended:
+	case <-m.exited:
 	case <-time.After(patience):
 		m.abort()
-		<-ended
 	}
 }
 

@@ -1,7 +1,8 @@
 // Package monitor is the host process that stands for a container, or for a process
 // that `exec` adds to one. It is not an API.
 //
-// A monitor forwards signals, relays a terminal, and ends with the guest's status.
+// A program that uses package sandbox is the monitor of each of its sandboxes. Any other
+// monitor forwards signals, relays a terminal, and ends with the guest's status.
 // If it dies, so does the guest. A container's monitor is the parent of its gofer.
 // That of a sandbox's first container is also the parent of the Sentry, and passes
 // it the connections of other commands.
@@ -75,6 +76,7 @@ type Monitor struct {
 	sentry, gofer *child.Process
 	goferReport   int // a pipe that holds what the gofer has printed
 	ending        atomic.Bool
+	exited        chan struct{} // closed when Wait has heard of the end
 	flushLog      func()
 	network       *network.Attachment
 	listener      *os.File
@@ -96,7 +98,7 @@ func New(options Options, log *logs.Log) (*Monitor, error) {
 	if err := options.Platform.Check(); err != nil {
 		return nil, err
 	}
-	m := &Monitor{logFile: log, goferReport: child.Closed, Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
+	m := &Monitor{logFile: log, goferReport: child.Closed, exited: make(chan struct{}), Streams: boot.Streams{Standard: [3]int{0, 1, 2}}}
 	if m.role, m.Messages = options.Role, os.Stderr; m.role == Embedded {
 		null, err := unix.Open(os.DevNull, unix.O_RDWR|unix.O_CLOEXEC, 0)
 		if err != nil {
@@ -196,6 +198,7 @@ func (m *Monitor) Wait() (boot.Exit, error) {
 	}
 	finish := m.enforce()
 	exit, err := m.client.Wait(m.id, m.pid)
+	close(m.exited)
 	if err = m.explain(err); errors.Is(err, boot.ErrGone) {
 		// The guest has gone with its sandbox. The Sentry's parent knows how.
 		if m.sentry != nil && !m.ending.Load() {

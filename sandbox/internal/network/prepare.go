@@ -68,10 +68,7 @@ func SetVariables(rules policy.Network, p *boot.Process) error {
 	if len(rules.Secrets) == 0 {
 		return nil
 	}
-	p.Env = slices.Clone(p.Env)
-	set := func(name, value string) {
-		p.Env = append(slices.DeleteFunc(p.Env, func(old string) bool { return strings.HasPrefix(old, name+"=") }), name+"="+value)
-	}
+	set := func(name, value string) { p.SetEnv(name + "=" + value) }
 	// The first serves OpenSSL and Go. The others' programs bring roots of their own.
 	for name := range strings.FieldsSeq("SSL_CERT_FILE CURL_CA_BUNDLE GIT_SSL_CAINFO REQUESTS_CA_BUNDLE PIP_CERT") {
 		set(name, rootsFile)

@@ -13,6 +13,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // searchLimit bounds the names read in one place, so that a review does not take longer
@@ -52,7 +53,7 @@ func (h *holds) findAliases() {
 			continue
 		}
 		h.searchRepository(dir)
-		if !within(dir, h.Folder) {
+		if !policy.Within(dir, h.Folder) {
 			continue
 		}
 		entries := readSome(dir)
@@ -103,7 +104,7 @@ func (h *holds) search(path, kind string) {
 	budget := searchLimit
 	for pending := []string{path}; len(pending) > 0 && budget > 0; pending = pending[1:] {
 		real := h.resolve(pending[0], reason)
-		if within(h.Folder, real) || real == "/" {
+		if policy.Within(h.Folder, real) || real == "/" {
 			continue // A link to the project itself does not make settings of it all.
 		}
 		h.targets[fold(real)] = reason
@@ -126,7 +127,7 @@ func (h *holds) resolve(path, reason string) string {
 			at = next
 			continue
 		}
-		if within(next, h.Folder) {
+		if policy.Within(next, h.Folder) {
 			h.targets[fold(next)] = reason
 		}
 		if links++; filepath.IsAbs(target) {

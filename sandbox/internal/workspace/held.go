@@ -7,6 +7,7 @@ import (
 	"unicode"
 
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // The names, at any depth, of files and folders that tools on the host obey or run unasked.
@@ -118,7 +119,7 @@ func (r *review) holdBack() {
 // of objects, and a diff would show the loss only as a count.
 func (r *review) wipesHistory(c *change) bool {
 	name := r.inRepository(c)
-	if c.new.mode != 0 || !within(name, "objects") {
+	if c.new.mode != 0 || !policy.Within(name, "objects") {
 		return c.new.mode == 0 && name == "HEAD"
 	}
 	folder, inside := strings.CutPrefix(c.repository+"/objects", r.Folder+"/")
@@ -165,7 +166,7 @@ func (h *holds) judge(c *change) (held, repository string) {
 // step is what the last name of a path adds to its folder's meaning.
 func (h *holds) step(at folder, path string) folder {
 	name := filepath.Base(path)
-	if at.held == "" && at.repository == "" && within(path, h.Folder) {
+	if at.held == "" && at.repository == "" && policy.Within(path, h.Folder) {
 		if at.held = h.byName(name); at.held == heldCI && at.vendored {
 			at.held = ""
 		}
@@ -184,7 +185,7 @@ func (h *holds) folder(path string) folder {
 	case at.held != "":
 	case isRepository(path, exists):
 		at.repository = path
-	case !within(filepath.Dir(path), h.Folder):
+	case !policy.Within(filepath.Dir(path), h.Folder):
 	case path == h.Folder+"/.git" && !h.isNested():
 		at.repository = path
 	case fold(filepath.Base(path)) == ".git" || h.becomesRepository(path):
@@ -224,7 +225,7 @@ func isGitData(path string) bool {
 	switch rest = fold(rest); {
 	case top == "info":
 		return rest == "" || rest == "refs" || rest == "exclude"
-	case top == "objects" && strings.HasSuffix(rest, "alternates"), top == "refs" && within(rest, "replace"):
+	case top == "objects" && strings.HasSuffix(rest, "alternates"), top == "refs" && policy.Within(rest, "replace"):
 		return false // These change what the other objects mean.
 	}
 	for name := range strings.FieldsSeq(gitData) {

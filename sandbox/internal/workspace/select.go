@@ -8,6 +8,7 @@ import (
 	"strings"
 
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // A Selection is the changes at and beneath some paths, or without any, all. A relative
@@ -24,7 +25,7 @@ func (r *review) selected(s Selection) ([]*change, error) {
 		return r.changes, nil
 	}
 	from := r.Folder
-	if within(s.Dir, r.Folder) {
+	if policy.Within(s.Dir, r.Folder) {
 		from = s.Dir
 	}
 	chosen, repositories := map[*change]bool{}, map[string]bool{}
@@ -39,7 +40,7 @@ func (r *review) selected(s Selection) ([]*change, error) {
 		if !filepath.IsAbs(path) {
 			path = filepath.Join(from, path)
 		}
-		if given == "" || !within(path, r.Folder) {
+		if given == "" || !policy.Within(path, r.Folder) {
 			return nil, fmt.Errorf("%q is not in its folder, %s", given, escape.Line(r.Folder))
 		}
 		path = strings.TrimPrefix(path[len(r.Folder):], "/")
@@ -47,7 +48,7 @@ func (r *review) selected(s Selection) ([]*change, error) {
 		for _, c := range r.changes[start:] {
 			if !strings.HasPrefix(c.path, path) {
 				break
-			} else if path == "" || within(c.path, path) {
+			} else if path == "" || policy.Within(c.path, path) {
 				choose(c)
 				repositories[c.repository] = true
 			}
@@ -63,6 +64,3 @@ func (r *review) selected(s Selection) ([]*change, error) {
 	}
 	return slices.DeleteFunc(slices.Clone(r.changes), func(c *change) bool { return !chosen[c] }), nil
 }
-
-// within reports whether path is folder, or lies beneath it.
-func within(path, folder string) bool { return path == folder || strings.HasPrefix(path, folder+"/") }

@@ -21,6 +21,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/gofer/ledger"
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // formatVersion is that of a workspace on disk, and of the JSON reports.
@@ -214,7 +215,7 @@ func Enter(name, folder string) (*Workspace, error) {
 
 // CheckMountPoint refuses a host path in the folder if the guest would not find the host's folders above it.
 func (w *Workspace) CheckMountPoint(path string) error {
-	for dir := filepath.Dir(path); dir != w.Folder && within(dir, w.Folder); dir = filepath.Dir(dir) {
+	for dir := filepath.Dir(path); dir != w.Folder && policy.Within(dir, w.Folder); dir = filepath.Dir(dir) {
 		at := dir[len(w.Folder)+1:]
 		if n := w.log.Find(at); n == nil && w.log.Base(at).Mode != 0 || n != nil && (!n.IsDir() || !n.OnHost) {
 			return w.blame(fmt.Errorf("it has removed or replaced %s, so %s cannot be added; apply that change first, or use another workspace",

@@ -1,4 +1,6 @@
-package oci
+// Package docker adds Redoubt to the runtimes in Docker's configuration, and removes it. It is
+// not an API.
+package docker
 
 import (
 	"bytes"

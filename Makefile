@@ -104,6 +104,10 @@ bench bench-cost: build bin/runsc rootfs
 	tests/yardstick/$(TOOL) --rootfs $(ROOTFS) --rounds $(ROUNDS) \
 		'redoubt=$(RUNTIME)' 'runsc=$(CURDIR)/bin/runsc --network=none' runc=runc
 
+.PHONY: bench-alternatives
+bench-alternatives: build bin/runsc rootfs
+	tests/yardstick/alternatives --rootfs $(ROOTFS) --rounds $(ROUNDS) --redoubt '$(RUNTIME)' --runsc '$(CURDIR)/bin/runsc --network=none'
+
 bench-chart:
 	tests/yardstick/chart <docs/performance.md >docs/performance.svg
 

@@ -36,9 +36,6 @@ import (
 
 func TestMain(m *testing.M) { harness.Main(m, harness.KVMWithoutCgo) }
 
-// hangLimit only turns a hang into a failure.
-const hangLimit = time.Minute
-
 const systemPath = "/usr/local/bin:/usr/bin:/bin"
 
 func TestScripts(t *testing.T) {
@@ -105,11 +102,8 @@ func setUp(env *testscript.Env, user harness.User, binary, platform string) erro
 		}
 	})
 	write := func(name, script string) error {
-		return os.WriteFile(filepath.Join(tools, name), []byte("#!/bin/sh\n"+script+"\n"), 0o755)
+		return harness.WriteProgram(filepath.Join(tools, name), []byte("#!/bin/sh\n"+script+"\n"))
 	}
-	// A script that some fork still has open for writing could not be executed.
-	syscall.ForkLock.RLock()
-	defer syscall.ForkLock.RUnlock()
 	return errors.Join(
 		os.Chmod(filepath.Dir(env.WorkDir), 0o755),
 		os.Mkdir(tools, 0o755),
@@ -126,7 +120,7 @@ func give(dir string, user harness.User) error {
 }
 
 func runAs(ts *testscript.TestScript, user harness.User, status int, args []string) {
-	ctx, cancel := context.WithTimeout(context.Background(), hangLimit)
+	ctx, cancel := context.WithTimeout(context.Background(), harness.HangLimit)
 	defer cancel()
 	cmd := exec.CommandContext(ctx, "/usr/bin/env", args...)
 	cmd.Dir, cmd.Stdout, cmd.Stderr, cmd.WaitDelay = ts.MkAbs("."), ts.Stdout(), ts.Stderr(), 10*time.Second
@@ -148,18 +142,13 @@ func runAs(ts *testscript.TestScript, user harness.User, status int, args []stri
 type object = map[string]any
 
 func makeBundle(dir, changes string, args []string) error {
-	mounts := []any{object{"type": "proc", "destination": "/proc"}}
-	if err := os.MkdirAll(filepath.Join(dir, "root"), 0o755); err != nil {
+	system, err := harness.SystemRoot(filepath.Join(dir, "root"))
+	if err != nil {
 		return err
 	}
-	for _, folder := range []string{"/usr", "/bin", "/lib", "/lib64"} {
-		if target, err := os.Readlink(folder); err == nil {
-			if err := os.Symlink(target, filepath.Join(dir, "root", folder)); err != nil && !errors.Is(err, fs.ErrExist) {
-				return err
-			}
-		} else if _, err := os.Stat(folder); err == nil {
-			mounts = append(mounts, object{"type": "bind", "source": folder, "destination": folder, "options": []string{"rbind", "ro"}})
-		}
+	mounts := []any{object{"type": "proc", "destination": "/proc"}}
+	for _, mount := range system {
+		mounts = append(mounts, mount)
 	}
 	config := object{
 		"ociVersion": "1.0.2",

@@ -1,10 +1,8 @@
 package cli
 
 import (
-	"archive/zip"
 	"crypto/tls"
 	"fmt"
-	"io"
 	"net"
 	"net/http"
 	"net/http/cgi"
@@ -15,6 +13,7 @@ import (
 	"github.com/rogpeppe/go-internal/testscript"
 
 	"github.com/redoubt-sandbox/redoubt/internal/testnet"
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
 // serve starts an HTTPS server on loopback, at $PORT, until the script ends. It writes
@@ -39,13 +38,11 @@ func serve(ts *testscript.TestScript, args []string) {
 	say := func(text string) http.HandlerFunc {
 		return func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, text) }
 	}
-	const wheel = "/greeting-1.0-py3-none-any.whl"
 	mux := http.NewServeMux()
 	mux.Handle("git.test/", private(&cgi.Handler{Path: "/usr/bin/env", Args: []string{"git", "http-backend"}, Env: []string{
 		"GIT_PROJECT_ROOT=" + ts.MkAbs("repos"), "GIT_HTTP_EXPORT_ALL=1", "GIT_CONFIG_GLOBAL=" + ts.MkAbs("repos/config"),
 	}}))
-	mux.Handle("pypi.test/simple/greeting/", say(`<!DOCTYPE html><a href="`+wheel+`">`+wheel[1:]+`</a>`))
-	mux.HandleFunc("pypi.test"+wheel, func(w http.ResponseWriter, _ *http.Request) { writeWheel(w) })
+	mux.Handle("pypi.test/simple/", harness.PythonIndex("greeting", "word = 'hello'\n"))
 	mux.Handle("api.test/", private(say("world")))
 	mux.Handle("other.test/", say("reached"))
 
@@ -63,20 +60,4 @@ func serve(ts *testscript.TestScript, args []string) {
 		requests.Close()
 	})
 	ts.Setenv("PORT", strconv.Itoa(server.Listener.Addr().(*net.TCPAddr).Port))
-}
-
-// writeWheel leaves it to pip to notice a failure.
-func writeWheel(w io.Writer) {
-	archive := zip.NewWriter(w)
-	for name, text := range map[string]string{
-		"greeting.py":                     "word = 'hello'\n",
-		"greeting-1.0.dist-info/METADATA": "Metadata-Version: 2.1\nName: greeting\nVersion: 1.0\n",
-		"greeting-1.0.dist-info/WHEEL":    "Wheel-Version: 1.0\nRoot-Is-Purelib: true\nTag: py3-none-any\n",
-		"greeting-1.0.dist-info/RECORD":   "",
-	} {
-		if file, err := archive.Create(name); err == nil {
-			_, _ = io.WriteString(file, text)
-		}
-	}
-	_ = archive.Close()
 }

@@ -35,6 +35,7 @@ type session struct {
 }
 
 func onTerminal(t *testing.T, test func(s *session)) {
+	t.Parallel()
 	harness.SystemTool(t, "bash")
 	harness.EachUserAndPlatform(t, func(t *testing.T, user harness.User, platform string) {
 		t.Parallel()
@@ -81,9 +82,7 @@ func onTerminal(t *testing.T, test func(s *session)) {
 
 func (s *session) check(err error) {
 	s.t.Helper()
-	if err != nil {
-		s.t.Fatal(err)
-	}
+	harness.Check(s.t, err)
 }
 
 func (s *session) press(keys string) {
@@ -102,7 +101,7 @@ func (s *session) enter(line string) {
 // expect waits for text, and returns what came before it.
 func (s *session) expect(text string) string {
 	s.t.Helper()
-	for deadline := time.After(hangLimit); ; {
+	for deadline := time.After(harness.HangLimit); ; {
 		if before, after, found := strings.Cut(s.unread, text); found {
 			s.unread = after
 			return before
@@ -131,11 +130,7 @@ func (s *session) currentSettings() unix.Termios {
 // awaitRaw waits until the keyboard is the guest's.
 func (s *session) awaitRaw() {
 	s.t.Helper()
-	for deadline := time.Now().Add(hangLimit); s.currentSettings().Lflag&unix.ICANON != 0; time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			s.t.Fatal("the terminal did not become raw")
-		}
-	}
+	harness.Await(s.t, "the terminal to become raw", func() bool { return s.currentSettings().Lflag&unix.ICANON == 0 })
 }
 
 // ends waits for the host's prompt, checks what the command left behind, and

@@ -32,15 +32,10 @@ func init() { runtime.LockOSThread() }
 
 func TestMain(m *testing.M) { harness.Main(m, harness.KVMAlways) }
 
-// hangLimit only turns a hang into a failure.
-const hangLimit = time.Minute
-
 func must[T any](value T, err error) func(*testing.T) T {
 	return func(t *testing.T) T {
 		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
+		harness.Check(t, err)
 		return value
 	}
 }
@@ -72,7 +67,7 @@ func start(t *testing.T, user harness.User, platform string) sandbox {
 	attr := user.Attributes()
 	attr.Setsid, attr.Setctty = true, true
 	terminal := must(pty.StartWithAttrs(cmd, nil, attr))(t)
-	hang := time.AfterFunc(hangLimit, func() { _ = cmd.Process.Kill() })
+	hang := time.AfterFunc(harness.HangLimit, func() { _ = cmd.Process.Kill() })
 	t.Cleanup(func() {
 		hang.Reset(0)
 		_ = cmd.Wait()
@@ -135,18 +130,6 @@ func checkEmpty(t *testing.T, who string, pid int, links ...string) {
 	}
 }
 
-// statField returns a field of /proc/PID/stat, numbered as in proc(5), or "" if
-// the process is gone.
-func statField(pid, number int) string {
-	text, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	if err != nil {
-		return ""
-	}
-	return strings.Fields(string(text[strings.LastIndexByte(string(text), ')')+1:]))[number-3]
-}
-
-const stateField, groupField, terminalField = 3, 5, 7
-
 func TestSentryIsConfined(t *testing.T) {
 	harness.EachUserAndPlatform(t, func(t *testing.T, user harness.User, platform string) {
 		s := start(t, user, platform)
@@ -166,7 +149,7 @@ func TestSentryIsConfined(t *testing.T) {
 		if mounts := string(must(os.ReadFile(dir + "/mounts"))(t)); strings.Count(mounts, "\n") != 1 || !strings.Contains(mounts, " / tmpfs ro,") {
 			t.Errorf("its mounts are:\n%s", mounts)
 		}
-		if statField(s.cli.Pid, terminalField) == "0" || statField(s.sentry, terminalField) != "0" {
+		if harness.Stat(s.cli.Pid, harness.Terminal) == "0" || harness.Stat(s.sentry, harness.Terminal) != "0" {
 			t.Error("redoubt should have a controlling terminal, and the Sentry none")
 		}
 		if environment := string(must(os.ReadFile(dir + "/environ"))(t)); strings.Contains(environment, "PATH=") {
@@ -197,7 +180,7 @@ func TestStubsAreConfined(t *testing.T) {
 		if err := unix.Kill(s.sentry, unix.SIGSTOP); err != nil {
 			t.Fatal(err)
 		}
-		await(t, "the Sentry to stop", func() bool { return statField(s.sentry, stateField) == "T" })
+		harness.Await(t, "the Sentry to stop", func() bool { return harness.Stat(s.sentry, harness.State) == "T" })
 		if platform == "kvm" {
 			checkHasOnlyItsMachine(t, s.sentry)
 			return
@@ -236,19 +219,10 @@ func TestGoferIsConfined(t *testing.T) {
 		s := start(t, user, platform)
 		checkFiltered(t, "gofer", s.gofer)
 		checkEmpty(t, "gofer", s.gofer, "root")
-		if statField(s.gofer, terminalField) != "0" {
+		if harness.Stat(s.gofer, harness.Terminal) != "0" {
 			t.Error("it has a controlling terminal")
 		}
 	})
-}
-
-func await(t *testing.T, what string, done func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(hangLimit); !done(); time.Sleep(time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatal("gave up waiting for", what)
-		}
-	}
 }
 
 func TestSandboxDiesWithTheCommand(t *testing.T) {
@@ -265,7 +239,7 @@ func TestSandboxDiesWithTheCommand(t *testing.T) {
 			t.Fatal(err)
 		}
 		for _, pid := range all {
-			await(t, fmt.Sprint("the end of process ", pid), func() bool { return strings.Contains("ZX", statField(pid, stateField)) })
+			harness.Await(t, fmt.Sprint("the end of process ", pid), func() bool { return !harness.Running(pid) })
 		}
 	})
 }

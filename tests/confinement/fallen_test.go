@@ -239,7 +239,7 @@ func (p *puppet) triesAnOutsider(user harness.User) {
 		}
 	}
 	// This names the caller's group, in whatever namespace its members are.
-	if group := statField(p.pid, groupField); group != strconv.Itoa(p.pid) {
+	if group := harness.Stat(p.pid, harness.ProcessGroup); group != strconv.Itoa(p.pid) {
 		p.t.Error("the Sentry is in the process group of", group)
 	}
 	p.check(outsider.Process.Kill())

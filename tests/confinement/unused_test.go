@@ -122,7 +122,7 @@ func (calls hostCalls) record(t *testing.T, cmd *exec.Cmd, meanwhile func(outsid
 		t.Fatal(err)
 	}
 	defer outside.Close()
-	defer time.AfterFunc(2*hangLimit, func() { _ = cmd.Process.Kill() }).Stop()
+	defer time.AfterFunc(2*harness.HangLimit, func() { _ = cmd.Process.Kill() }).Stop()
 	if line, _ := bufio.NewReader(output).ReadString('\n'); line == "ready\n" {
 		meanwhile(outside)
 	} else {
@@ -179,7 +179,7 @@ print("ready", flush=True); u.sendto(*u.recvfrom(1)); s.accept()`
 		// The port opens on the host a moment after the guest's.
 		for err := error(unix.ECONNREFUSED); errors.Is(err, unix.ECONNREFUSED); {
 			if _, err = outside.Write(nil); err == nil {
-				_ = outside.SetReadDeadline(time.Now().Add(hangLimit))
+				_ = outside.SetReadDeadline(time.Now().Add(harness.HangLimit))
 				_, err = outside.Read(make([]byte, 1))
 			}
 		}

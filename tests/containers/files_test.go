@@ -112,6 +112,7 @@ func TestAnOpenFileWorksAfterTheHostMovesItOutOfReach(t *testing.T) {
 }
 
 func TestWritesReachTheRootUnlessThereIsAnOverlay(t *testing.T) {
+	t.Parallel()
 	for flag, want := range map[string]string{"none": "root volume", "root:memory": "volume", "all:memory": ""} {
 		t.Run(flag, func(t *testing.T) {
 			r := redoubt(t, "--overlay2="+flag)
@@ -188,6 +189,7 @@ func TestFilesOnTheHostHaveTheMappedOwners(t *testing.T) {
 }
 
 func TestHostSocketsAreClosedUnlessAllowed(t *testing.T) {
+	t.Parallel()
 	for flag, allows := range map[string]struct{ open, create bool }{"none": {}, "open": {open: true}, "create": {create: true}, "all": {true, true}} {
 		for _, network := range []string{"unix", "unixpacket"} {
 			t.Run(flag+"/"+network, func(t *testing.T) {

@@ -4,7 +4,6 @@ import (
 	"encoding/json"
 	"fmt"
 	"os"
-	"os/exec"
 	"path/filepath"
 	"strings"
 	"testing"
@@ -18,9 +17,7 @@ import (
 func (r runtime) compile(name string) string {
 	r.Helper()
 	program := filepath.Join(r.folder(), name)
-	if out, err := exec.Command(harness.Tool(r.T, "gcc"), "-O1", "-Wall", "-pthread", "-o", program, "testdata/"+name+".c").CombinedOutput(); err != nil {
-		r.Fatalf("compile %s: %v\n%s", name, err, out)
-	}
+	harness.Compile(r, program, "testdata/"+name+".c")
 	return program
 }
 

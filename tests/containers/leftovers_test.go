@@ -5,7 +5,6 @@ import (
 	"fmt"
 	"os"
 	"path/filepath"
-	"strconv"
 	"strings"
 	"testing"
 	"time"
@@ -23,14 +22,12 @@ func size(short, full int) int {
 	return short
 }
 
-// alone is onEachPlatform with a copy of the binary, so that its processes can be
-// told from those of other tests. Each run must leave nothing behind.
+// alone runs a test on each platform while no other of this package runs, and with a copy of the
+// binary, so that its cgroups and processes can be told apart. Each run must leave nothing behind.
 func alone(t *testing.T, test func(runtime), flags ...string) {
-	onEachPlatform(t, func(r runtime) {
-		binary, err := os.ReadFile(r.command[0])
-		r.must(err)
+	eachPlatform(t, func(r runtime) {
 		r.command[0] = filepath.Join(r.folder(), "redoubt")
-		r.must(harness.WriteProgram(r.command[0], binary))
+		r.must(harness.CopyProgram(r.command[0], harness.Redoubt(r)))
 		test(r)
 		r.leavesNothing()
 	}, flags...)
@@ -41,13 +38,11 @@ func (r runtime) processes() map[int]string {
 	ours, err := os.Stat(r.command[0])
 	r.must(err)
 	found := map[int]string{}
-	links, _ := filepath.Glob("/proc/[0-9]*/exe")
-	for _, link := range links {
-		if theirs, err := os.Stat(link); err == nil && os.SameFile(ours, theirs) {
-			pid, _ := strconv.Atoi(filepath.Base(filepath.Dir(link)))
-			args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-			found[pid], _, _ = strings.Cut(string(args), "\x00")
-		}
+	for _, pid := range harness.Processes(func(pid int) bool {
+		theirs, err := os.Stat(fmt.Sprintf("/proc/%d/exe", pid))
+		return err == nil && os.SameFile(ours, theirs)
+	}) {
+		found[pid], _, _ = strings.Cut(harness.CommandLine(pid), " ")
 	}
 	return found
 }

@@ -42,15 +42,21 @@ func redoubt(t *testing.T, flags ...string) runtime {
 	return runtime{t, append([]string{harness.Redoubt(t), "--root=" + t.TempDir(), "--network=none"}, flags...)}
 }
 
-// onEachPlatform runs a test of what Redoubt alone does.
+// onEachPlatform runs a test of what Redoubt alone does, beside other tests.
 func onEachPlatform(t *testing.T, test func(runtime), flags ...string) {
+	t.Parallel()
+	eachPlatform(t, test, flags...)
+}
+
+func eachPlatform(t *testing.T, test func(runtime), flags ...string) {
 	for _, platform := range harness.Platforms {
 		t.Run(platform, func(t *testing.T) { test(redoubt(t, append(flags, "--platform="+platform)...)) })
 	}
 }
 
-// everywhere runs a test on Linux first.
+// everywhere is onEachPlatform for a test that runs on Linux first.
 func everywhere(t *testing.T, test func(runtime), flags ...string) {
+	t.Parallel()
 	t.Run("runc", func(t *testing.T) {
 		runc, err := exec.LookPath("runc")
 		if err != nil || os.Getuid() != 0 {
@@ -58,14 +64,12 @@ func everywhere(t *testing.T, test func(runtime), flags ...string) {
 		}
 		test(runtime{t, []string{runc, "--root=" + t.TempDir()}})
 	})
-	onEachPlatform(t, test, flags...)
+	eachPlatform(t, test, flags...)
 }
 
 func (r runtime) must(err error) {
 	r.Helper()
-	if err != nil {
-		r.Fatal(err)
-	}
+	harness.Check(r, err)
 }
 
 func (r runtime) same(what, got, want string) {
@@ -129,7 +133,6 @@ var lastID atomic.Int32
 
 func (r runtime) describe() *container {
 	c := &container{runtime: r, id: fmt.Sprintf("redoubt-test-%d-%d", os.Getpid(), lastID.Add(1)), bundle: r.folder()}
-	r.must(os.Mkdir(c.root(), 0o755))
 	capabilities := []string{"CAP_CHOWN", "CAP_DAC_OVERRIDE", "CAP_FOWNER", "CAP_KILL", "CAP_SETGID", "CAP_SETUID"}
 	c.spec = specs.Spec{
 		Version: "1.0.2", Root: &specs.Root{Path: "root"},
@@ -144,13 +147,9 @@ func (r runtime) describe() *container {
 		},
 		Linux: &specs.Linux{Namespaces: []specs.LinuxNamespace{{Type: "pid"}, {Type: "mount"}, {Type: "ipc"}, {Type: "uts"}, {Type: "network"}}},
 	}
-	for _, folder := range []string{"/usr", "/bin", "/lib", "/lib64"} {
-		if target, err := os.Readlink(folder); err == nil {
-			r.must(os.Symlink(target, c.root()+folder))
-		} else if _, err := os.Stat(folder); err == nil {
-			c.bind(folder, folder, "ro")
-		}
-	}
+	system, err := harness.SystemRoot(c.root())
+	r.must(err)
+	c.spec.Mounts = append(c.spec.Mounts, system...)
 	self, err := os.Executable()
 	r.must(err)
 	return c.bind(self, toolPath, "ro")

@@ -114,9 +114,9 @@ func isolate() error {
 	defer func() { _ = os.RemoveAll(folder) }()
 	args := os.Args
 	if *runtimePath == "" {
-		binary := filepath.Join(folder, "redoubt")
-		if out, err := exec.Command("go", "build", "-o", binary, "../../cmd/redoubt").CombinedOutput(); err != nil {
-			return fmt.Errorf("build redoubt: %w\n%s", err, out)
+		binary, err := harness.InstallRedoubt(folder)
+		if err != nil {
+			return err
 		}
 		args = append(args, "-runtime="+binary)
 	}

@@ -8,6 +8,7 @@ import (
 	"testing"
 
 	"github.com/google/go-cmp/cmp"
+	"github.com/opencontainers/runtime-spec/specs-go"
 
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
@@ -26,43 +27,30 @@ var rootCapabilities = []string{
 // inBundle returns a command that runs args as the current user, in a bundle made
 // of the host's system folders. Its current folder is a writable bind mount of dir.
 func inBundle(t *testing.T, platform, dir string, args ...string) []string {
-	type object = map[string]any
-	must := func(err error) {
-		t.Helper()
-		if err != nil {
-			t.Fatal(err)
-		}
-	}
-	bind := func(folder, mode string) object {
-		return object{"type": "bind", "source": folder, "destination": folder, "options": []string{"rbind", mode}}
-	}
 	bundle := workspace(t)
-	must(os.Mkdir(filepath.Join(bundle, "root"), 0o755))
-	mounts := []object{{"type": "proc", "destination": "/proc"}}
-	for _, folder := range []string{"/usr", "/bin", "/lib", "/lib64"} {
-		if target, err := os.Readlink(folder); err == nil {
-			must(os.Symlink(target, filepath.Join(bundle, "root", folder)))
-		} else if _, err := os.Stat(folder); err == nil {
-			mounts = append(mounts, bind(folder, "ro"))
-		}
-	}
-	process := object{
-		"args": args, "cwd": dir, "env": []string{"PATH=/usr/bin:/bin"},
-		"user": object{"uid": os.Getuid(), "gid": os.Getgid()},
+	system, err := harness.SystemRoot(filepath.Join(bundle, "root"))
+	harness.Check(t, err)
+	process := specs.Process{
+		Args: args, Cwd: dir, Env: []string{"PATH=/usr/bin:/bin"},
+		User: specs.User{UID: uint32(os.Getuid()), GID: uint32(os.Getgid())},
 	}
 	if os.Getuid() == 0 {
-		process["capabilities"] = object{"bounding": rootCapabilities, "effective": rootCapabilities, "permitted": rootCapabilities}
+		process.Capabilities = &specs.LinuxCapabilities{Bounding: rootCapabilities, Effective: rootCapabilities, Permitted: rootCapabilities}
 	}
-	config, err := json.Marshal(object{
-		"ociVersion": "1.0.2", "root": object{"path": "root"}, "process": process, "mounts": append(mounts, bind(dir, "rw")),
+	config, err := json.Marshal(specs.Spec{
+		Version: "1.0.2", Root: &specs.Root{Path: "root"}, Process: &process,
+		Mounts: append(system,
+			specs.Mount{Type: "proc", Destination: "/proc"},
+			specs.Mount{Type: "bind", Source: dir, Destination: dir, Options: []string{"rbind", "rw"}}),
 	})
-	must(err)
-	must(os.WriteFile(filepath.Join(bundle, "config.json"), config, 0o644))
+	harness.Check(t, err)
+	harness.Check(t, os.WriteFile(filepath.Join(bundle, "config.json"), config, 0o644))
 	return []string{harness.Redoubt(t), "--root=" + t.TempDir(), "--platform=" + platform, "run", "--bundle", bundle, "guest"}
 }
 
 // Under `do` a program's writes reach only the overlay. Here they reach the gofer.
 func TestFileProgramsOnABindMount(t *testing.T) {
+	t.Parallel()
 	for _, name := range filePrograms {
 		t.Run(name, func(t *testing.T) {
 			t.Parallel()

@@ -3,6 +3,7 @@ package guest
 import "testing"
 
 func TestExecutableFormats(t *testing.T) {
+	t.Parallel()
 	const hello = "testdata/hello.c"
 	for name, command := range map[string][]string{
 		"glibc-pie":        {"gcc", "-fPIE", "-pie", "-pthread", hello},

@@ -4,7 +4,6 @@ package guest
 
 import (
 	"context"
-	"errors"
 	"flag"
 	"os"
 	"os/exec"
@@ -57,13 +56,8 @@ func keep(t *testing.T, name, path string, produce func()) {
 		produce()
 		from, to = to, from
 	}
-	contents, err := os.ReadFile(from)
-	if err = errors.Join(err, os.MkdirAll(*kept, 0o755)); err == nil {
-		err = harness.WriteProgram(to, contents)
-	}
-	if err != nil {
-		t.Fatal(err)
-	}
+	harness.Check(t, os.MkdirAll(*kept, 0o755))
+	harness.Check(t, harness.CopyProgram(to, from))
 }
 
 // build runs a compiler, whose last argument is its source, to make ./program in a new workspace, which it returns.
@@ -122,6 +116,7 @@ func workspace(t *testing.T) string {
 }
 
 func TestPrograms(t *testing.T) {
+	t.Parallel()
 	sources, err := filepath.Glob("programs/*.c")
 	if err != nil || len(sources) == 0 {
 		t.Fatalf("no guest programs: %v", err)

@@ -57,6 +57,7 @@ func readTrace(t *testing.T, in io.Reader) (events []trace.Event) {
 }
 
 func TestTraceCountsEqualStraces(t *testing.T) {
+	t.Parallel()
 	type count struct{ Calls, Errors int }
 	strace, dir := harness.Tool(t, "strace"), compile(t, "testdata/traced.c")
 	row := regexp.MustCompile(`(?m)^ *(\d+) +(\d*) +(\w+)$`)
@@ -127,6 +128,7 @@ func afterMark(events []trace.Event) (lines []string) {
 }
 
 func TestTraceEvents(t *testing.T) {
+	t.Parallel()
 	dir := compile(t, "testdata/traced.c")
 	for name, c := range map[string]struct {
 		flags        []string
@@ -263,6 +265,7 @@ func TestAReaderThatHasStoppedDoesNotOutlastTheEnd(t *testing.T) {
 // TestSlowReaderLosesNothing reads nothing while the guest could make more events
 // than all the buffers hold.
 func TestSlowReaderLosesNothing(t *testing.T) {
+	t.Parallel()
 	const blocks = 20_000
 	out, in, err := os.Pipe()
 	if err != nil {

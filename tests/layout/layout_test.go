@@ -4,7 +4,10 @@ package layout
 import (
 	"bytes"
 	"encoding/json"
+	"go/parser"
+	"go/token"
 	"os/exec"
+	"path/filepath"
 	"slices"
 	"strings"
 	"testing"
@@ -40,7 +43,7 @@ var layers = [][]string{
 var gVisorLibraries = []string{"tcpip", "buffer", "waiter", "seccomp", "bpf", "abi/linux"}
 
 type pkg struct {
-	ImportPath, Name                   string
+	ImportPath, Name, Dir              string
 	GoFiles, CgoFiles, CFiles          []string
 	Imports, TestImports, XTestImports []string
 }
@@ -68,6 +71,19 @@ func packages(t *testing.T) (all []pkg) {
 		t.Fatalf("found only %d packages", len(all))
 	}
 	return all
+}
+
+// comment returns the package's comment on one line.
+func (p pkg) comment(t *testing.T) string {
+	var words []string
+	for _, name := range p.GoFiles {
+		file, err := parser.ParseFile(token.NewFileSet(), filepath.Join(p.Dir, name), nil, parser.PackageClauseOnly|parser.ParseComments)
+		if err != nil {
+			t.Fatal(err)
+		}
+		words = append(words, strings.Fields(file.Doc.Text())...)
+	}
+	return strings.Join(words, " ")
 }
 
 func within(path, folder string) bool { return strings.HasPrefix(path+"/", folder+"/") }
@@ -125,7 +141,7 @@ func TestOnlySandboxIsAnAPI(t *testing.T) {
 		if len(p.GoFiles) == 0 || p.Name == "main" || p.ImportPath == module+"sandbox" {
 			continue
 		}
-		if doc := strings.Join(strings.Fields(string(goTool(t, "doc", p.ImportPath))), " "); !strings.Contains(doc, "not an API") {
+		if !strings.Contains(p.comment(t), "not an API") {
 			t.Errorf("the comment of %s must say that it is not an API", p.ImportPath)
 		}
 	}

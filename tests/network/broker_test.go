@@ -14,14 +14,7 @@ import (
 )
 
 // brokerOf returns 0 if a sandbox has no broker.
-func brokerOf(p *peer) int {
-	for _, pid := range harness.Children(p.cmd.Process.Pid) {
-		if args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid)); string(args) == "redoubt-broker\x00" {
-			return pid
-		}
-	}
-	return 0
-}
+func brokerOf(p *peer) int { return harness.FindChild(p.cmd.Process.Pid, "redoubt-broker") }
 
 func TestTheHostsLoopbackIsShared(t *testing.T) {
 	eachBroker(t, func(_ *testing.T, l *lab, start func() *peer) {

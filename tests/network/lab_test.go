@@ -160,7 +160,7 @@ func peerFolder(t *testing.T, user harness.User) string {
 		err = os.Chown(folder+"/root", user.UID, user.GID)
 	}
 	if err == nil {
-		err = os.WriteFile(folder+"/root/peer", program, 0o755)
+		err = harness.WriteProgram(folder+"/root/peer", program)
 	}
 	if err != nil {
 		t.Fatal(err)

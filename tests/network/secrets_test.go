@@ -1,7 +1,6 @@
 package network
 
 import (
-	"archive/zip"
 	"fmt"
 	"io"
 	"net/http"
@@ -44,17 +43,7 @@ func (w *world) serveAPI() {
 		Path: repository.Path, Args: []string{"http-backend"}, Root: "/git",
 		Env: []string{"GIT_PROJECT_ROOT=" + repository.Args[4], "GIT_HTTP_EXPORT_ALL=1", "REMOTE_USER=guest"},
 	})
-	pages.HandleFunc("/simple/demo/", func(w http.ResponseWriter, _ *http.Request) {
-		fmt.Fprintln(w, `<!DOCTYPE html><a href="/demo-1.0-py3-none-any.whl">demo</a>`)
-	})
-	pages.HandleFunc("/demo-1.0-py3-none-any.whl", func(w http.ResponseWriter, _ *http.Request) {
-		wheel := zip.NewWriter(w)
-		for name, text := range map[string]string{"METADATA": "Metadata-Version: 2.1\nName: demo\nVersion: 1.0\n", "WHEEL": "Wheel-Version: 1.0\n", "RECORD": ""} {
-			file, _ := wheel.Create("demo-1.0.dist-info/" + name)
-			fmt.Fprint(file, text)
-		}
-		_ = wheel.Close() // pip would notice.
-	})
+	pages.Handle("/simple/", harness.PythonIndex("demo", ""))
 	w.names.Set("api.test", beyond4)
 	w.serve(w.router, beyond4+":443", http.HandlerFunc(func(w http.ResponseWriter, r *http.Request) {
 		if _, password, _ := r.BasicAuth(); password == dummySecret || r.Header.Get("Authorization") == "Bearer "+dummySecret {

@@ -11,11 +11,13 @@ import (
 // which shows that the test is right, and in each kind of sandbox.
 func eachWay(t *testing.T, test func(t *testing.T, l *lab, start func() *peer)) {
 	t.Run("linux", func(t *testing.T) {
+		t.Parallel()
 		l := newLab(t)
 		test(t, l, l.near.native)
 	})
 	for _, platform := range harness.Platforms {
 		t.Run("takeover-"+platform, func(t *testing.T) {
+			t.Parallel()
 			l := newLab(t)
 			test(t, l, func() *peer {
 				return l.router.run(&sandbox{flags: []string{"--platform", platform}, network: joining(l.near), sysctl: l.sysctl})
@@ -28,6 +30,7 @@ func eachWay(t *testing.T, test func(t *testing.T, l *lab, start func() *peer)) 
 // eachBroker is eachWay for the sandboxes that share the near namespace.
 func eachBroker(t *testing.T, test func(t *testing.T, l *lab, start func() *peer)) {
 	harness.EachUserAndPlatform(t, func(t *testing.T, user harness.User, platform string) {
+		t.Parallel()
 		l := newLab(t)
 		test(t, l, func() *peer {
 			return l.near.run(&sandbox{user: user, flags: []string{"--platform", platform, "--network=host"}, sysctl: l.sysctl})
@@ -91,8 +94,7 @@ func TestTheGuestIsDialled(t *testing.T) {
 }
 
 func TestAMissingNeighbourIsUnreachable(t *testing.T) {
-	eachWay(t, func(t *testing.T, _ *lab, start func() *peer) {
-		t.Parallel()
+	eachWay(t, func(_ *testing.T, _ *lab, start func() *peer) {
 		start().expect("echo tcp 192.0.2.9:80 10", "EHOSTUNREACH")
 	})
 }

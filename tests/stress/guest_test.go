@@ -36,15 +36,15 @@ func startGuest(t *testing.T, dir, platform string, flags ...string) *guest {
 	t.Helper()
 	g := &guest{t: t, answers: make(chan string, 1), log: filepath.Join(t.TempDir(), "log")}
 	log, err := os.OpenFile(g.log, os.O_CREATE|os.O_WRONLY|os.O_APPEND, 0o644)
-	must(t, err)
+	harness.Check(t, err)
 	defer log.Close()
 	g.cmd = exec.Command(harness.Redoubt(t), append(flags, "--platform="+platform, "do", "--", "./program")...)
 	g.cmd.Dir, g.cmd.Stderr = dir, log
 	g.input, err = g.cmd.StdinPipe()
-	must(t, err)
+	harness.Check(t, err)
 	output, err := g.cmd.StdoutPipe()
-	must(t, err)
-	must(t, g.cmd.Start())
+	harness.Check(t, err)
+	harness.Check(t, g.cmd.Start())
 	t.Cleanup(func() {
 		_ = g.cmd.Process.Kill()
 		_ = g.cmd.Wait()
@@ -58,18 +58,11 @@ func startGuest(t *testing.T, dir, platform string, flags ...string) *guest {
 	return g
 }
 
-func must(t *testing.T, err error) {
-	t.Helper()
-	if err != nil {
-		t.Fatal(err)
-	}
-}
-
 func (g *guest) sentry() int { return harness.Child(g.t, g.cmd.Process.Pid, "redoubt-sentry") }
 
 func (g *guest) logged() string {
 	text, err := os.ReadFile(g.log)
-	must(g.t, err)
+	harness.Check(g.t, err)
 	if g.losesStubs {
 		return lostStub.ReplaceAllString(string(text), "")
 	}
@@ -106,7 +99,7 @@ func (g *guest) expectOK(question string) {
 
 // abort has the Sentry print its goroutines and end, and returns the log.
 func (g *guest) abort() string {
-	must(g.t, unix.Kill(g.sentry(), unix.SIGQUIT))
+	harness.Check(g.t, unix.Kill(g.sentry(), unix.SIGQUIT))
 	stop := time.AfterFunc(hangLimit, func() { _ = g.cmd.Process.Kill() })
 	defer stop.Stop()
 	_ = g.cmd.Wait()
@@ -119,17 +112,17 @@ type footprint struct{ memoryKiB, descriptors, mappings, threads, stubs int }
 func (g *guest) footprint() (f footprint) {
 	sentry := g.sentry()
 	status, err := os.ReadFile(fmt.Sprintf("/proc/%d/status", sentry))
-	must(g.t, err)
+	harness.Check(g.t, err)
 	field := func(name string) (value int) {
 		_, rest, _ := strings.Cut(string(status), "\n"+name+":")
 		_, err := fmt.Sscan(rest, &value)
-		must(g.t, err)
+		harness.Check(g.t, err)
 		return value
 	}
 	descriptors, err := os.ReadDir(fmt.Sprintf("/proc/%d/fd", sentry))
-	must(g.t, err)
+	harness.Check(g.t, err)
 	mappings, err := os.ReadFile(fmt.Sprintf("/proc/%d/maps", sentry))
-	must(g.t, err)
+	harness.Check(g.t, err)
 	return footprint{
 		memoryKiB: field("RssAnon") + field("VmSwap"), threads: field("Threads"), descriptors: len(descriptors),
 		mappings: strings.Count(string(mappings), "\n"), stubs: len(harness.Children(sentry)),

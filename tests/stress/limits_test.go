@@ -15,7 +15,7 @@ import (
 func TestEachLimitGivesItsError(t *testing.T) {
 	const source = "testdata/limits.c"
 	text, err := os.ReadFile(source)
-	must(t, err)
+	harness.Check(t, err)
 	dir, redoubt := compile(t, source), harness.Redoubt(t)
 	for _, match := range regexp.MustCompile(`(?m)^TEST\((\w+)\)`).FindAllStringSubmatch(string(text), -1) {
 		name := match[1]

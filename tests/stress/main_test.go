@@ -4,7 +4,6 @@ package stress
 
 import (
 	"flag"
-	"os/exec"
 	"path/filepath"
 	"testing"
 
@@ -19,9 +18,6 @@ func TestMain(m *testing.M) { harness.Main(m, harness.KVMOnRequest) }
 func compile(t *testing.T, source string) string {
 	t.Helper()
 	dir := t.TempDir()
-	gcc := exec.Command(harness.Tool(t, "gcc"), "-O1", "-Wall", "-pthread", "-o", filepath.Join(dir, "program"), source)
-	if out, err := gcc.CombinedOutput(); err != nil {
-		t.Fatalf("compile %s: %v\n%s", source, err, out)
-	}
+	harness.Compile(t, filepath.Join(dir, "program"), source)
 	return dir
 }

@@ -19,6 +19,7 @@ var (
 const shortRounds, roundsPerSample = 104, 13
 
 func TestRandomSyscallsLeaveTheSentryWhole(t *testing.T) {
+	t.Parallel()
 	dir, first := compile(t, "testdata/random/main.c"), *firstRound
 	if *long && first == 0 {
 		first = uint64(time.Now().Unix()) << 20
@@ -31,7 +32,7 @@ func TestRandomSyscallsLeaveTheSentryWhole(t *testing.T) {
 			var rounds, made, succeeded, kinds uint64
 			for ; rounds < shortRounds || *long && time.Since(start) < *randomTime; rounds++ {
 				_, err := fmt.Sscan(g.ask(strconv.FormatUint(first+rounds, 10)), &made, &succeeded, &kinds)
-				must(t, err)
+				harness.Check(t, err)
 				if rounds%roundsPerSample == 0 {
 					samples = append(samples, g.footprint())
 				}

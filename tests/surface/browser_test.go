@@ -93,7 +93,7 @@ func ask[Result any](b *browser, method string, params object) (result Result) {
 		Params  object `json:"params,omitempty"`
 	}{b.lastID, b.session, method, params})
 	_, err := b.commands.Write(append(command, 0))
-	_ = b.replies.SetReadDeadline(time.Now().Add(2 * hangLimit))
+	_ = b.replies.SetReadDeadline(time.Now().Add(2 * harness.HangLimit))
 	for err == nil {
 		var line []byte
 		var message struct {
@@ -132,7 +132,7 @@ func evaluate[Value any](b *browser, script string) Value {
 
 func (b *browser) open(url string) {
 	b.do("Page.navigate", object{"url": url})
-	await(b.t, "the page", func() bool {
+	harness.Await(b.t, "the page", func() bool {
 		return evaluate[bool](b, `location.protocol == "file:" && document.readyState == "complete"`)
 	})
 }

@@ -14,7 +14,6 @@ import (
 	"slices"
 	"strings"
 	"testing"
-	"time"
 
 	"github.com/creack/pty"
 	"github.com/google/go-cmp/cmp"
@@ -25,9 +24,6 @@ import (
 )
 
 func TestMain(m *testing.M) { harness.Main(m, harness.KVMOnRequest) }
-
-// hangLimit only turns a hang into a failure.
-const hangLimit = time.Minute
 
 func redoubt(t *testing.T, dir string, args ...string) *exec.Cmd {
 	cmd := exec.CommandContext(t.Context(), harness.Redoubt(t), args...)
@@ -53,19 +49,10 @@ func same[T any](t *testing.T, what string, got, want T) {
 	}
 }
 
-func await(t *testing.T, what string, happened func() bool) {
-	t.Helper()
-	for deadline := time.Now().Add(hangLimit); !happened(); time.Sleep(20 * time.Millisecond) {
-		if time.Now().After(deadline) {
-			t.Fatalf("waited in vain for %s", what)
-		}
-	}
-}
-
 func TestMinimizeFindsEachSyscallsFate(t *testing.T) {
 	t.Parallel()
 	dir := t.TempDir()
-	succeed(t, exec.Command(harness.Tool(t, "gcc"), "-O1", "-static", "-nostdlib", "-fno-stack-protector", "-o", dir+"/either", "testdata/either.c"))
+	harness.Compile(t, dir+"/either", "testdata/either.c", "-static", "-nostdlib", "-fno-stack-protector")
 	if err := os.WriteFile(dir+"/input", []byte("hello"), 0o644); err != nil {
 		t.Fatal(err)
 	}
@@ -109,28 +96,14 @@ func TestMinimizeFindsEachSyscallsFate(t *testing.T) {
 	same(t, "what the profile refuses by name", profile.Syscalls[len(profile.Syscalls)-1].Names, []string{"clone3", "dup", "umask"})
 }
 
-// descendants are found while their parents live.
-func descendants(pid int) []int {
-	all := harness.Children(pid)
-	for _, child := range slices.Clone(all) {
-		all = append(all, descendants(child)...)
-	}
-	return all
-}
-
-func running(pid int) bool {
-	stat, err := os.ReadFile(fmt.Sprintf("/proc/%d/stat", pid))
-	return err == nil && !bytes.Contains(stat, []byte(") Z "))
-}
-
 func TestCtrlCLeavesNothing(t *testing.T) {
 	t.Parallel()
 	for name, c := range map[string]struct {
 		args   []string
 		marker string // of a process that shows that the search has come so far
 	}{
-		"in a trial": {[]string{"--", "sleep", "1000"}, "redoubt-sentry\x00"},
-		"in a check": {[]string{"--check", "sleep 1001 & wait", "--", "true"}, "sleep\x001001\x00"},
+		"in a trial": {[]string{"--", "sleep", "1000"}, "redoubt-sentry"},
+		"in a check": {[]string{"--check", "sleep 1001 & wait", "--", "true"}, "sleep 1001"},
 	} {
 		t.Run(name, func(t *testing.T) {
 			dir := t.TempDir()
@@ -145,11 +118,10 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 			}
 			defer terminal.Close()
 			var processes []int
-			await(t, "two trials side by side", func() bool {
-				processes = descendants(cmd.Process.Pid)
+			harness.Await(t, "two trials side by side", func() bool {
+				processes = harness.Descendants(cmd.Process.Pid)
 				return len(slices.DeleteFunc(slices.Clone(processes), func(pid int) bool {
-					args, _ := os.ReadFile(fmt.Sprintf("/proc/%d/cmdline", pid))
-					return string(args) != c.marker || c.marker == "redoubt-sentry\x00" && len(harness.Children(pid)) == 0
+					return harness.CommandLine(pid) != c.marker || c.marker == "redoubt-sentry" && len(harness.Children(pid)) == 0
 				})) == 2
 			})
 			fmt.Fprint(terminal, "\x03")
@@ -159,7 +131,7 @@ func TestCtrlCLeavesNothing(t *testing.T) {
 			if text := string(shown); !strings.Contains(text, "] 0/3 running it unchanged") || !strings.HasSuffix(text, "\r\x1b[Kredoubt: interrupted by SIGINT\r\n") {
 				t.Errorf("the terminal showed %q", text)
 			}
-			await(t, "the end of every process", func() bool { return !slices.ContainsFunc(processes, running) })
+			harness.Await(t, "the end of every process", func() bool { return !slices.ContainsFunc(processes, harness.Running) })
 			files, _ := filepath.Glob(dir + "/*")
 			old, _ := os.ReadFile(dir + "/old.csv")
 			same(t, "files, and the old one's text", append(files, string(old)), []string{dir + "/old.csv", "kept"})

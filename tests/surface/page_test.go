@@ -6,6 +6,8 @@ import (
 	"slices"
 	"strings"
 	"testing"
+
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
 // hostile closes each context that a page could have it in.
@@ -38,7 +40,7 @@ func TestThePageWorksInABrowser(t *testing.T) {
 	same(t, "the used ones", slices.Sorted(slices.Values(texts("#map .groups li"))), names)
 	b.tabTo(`[href="#syscall-execve"]`)
 	b.press(enter)
-	await(t, "the map's link to lead to its row", func() bool { return slices.Equal(texts(":target td:first-child"), []string{"execve"}) })
+	harness.Await(t, "the map's link to lead to its row", func() bool { return slices.Equal(texts(":target td:first-child"), []string{"execve"}) })
 
 	b.tabTo("#syscalls input")
 	b.do("Input.insertText", object{"text": "EXEC"})

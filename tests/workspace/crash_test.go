@@ -156,7 +156,7 @@ func TestSandboxKilled(t *testing.T) {
 			for range 2 {
 				lines.Scan()
 			}
-			victims := append([]int{cmd.Process.Pid}, children(cmd.Process.Pid)...)
+			victims := append([]int{cmd.Process.Pid}, harness.Children(cmd.Process.Pid)...)
 			if len(victims) < 3 {
 				l.Fatalf("found only the processes %v", victims)
 			}
@@ -199,7 +199,7 @@ os.read(0, 1)' `
 			if err := cmd.Start(); err != nil || !bufio.NewScanner(out).Scan() {
 				l.Fatal("the guest did not get to flush: ", err)
 			}
-			victims := append([]int{cmd.Process.Pid}, children(cmd.Process.Pid)...)
+			victims := append([]int{cmd.Process.Pid}, harness.Children(cmd.Process.Pid)...)
 			if last = round == len(victims); len(victims) < 3 {
 				l.Fatalf("found only the processes %v", victims)
 			} else if !last {
@@ -215,18 +215,6 @@ os.read(0, 1)' `
 			l.equal(fmt.Sprint("round ", round), l.host(fmt.Sprintf(`cat %d.new %[1]d.old %[1]d.mapped | xargs`, round)), "synced old synced new\n")
 		}
 	})
-}
-
-func children(pid int) (all []int) {
-	threads, _ := os.ReadDir(fmt.Sprintf("/proc/%d/task", pid))
-	for _, thread := range threads {
-		list, _ := os.ReadFile(fmt.Sprintf("/proc/%d/task/%s/children", pid, thread.Name()))
-		for word := range strings.FieldsSeq(string(list)) {
-			child, _ := strconv.Atoi(word)
-			all = append(all, child)
-		}
-	}
-	return all
 }
 
 // onSmallDisk runs a script in a mount namespace where a folder is a small filesystem.

@@ -2,7 +2,6 @@ package harness
 
 import (
 	"os"
-	"os/exec"
 	"path/filepath"
 	"syscall"
 	"testing"
@@ -26,32 +25,39 @@ func (u User) Attributes() *syscall.SysProcAttr {
 func (u User) Folder(t testing.TB) string {
 	t.Helper()
 	dir := t.TempDir()
-	if err := os.Chmod(filepath.Dir(dir), 0o755); err != nil {
-		t.Fatal(err)
-	}
-	if err := os.Chown(dir, u.UID, u.GID); err != nil {
-		t.Fatal(err)
-	}
+	Check(t, os.Chmod(filepath.Dir(dir), 0o755))
+	Check(t, os.Chown(dir, u.UID, u.GID))
 	return dir
+}
+
+// users are the current user and, if that is root, an ordinary user too.
+func users() []User {
+	current := User{os.Getuid(), os.Getgid()}
+	if current.UID == 0 {
+		return []User{current, {stranger, stranger}}
+	}
+	return []User{current}
+}
+
+func (u User) kind() string {
+	if u.UID == 0 {
+		return "root"
+	}
+	return "user"
 }
 
 // EachUser runs a subtest as the current user and, if that is root, as an ordinary user too.
 func EachUser(t *testing.T, test func(t *testing.T, user User)) {
-	run := func(name string, user User) { t.Run(name, func(t *testing.T) { test(t, user) }) }
-	if os.Getuid() == 0 {
-		run("root", User{0, os.Getgid()})
-		run("user", User{stranger, stranger})
-	} else {
-		run("user", User{os.Getuid(), os.Getgid()})
+	for _, user := range users() {
+		t.Run(user.kind(), func(t *testing.T) { test(t, user) })
 	}
 }
 
-// EachUserAndPlatform runs a subtest on each platform as the current user and,
-// if that is root, as an ordinary user too.
+// EachUserAndPlatform is EachUser on each platform.
 func EachUserAndPlatform(t *testing.T, test func(t *testing.T, user User, platform string)) {
-	run := func(name string, user User) {
+	for _, user := range users() {
 		for _, platform := range Platforms {
-			t.Run(name+"-"+platform, func(t *testing.T) {
+			t.Run(user.kind()+"-"+platform, func(t *testing.T) {
 				if platform == "kvm" && user.UID == stranger && !isPublic(kvmDevice) {
 					t.Skip(kvmDevice, "is not for every user")
 				}
@@ -59,28 +65,9 @@ func EachUserAndPlatform(t *testing.T, test func(t *testing.T, user User, platfo
 			})
 		}
 	}
-	if os.Getuid() == 0 {
-		run("root", User{0, os.Getgid()})
-		run("user", User{stranger, stranger})
-	} else {
-		run("user", User{os.Getuid(), os.Getgid()})
-	}
 }
 
 func isPublic(path string) bool {
 	info, err := os.Stat(path)
 	return err == nil && info.Mode()&0o006 == 0o006
-}
-
-// SystemTool is Tool for a program that a guest is to run under `do`, which does
-// not see those in home folders.
-func SystemTool(t testing.TB, name string) string {
-	t.Helper()
-	for _, folder := range []string{"/usr/local/bin", "/usr/bin", "/bin"} {
-		if path, err := exec.LookPath(filepath.Join(folder, name)); err == nil {
-			return path
-		}
-	}
-	Lacking(t, name+" is not installed in the system's folders")
-	return ""
 }

@@ -28,8 +28,12 @@ test-dist: tools
 
 # With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
 test: tools
-	CGO_ENABLED=0 go test -count=1 ./...
-	CGO_ENABLED=1 go test -count=1 ./platform/... ./gofer/... ./internal/confine ./sandbox ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
+	$(call TEST,0) ./...
+	$(call TEST,1) ./platform/... ./gofer/... ./internal/confine ./sandbox ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
+
+# The packages share one binary. Their tests often wait, so more run at once than there are processors. Vetting is left to `lint`.
+TEST = export CGO_ENABLED=$(1) REDOUBT_TEST_BINARY='$(CURDIR)/bin/test/redoubt-cgo$(1)'; \
+	go build -o "$$REDOUBT_TEST_BINARY" ./cmd/redoubt && go test -count=1 -vet=off -timeout=15m -p $$(($$(nproc) + 2))
 
 test-stress: tools
 	CGO_ENABLED=0 go test -count=1 -timeout=4h -v ./tests/stress -long -kvm
@@ -80,8 +84,8 @@ tools:
 
 lint: $(GOLANGCI_LINT)
 	@unformatted=$$(gofmt -l .); [ -z "$$unformatted" ] || { echo "not formatted: $$unformatted"; exit 1; }
-	go vet ./...
-	$(GOLANGCI_LINT) run ./...
+	CGO_ENABLED=0 go vet ./...
+	CGO_ENABLED=0 $(GOLANGCI_LINT) run ./...
 
 $(GOLANGCI_LINT):
 	GOBIN=$(CURDIR)/bin go install github.com/golangci/golangci-lint/v2/cmd/golangci-lint@$(@:bin/golangci-lint-%=%)
@@ -137,6 +141,9 @@ test-cpython test-reports test-go: build rootfs
 test-ltp: build rootfs
 	$(CONFORM) --rootfs $(ROOTFS) --ltp '$(LTP)' --ltp-list '$(LTP_LIST)' ltp
 
-test-apps test-quick-apps: build
+.PHONY: apps-rootfs quick-apps-rootfs
+apps-rootfs quick-apps-rootfs:
 	tests/yardstick/make-apps-rootfs $(APPS_ROOTFS) $(findstring quick,$@)
+
+test-apps test-quick-apps: test-%: build %-rootfs
 	$(CONFORM) --rootfs $(APPS_ROOTFS) --verbose $(@:test-%=%)

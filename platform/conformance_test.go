@@ -301,7 +301,7 @@ var behaviours = map[string]func(*guest){
 		expect(g, "unmapped", [3]uint64{uint64(trap.Signal), uint64(trap.Code), uint64(trap.Addr)}, [3]uint64{uint64(unix.SIGSEGV), mapError, 0x300008})
 		g.must(g.space.Protect(g.thread, pages(dataAt, 1), platform.ProtRead))
 		trap = g.store(dataAt, 1)
-		expect(g, "read-only", [3]uint64{uint64(trap.Code), trap.Vector, trap.ErrorCode & userWrite}, [3]uint64{accessError, pageFault, userWrite})
+		expect(g, "read-only", [3]uint64{uint64(trap.Code), uint64(trap.Exception), trap.ErrorCode & userWrite}, [3]uint64{accessError, pageFault, userWrite})
 		expect(g, "undefined instruction", g.run(undefined, platform.Registers{}).Signal, unix.SIGILL)
 	},
 	"copies stop where the mappings do": func(g *guest) {

@@ -4,6 +4,7 @@
 //
 // The interface is at the level of mappings, not pages. The Sentry chooses
 // every address; the platform does demand paging and copy-on-write.
+// What only some platforms can do is in small interfaces of its own, such as Pinner.
 //
 // A platform may run several Runners on one host thread, so a Runner must
 // hold no sync.Mutex across Runner.Sleep or Thread.Run, and must wait for
@@ -14,8 +15,6 @@ package platform
 import (
 	"errors"
 	"time"
-
-	"golang.org/x/sys/unix"
 )
 
 // ErrDead reports that the host task behind a Thread or an AddressSpace is
@@ -147,13 +146,6 @@ type Thread interface {
 	// Release ends the thread. The address space stays usable as long as it
 	// has another thread, and readable and writable until its own Release.
 	Release()
-}
-
-// A Pinner is a Thread that can be kept on some of the host's processors.
-type Pinner interface {
-	// Pin keeps cpus, which must not change. Anyone may call it, also after Release.
-	// A thread that this one makes must be pinned too.
-	Pin(cpus *unix.CPUSet)
 }
 
 // CPUTime is processor time, split as getrusage splits it.

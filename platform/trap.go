@@ -37,8 +37,8 @@ type Trap struct {
 	// The rest describes a TrapFault as Linux would. Signal is SIGSEGV, SIGBUS,
 	// SIGILL, SIGFPE or SIGTRAP, and Code is positive.
 	Signal    unix.Signal
-	Code      int32  // si_code
-	Addr      Addr   // si_addr
-	Vector    uint64 // sigcontext's trapno
-	ErrorCode uint64 // sigcontext's err
+	Code      int32     // si_code
+	Addr      Addr      // si_addr
+	Exception Exception // sigcontext's trapno
+	ErrorCode uint64    // sigcontext's err
 }

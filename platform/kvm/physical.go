@@ -1,18 +1,16 @@
 package kvm
 
 import (
-	"bytes"
 	"fmt"
 	"math"
-	"os"
 	"slices"
-	"strconv"
 	"sync"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // A physical is an address in the machine's memory.
@@ -54,22 +52,13 @@ func (m *machine) divideMemory() error {
 		return err
 	}
 	m.largestReserve = math.MaxUint64
-	const alwaysOvercommit = 1
-	var host unix.Sysinfo_t
-	if sysctl("vm/overcommit_memory", 0) != alwaysOvercommit && unix.Sysinfo(&host) == nil {
-		m.largestReserve = (host.Totalram + host.Totalswap) * uint64(host.Unit)
+	var info unix.Sysinfo_t
+	if host.OvercommitPolicy() != host.OvercommitAlways && unix.Sysinfo(&info) == nil {
+		m.largestReserve = (info.Totalram + info.Totalswap) * uint64(info.Unit)
 	}
 	// KVM would size its cache of shadow tables for one small machine. At worst it is slow.
 	_, _ = m.vm.ask(kvmSetShadowPages, int(tablesEnd/pageSize))
 	return nil
-}
-
-func sysctl(name string, usual int) int {
-	text, _ := os.ReadFile("/proc/sys/" + name)
-	if value, err := strconv.Atoi(string(bytes.TrimSpace(text))); err == nil {
-		return value
-	}
-	return usual
 }
 
 // reserve takes host addresses, anywhere or in place of what is at `at`.

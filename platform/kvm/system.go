@@ -28,31 +28,17 @@ const (
 
 func stubCode() *[stubSize]byte
 
-// A vector is an exception's number, or one of the stub's other exits.
-type vector uint64
-
+// The stub has an exit for each exception, and after those one for each way to make a syscall.
 const (
-	divideError       vector = 0
-	debugTrap         vector = 1
-	breakpoint        vector = 3
-	overflow          vector = 4
-	invalidOpcode     vector = 6
-	segmentAbsent     vector = 11
-	stackFault        vector = 12
-	generalProtection vector = 13
-	pageFault         vector = 14
-	x87Error          vector = 16
-	alignmentCheck    vector = 17
-	simdError         vector = 19
-	exceptions        vector = 32
-	int80             vector = 0x80
+	exceptions platform.Exception = 32
+	int80      platform.Exception = 0x80
 
 	viaInt80     = exceptions
 	viaSyscall   = exceptions + 1
 	viaSyscall32 = exceptions + 2
 )
 
-func (v vector) exit() uint64 { return uint64(stubAt) + uint64(v)*exitSize }
+func exitFor(e platform.Exception) uint64 { return uint64(stubAt) + uint64(e)*exitSize }
 
 // strayEntry is where ring 0 starts after a 32-bit syscall instruction that KVM has
 // emulated, as it does under PVM: the emulator drops the upper half of the entry's
@@ -119,8 +105,8 @@ func (m *machine) buildSystem() error {
 	}
 
 	gates := (*[int80 + 1][2]uint64)(unsafe.Pointer(m.tables.at(idt)))
-	for v := range exceptions {
-		gates[v] = interruptGate(v, v == breakpoint || v == overflow)
+	for e := range exceptions {
+		gates[e] = interruptGate(e, e == platform.Breakpoint || e == platform.Overflow)
 	}
 	gates[int80] = interruptGate(viaInt80, true)
 	s.idt = descriptorTable{base: inRing0(idt), limit: uint16(unsafe.Sizeof(*gates) - 1)}
@@ -128,9 +114,9 @@ func (m *machine) buildSystem() error {
 }
 
 // interruptGate always switches stacks: after a syscall, ring 0 has the guest's.
-func interruptGate(v vector, forRing3 bool) [2]uint64 {
+func interruptGate(e platform.Exception, forRing3 bool) [2]uint64 {
 	const firstStack, presentGate, ring3 = 1 << 32, 0x8e << 40, 3 << 45
-	to := v.exit()
+	to := exitFor(e)
 	low := to&0xffff | kernelCS<<16 | firstStack | presentGate | to>>16<<48
 	if forRing3 {
 		low |= ring3

@@ -10,27 +10,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
-// The values of si_code.
-const (
-	codeKernel = 0x80
-
-	segvUnmapped, segvForbidden, segvKey = 1, 2, 4
-	busAlignment, busAddress             = 1, 2
-	illOperand                           = 2
-	trapBreakpoint, trapStep             = 1, 2
-
-	fpeIntegerDivide, fpeDivide, fpeOverflow, fpeUnderflow, fpeInexact, fpeInvalid = 1, 3, 4, 5, 6, 7
-)
-
-// The bits of a page fault's error code.
-const (
-	faultPresent = 1 << 0
-	faultWrite   = 1 << 1
-	faultUser    = 1 << 2
-	faultFetch   = 1 << 4
-	faultKey     = 1 << 5
-)
-
 func isCanonical(addr uint64) bool { return int64(addr)<<16>>16 == int64(addr) }
 
 // checkRegisters sets the trap for registers that would fault in ring 0.
@@ -44,13 +23,13 @@ func (t *thread) checkRegisters() bool {
 	case ss == host.UserSS && (cs == host.UserCS && isCanonical(r.Rip) || cs == userCS32 && r.Rip < 1<<32):
 		return true
 	default:
-		t.raise(exit{vector: generalProtection}, unix.SIGSEGV, codeKernel, 0)
+		t.raise(exit{exception: platform.GeneralProtection}, unix.SIGSEGV, host.CodeKernel, 0)
 	}
 	return false
 }
 
 func (t *thread) raise(e exit, signal unix.Signal, code int32, addr platform.Addr) {
-	t.trap = platform.Trap{Kind: platform.TrapFault, Signal: signal, Code: code, Addr: addr, Vector: uint64(e.vector), ErrorCode: e.errorCode}
+	t.trap = platform.Trap{Kind: platform.TrapFault, Signal: signal, Code: code, Addr: addr, Exception: e.exception, ErrorCode: e.errorCode}
 }
 
 func (t *thread) syscall(kind platform.TrapKind, number uint64) {
@@ -61,34 +40,34 @@ func (t *thread) syscall(kind platform.TrapKind, number uint64) {
 func (t *thread) handle(e exit) (resume bool) {
 	r := &t.registers
 	here := platform.Addr(r.Rip)
-	switch e.vector {
+	switch e.exception {
 	case viaSyscall:
 		t.syscall(platform.TrapSyscall, r.Rax)
 	case viaInt80, viaSyscall32:
 		t.syscall(platform.TrapForeignSyscall, r.Rax)
-	case pageFault:
+	case platform.PageFault:
 		return t.handlePageFault(e)
-	case divideError:
-		t.raise(e, unix.SIGFPE, fpeIntegerDivide, here)
-	case x87Error, simdError:
-		t.raise(e, unix.SIGFPE, t.floatingPointCode(e.vector), here)
-	case debugTrap:
-		if t.raise(e, unix.SIGTRAP, trapStep, here); r.Eflags&flagTrap == 0 && !t.stepping {
-			t.trap.Code = trapBreakpoint
+	case platform.DivideError:
+		t.raise(e, unix.SIGFPE, host.FPEIntegerDivide, here)
+	case platform.X87Error, platform.SIMDError:
+		t.raise(e, unix.SIGFPE, t.floatingPointCode(e.exception), here)
+	case platform.DebugTrap:
+		if t.raise(e, unix.SIGTRAP, host.TrapStep, here); r.Eflags&flagTrap == 0 && !t.stepping {
+			t.trap.Code = host.TrapBreakpoint
 		}
-	case breakpoint:
-		t.raise(e, unix.SIGTRAP, codeKernel, 0)
-	case invalidOpcode:
+	case platform.Breakpoint:
+		t.raise(e, unix.SIGTRAP, host.CodeKernel, 0)
+	case platform.InvalidOpcode:
 		if meant, ok := t.decodeInt(); ok {
 			return t.handle(meant)
 		}
-		t.raise(e, unix.SIGILL, illOperand, here)
-	case segmentAbsent, stackFault:
-		t.raise(e, unix.SIGBUS, codeKernel, 0)
-	case alignmentCheck:
-		t.raise(e, unix.SIGBUS, busAlignment, 0)
+		t.raise(e, unix.SIGILL, host.IllOperand, here)
+	case platform.SegmentAbsent, platform.StackFault:
+		t.raise(e, unix.SIGBUS, host.CodeKernel, 0)
+	case platform.AlignmentCheck:
+		t.raise(e, unix.SIGBUS, host.BusAlignment, 0)
 	default:
-		t.raise(e, unix.SIGSEGV, codeKernel, 0)
+		t.raise(e, unix.SIGSEGV, host.CodeKernel, 0)
 	}
 	return false
 }
@@ -101,16 +80,16 @@ func (t *thread) decodeInt() (e exit, ok bool) {
 	n, _ := t.Read(platform.Addr(t.registers.Rip), code[:]) // The count says enough.
 	if code[0] == int3 {
 		t.registers.Rip++
-		return exit{vector: breakpoint}, true
+		return exit{exception: platform.Breakpoint}, true
 	} else if n < len(code) || code[0] != intN {
 		return e, false
 	}
-	switch e.vector = vector(code[1]); e.vector {
+	switch e.exception = platform.Exception(code[1]); e.exception {
 	case int80:
-		e.vector = viaInt80
-	case breakpoint, overflow:
+		e.exception = viaInt80
+	case platform.Breakpoint, platform.Overflow:
 	default:
-		return exit{vector: generalProtection, errorCode: uint64(code[1])<<3 | fromIDT}, true
+		return exit{exception: platform.GeneralProtection, errorCode: uint64(code[1])<<3 | fromIDT}, true
 	}
 	t.registers.Rip += uint64(len(code))
 	return e, true
@@ -119,32 +98,32 @@ func (t *thread) decodeInt() (e exit, ok bool) {
 func (t *thread) handlePageFault(e exit) (resume bool) {
 	right := platform.ProtRead
 	switch {
-	case e.errorCode&faultKey != 0:
-		t.raise(e, unix.SIGSEGV, segvKey, e.address)
+	case e.errorCode&platform.FaultKey != 0:
+		t.raise(e, unix.SIGSEGV, host.SegvKey, e.address)
 		return false
-	case e.errorCode&faultFetch != 0:
+	case e.errorCode&platform.FaultFetch != 0:
 		right = platform.ProtExec
-	case e.errorCode&faultWrite != 0:
+	case e.errorCode&platform.FaultWrite != 0:
 		right = platform.ProtWrite
 	}
-	e.errorCode &= faultPresent | faultWrite | faultUser | faultFetch
+	e.errorCode &= platform.FaultPresent | platform.FaultWrite | platform.FaultUser | platform.FaultFetch
 	switch err := t.space.fault(e.address, right); {
 	case err == nil:
 		return true
 	case errors.Is(err, errForbidden), t.space.m.system.vdso.Contains(e.address):
-		t.raise(e, unix.SIGSEGV, segvForbidden, e.address)
+		t.raise(e, unix.SIGSEGV, host.SegvForbidden, e.address)
 	case errors.Is(err, errUnmapped):
 		if right == platform.ProtExec && t.emulateVsyscall() {
 			break
 		}
 		// Linux says that the kernel's pages are present, whether or not they are.
-		if e.errorCode &^= faultPresent; e.address >= platform.MaxSegmentBase {
-			e.errorCode |= faultPresent
+		if e.errorCode &^= platform.FaultPresent; e.address >= platform.MaxSegmentBase {
+			e.errorCode |= platform.FaultPresent
 		}
-		t.raise(e, unix.SIGSEGV, segvUnmapped, e.address)
+		t.raise(e, unix.SIGSEGV, host.SegvUnmapped, e.address)
 	case errors.Is(err, unix.EFAULT):
-		e.errorCode &^= faultPresent
-		t.raise(e, unix.SIGBUS, busAddress, e.address)
+		e.errorCode &^= platform.FaultPresent
+		t.raise(e, unix.SIGBUS, host.BusAddress, e.address)
 	default:
 		t.trap.Kind = platform.TrapDead
 	}
@@ -170,24 +149,24 @@ func (t *thread) emulateVsyscall() bool {
 }
 
 // floatingPointCode names the gravest exception that is raised and not masked.
-func (t *thread) floatingPointCode(v vector) int32 {
+func (t *thread) floatingPointCode(e platform.Exception) int32 {
 	const control, status, mxcsr, maskShift = 0, 2, 24, 7
 	const invalid, denormal, divide, overflowed, underflowed = 1, 2, 4, 8, 16
 	_ = t.recallVectorState(true) // At worst the code is that of an older state.
 	state, le := t.vector.saved, binary.LittleEndian
 	raised := le.Uint16(state[status:]) &^ le.Uint16(state[control:])
-	if v == simdError {
+	if e == platform.SIMDError {
 		raised = le.Uint16(state[mxcsr:]) &^ (le.Uint16(state[mxcsr:]) >> maskShift)
 	}
 	switch {
 	case raised&invalid != 0:
-		return fpeInvalid
+		return host.FPEInvalid
 	case raised&divide != 0:
-		return fpeDivide
+		return host.FPEDivide
 	case raised&overflowed != 0:
-		return fpeOverflow
+		return host.FPEOverflow
 	case raised&(denormal|underflowed) != 0:
-		return fpeUnderflow
+		return host.FPEUnderflow
 	}
-	return fpeInexact
+	return host.FPEInexact
 }

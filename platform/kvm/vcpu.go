@@ -90,7 +90,7 @@ func (v *vcpu) setUp() error {
 	}
 	err := v.setMSRs(
 		msr{index: msrSyscallSegments, value: userCS32<<48 | kernelCS<<32}, msr{index: msrSyscallMask, value: userFlags | flagInterrupts},
-		msr{index: msrSyscall, value: viaSyscall.exit()}, msr{index: msrSyscall32, value: viaSyscall32.exit()})
+		msr{index: msrSyscall, value: exitFor(viaSyscall)}, msr{index: msrSyscall32, value: exitFor(viaSyscall32)})
 	if err != nil {
 		return fmt.Errorf("set its syscall entry: %w", err)
 	}
@@ -201,7 +201,7 @@ func (v *vcpu) kick() {
 // An exit is why a processor has left the machine.
 type exit struct {
 	kind      exitKind
-	vector    vector
+	exception platform.Exception
 	errorCode uint64
 	address   platform.Addr // of a page fault
 }
@@ -237,27 +237,27 @@ func (v *vcpu) execute(r *platform.Registers, segments *dataSegments) exit {
 	case g.rip-uint64(stubAt) >= flushOffset:
 		return exit{kind: exitEarly}
 	default:
-		e = exit{kind: exitTrapped, vector: vector(g.rip-uint64(stubAt)) / exitSize, address: platform.Addr(run.special.cr2)}
-		if e.vector <= viaInt80 {
+		e = exit{kind: exitTrapped, exception: platform.Exception(g.rip-uint64(stubAt)) / exitSize, address: platform.Addr(run.special.cr2)}
+		if e.exception <= viaInt80 {
 			at = v.local.frame
 			if g.rsp < v.localAt+uint64(unsafe.Offsetof(v.local.frame)) {
 				e.errorCode = uint64(uint32(v.local.word))
 			}
 		} else {
-			at.rip = e.vector.exit()
+			at.rip = exitFor(e.exception)
 		}
 	}
 
 	if at.cs&3 == 0 && at.rip == strayEntry {
-		at.rip = viaSyscall32.exit()
+		at.rip = exitFor(viaSyscall32)
 	}
 	// Standard KVM enters ring 0 at the syscall entry. PVM jumps there in ring 3,
 	// and faults. So can guest code, whose RCX and R11 are no more trusted than any register.
 	switch at.rip {
-	case viaSyscall.exit():
-		e, at = exit{kind: exitTrapped, vector: viaSyscall}, frame{g.rcx, host.UserCS, g.r11, at.rsp, host.UserSS}
-	case viaSyscall32.exit():
-		e, at = exit{kind: exitTrapped, vector: viaSyscall32}, frame{g.rcx, userCS32, g.r11, at.rsp, host.UserSS}
+	case exitFor(viaSyscall):
+		e, at = exit{kind: exitTrapped, exception: viaSyscall}, frame{g.rcx, host.UserCS, g.r11, at.rsp, host.UserSS}
+	case exitFor(viaSyscall32):
+		e, at = exit{kind: exitTrapped, exception: viaSyscall32}, frame{g.rcx, userCS32, g.r11, at.rsp, host.UserSS}
 	}
 	if at.cs&3 != 3 {
 		return exit{kind: exitBroken}

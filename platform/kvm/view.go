@@ -11,6 +11,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/platform/internal/host"
 )
 
 // A view is a host mapping, in the Sentry, of a file or of shared anonymous
@@ -72,7 +73,7 @@ func newViewPool(s *slots, start, end physical) (*viewPool, error) {
 		whole: map[viewKey]*view{}, banks: map[uint64]physical{},
 		// A view and the gap after it are two host mappings. A quarter is left for Go's
 		// runtime, which dies if it is refused one.
-		room: sysctl("vm/max_map_count", 65530) / 8 * 3,
+		room: host.MaxMappings(host.UsualMappings) / 8 * 3,
 	}, err
 }
 

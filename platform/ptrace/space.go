@@ -37,7 +37,7 @@ func (as *space) Release() {
 }
 
 func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, next uint32) (uint32, error) {
-	if !as.Writable(addr) {
+	if !as.MaySwap(addr) {
 		return 0, unix.EFAULT
 	}
 	found, err := on.(*thread).execute(swapOffset, platform.Registers{Rdi: uint64(addr), Rax: uint64(old), Rdx: uint64(next)})

@@ -136,31 +136,27 @@ func (t *thread) run() (trap platform.Trap, err error) {
 // describeFault infers the exception from the signal, since ptrace does not show
 // it. It cannot tell a read from a write to a page that allows neither.
 func (t *thread) describeFault(trap *platform.Trap) {
-	const (
-		siKernel, segvAccess, busAlign, fpeIntDiv = 0x80, 2, 1, 1
-		present, write, user, fetch               = 1, 2, 4, 16
-	)
 	switch signal := trap.Signal; {
-	case signal == unix.SIGFPE && trap.Code == fpeIntDiv:
-		trap.Vector = 0
+	case signal == unix.SIGFPE && trap.Code == host.FPEIntegerDivide:
+		trap.Exception = platform.DivideError
 	case signal == unix.SIGFPE:
-		trap.Vector = 19
-	case signal == unix.SIGTRAP && trap.Code == siKernel:
-		trap.Vector = 3
+		trap.Exception = platform.SIMDError
+	case signal == unix.SIGTRAP && trap.Code == host.CodeKernel:
+		trap.Exception = platform.Breakpoint
 	case signal == unix.SIGTRAP:
-		trap.Vector = 1
+		trap.Exception = platform.DebugTrap
 	case signal == unix.SIGILL:
-		trap.Vector = 6
-	case trap.Code == siKernel:
-		trap.Vector = 13
-	case signal == unix.SIGBUS && trap.Code == busAlign:
-		trap.Vector = 17
+		trap.Exception = platform.InvalidOpcode
+	case trap.Code == host.CodeKernel:
+		trap.Exception = platform.GeneralProtection
+	case signal == unix.SIGBUS && trap.Code == host.BusAlignment:
+		trap.Exception = platform.AlignmentCheck
 	default:
-		trap.Vector, trap.ErrorCode = 14, user
+		trap.Exception, trap.ErrorCode = platform.PageFault, platform.FaultUser
 		if uint64(trap.Addr) == t.registers.Rip {
-			trap.ErrorCode |= fetch
-		} else if _, err := t.space.Read(trap.Addr, make([]byte, 1)); err == nil && trap.Code == segvAccess {
-			trap.ErrorCode |= present | write
+			trap.ErrorCode |= platform.FaultFetch
+		} else if _, err := t.space.Read(trap.Addr, make([]byte, 1)); err == nil && trap.Code == host.SegvForbidden {
+			trap.ErrorCode |= platform.FaultPresent | platform.FaultWrite
 		}
 	}
 }

@@ -1,9 +1,6 @@
 package systrap
 
 import (
-	"os"
-	"strconv"
-	"strings"
 	"sync/atomic"
 	"unsafe"
 
@@ -50,17 +47,14 @@ func (t *thread) Later() platform.Thread {
 
 // hostIsLenient reports whether the host grants every small private mapping.
 func hostIsLenient() bool {
-	const strict, usualMappings = '2', 65530
 	for _, resource := range []int{unix.RLIMIT_AS, unix.RLIMIT_DATA} {
 		var limit unix.Rlimit
 		if unix.Getrlimit(resource, &limit) != nil || limit.Cur != unix.RLIM_INFINITY {
 			return false
 		}
 	}
-	mode, _ := os.ReadFile("/proc/sys/vm/overcommit_memory")
-	text, _ := os.ReadFile("/proc/sys/vm/max_map_count")
-	mappings, _ := strconv.Atoi(strings.TrimSpace(string(text)))
-	return len(mode) > 0 && mode[0] != strict && mappings >= usualMappings
+	policy := host.OvercommitPolicy()
+	return (policy == host.OvercommitByGuess || policy == host.OvercommitAlways) && host.MaxMappings(0) >= host.UsualMappings
 }
 
 func (t laterThread) HostCall(c host.Call) (uint64, error) {

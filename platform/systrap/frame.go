@@ -134,7 +134,7 @@ func (t *thread) loadRegisters() platform.Trap {
 		return patchedSyscall(r, r.R11)
 	}
 	if trap.Kind == platform.TrapFault {
-		trap.Vector, trap.ErrorCode = t.frame.vector, t.frame.errorCode
+		trap.Exception, trap.ErrorCode = platform.Exception(t.frame.vector), t.frame.errorCode
 	}
 	return trap
 }

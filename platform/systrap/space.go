@@ -89,7 +89,7 @@ func (as *space) Release() {
 }
 
 func (as *space) CompareAndSwap(on platform.Thread, addr platform.Addr, old, next uint32) (uint32, error) {
-	if !as.Writable(addr) {
+	if !as.MaySwap(addr) {
 		return 0, unix.EFAULT
 	}
 	t := on.(*thread)

@@ -4,12 +4,12 @@
 // The signal's handler is the stub. Its stack is in a mailbox that the Sentry
 // has mapped too, so registers need no copy. It rings the Sentry by seccomp
 // notification, which switches to the Sentry on the same core, or both spin
-// or yield when syscalls come thick and fast. A syscall instruction that has been patched
-// comes into the stub the light way, by a jump, with no signal.
+// or yield when syscalls come thick and fast. A syscall instruction that has
+// been patched comes into the stub the light way, by a jump, with no signal.
 //
 // The guest controls its stub. Unaided it reaches rt_sigreturn, sched_yield, and
-// futex to wait and wake. The stub's other host calls go to the listener, which lets one
-// continue only if it equals an order that the Sentry gave to that very stub.
+// futex to wait and wake. The stub's other host calls go to the listener, which
+// lets one continue only if it equals an order that the Sentry gave to that very stub.
 package systrap
 
 import (

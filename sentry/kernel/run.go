@@ -52,16 +52,16 @@ func (t *Task) run() {
 
 // fault turns a processor exception into a signal.
 func (t *Task) fault(trap *platform.Trap) {
-	const pageFault, notMapped, instructionFetch = 14, 1, 1 << 4
+	const notMapped = 1
 	if trap.Signal == unix.SIGSEGV && trap.Code == notMapped && t.memory.GrowStack(t.MemoryCaller(), trap.Addr) {
 		return
 	}
-	if trap.Signal == unix.SIGSEGV && trap.Vector == pageFault && trap.ErrorCode&instructionFetch != 0 && t.memory.WasBeingPatched(trap.Addr) {
+	if trap.Signal == unix.SIGSEGV && trap.Exception == platform.PageFault && trap.ErrorCode&platform.FaultFetch != 0 && t.memory.WasBeingPatched(trap.Addr) {
 		t.leaveDetour()
 		return
 	}
-	t.lastFault.vector, t.lastFault.errorCode = trap.Vector, trap.ErrorCode
-	if trap.Vector == pageFault {
+	t.lastFault.vector, t.lastFault.errorCode = uint64(trap.Exception), trap.ErrorCode
+	if trap.Exception == platform.PageFault {
 		t.lastFault.addr = trap.Addr
 	}
 	t.force(faultInfo(trap.Signal, SignalCode(trap.Code), trap.Addr))

@@ -117,7 +117,7 @@ func (t *Task) step() *platform.Trap {
 	}
 	if hits != 0 {
 		d.status, r.Eflags, r.Orig_rax = hits, r.Eflags|flagResume, noSyscall
-		return &platform.Trap{Kind: platform.TrapFault, Signal: unix.SIGTRAP, Code: trapHardware, Addr: guest.Addr(r.Rip), Vector: 1}
+		return &platform.Trap{Kind: platform.TrapFault, Signal: unix.SIGTRAP, Code: trapHardware, Addr: guest.Addr(r.Rip), Exception: platform.DebugTrap}
 	}
 
 	before, own := t.watched(), r.Eflags&flagTrap != 0

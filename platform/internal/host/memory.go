@@ -40,8 +40,8 @@ func (m *Memory) order(on platform.Thread, r platform.Range, number uint64, args
 
 func (m *Memory) holds(r platform.Range) bool { return r.Start < r.End && r.End <= m.layout.Max }
 
-// Writable reports whether a stub may compare and swap at addr.
-func (m *Memory) Writable(addr platform.Addr) bool { return addr%4 == 0 && addr < m.layout.Max }
+// MaySwap reports whether a stub may compare and swap at addr.
+func (m *Memory) MaySwap(addr platform.Addr) bool { return addr%4 == 0 && addr < m.layout.Max }
 
 // hostProt adds the read right, without which process_vm_readv would fail on
 // memory that the guest itself can read.

@@ -16,8 +16,8 @@ type Tally struct {
 	ledger   platform.Ledger
 }
 
-// Count adds a stub. last says that its address space has no other.
-func (t *Tally) Count(used *unix.Rusage, last bool) {
+// count adds a stub. last says that its address space has no other.
+func (t *Tally) count(used *unix.Rusage, last bool) {
 	t.mu.Lock()
 	defer t.mu.Unlock()
 	t.sum.Add(platform.Paging{

@@ -23,6 +23,18 @@ func Selectors(r *platform.Registers) (cs, ss uint64) {
 	return uint64(uint16(r.Cs)) | 3, uint64(uint16(r.Ss)) | 3
 }
 
+// The values of si_code.
+const (
+	CodeKernel = 0x80
+
+	SegvUnmapped, SegvForbidden, SegvKey = 1, 2, 4
+	BusAlignment, BusAddress             = 1, 2
+	IllOperand                           = 2
+	TrapBreakpoint, TrapStep             = 1, 2
+
+	FPEIntegerDivide, FPEDivide, FPEOverflow, FPEUnderflow, FPEInexact, FPEInvalid = 1, 3, 4, 5, 6, 7
+)
+
 // SignalInfo is the start of a siginfo_t, for a fault or a seccomp trap.
 type SignalInfo struct {
 	Signal, _, Code, _ int32

@@ -95,7 +95,9 @@ func (g *guard) answerStream(flow *Flow) {
 		if query, err = readFramed(guest, maxQuery); err == io.EOF && guest.ended {
 			_ = flow.Send(Message{Kind: End}) // The Sentry may have gone.
 			guest.finish()
-		} else if response := g.answer(query); err == nil && response != nil {
+		} else if err != nil {
+			return
+		} else if response := g.answer(query); response != nil {
 			err = writeFramed(guest, response)
 		}
 	}

@@ -48,6 +48,21 @@ func TestDNSIsNoWayOut(t *testing.T) {
 	}
 }
 
+func TestAQuestionThatIsCutShortIsNotAsked(t *testing.T) {
+	s := newSentry(t, &Fence{Rules: rulesOf("one.test")})
+	for _, name := range []string{"one.test", "two.test"} {
+		conn := must(s.connect(netip.AddrPortFrom(StandIns().Addr().Next(), DNSPort)))
+		packet := must(question(name, dnsmessage.TypeA).Pack())
+		must(conn.Write(append([]byte{0, byte(len(packet) + 1)}, packet...)))
+		conn.flow.Close()
+	}
+	s.awaitIdle()
+	s.wantDenials()
+	if asked := s.names.Asked(); len(asked) > 0 {
+		t.Errorf("the server was asked %q", asked)
+	}
+}
+
 func TestALookupFallsBackOnTCPAndOnTheNextServer(t *testing.T) {
 	f := &Fence{Rules: rulesOf("one.test")}
 	s := newSentry(t, f)

@@ -6,6 +6,7 @@ import (
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
+	"gvisor.dev/gvisor/pkg/tcpip/header"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
@@ -72,4 +73,41 @@ func isIPv4(a tcpip.Address) bool { return toNetIP(a).Unmap().Is4() }
 func needsScope(a tcpip.Address) bool {
 	ip := toNetIP(a)
 	return !isIPv4(a) && (ip.IsLinkLocalUnicast() || ip.IsLinkLocalMulticast() || ip.IsInterfaceLocalMulticast())
+}
+
+// fromNetIP returns the library's wildcard for the zero value.
+func fromNetIP(a netip.Addr) tcpip.Address { return tcpip.AddrFromSlice(a.AsSlice()) }
+
+func protocolOf(a netip.Addr) tcpip.NetworkProtocolNumber {
+	if a.Is4() {
+		return header.IPv4ProtocolNumber
+	}
+	return header.IPv6ProtocolNumber
+}
+
+func protocolAddress(p netip.Prefix) tcpip.ProtocolAddress {
+	return tcpip.ProtocolAddress{
+		Protocol:          protocolOf(p.Addr()),
+		AddressWithPrefix: tcpip.AddressWithPrefix{Address: fromNetIP(p.Addr()), PrefixLen: p.Bits()},
+	}
+}
+
+func subnetOf(p netip.Prefix) tcpip.Subnet { return protocolAddress(p).AddressWithPrefix.Subnet() }
+
+func familyOf(a netip.Addr) uint8 {
+	if a.Is4() {
+		return unix.AF_INET
+	}
+	return unix.AF_INET6
+}
+
+// wildcardOf returns the zero value for a family that is not the Internet's.
+func wildcardOf(family uint8) netip.Addr {
+	switch family {
+	case unix.AF_INET:
+		return netip.IPv4Unspecified()
+	case unix.AF_INET6:
+		return netip.IPv6Unspecified()
+	}
+	return netip.Addr{}
 }

@@ -40,7 +40,7 @@ func errnoOf(err tcpip.Error) unix.Errno {
 	case *tcpip.ErrDestinationRequired:
 		return unix.EDESTADDRREQ
 	case *tcpip.ErrHostUnreachable, *tcpip.ErrNetworkUnreachable:
-		// With no router, all that can be missing is a route.
+		// The library says either for want of a route.
 		return unix.ENETUNREACH
 	case *tcpip.ErrDuplicateAddress:
 		return unix.EEXIST

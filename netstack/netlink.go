@@ -302,6 +302,4 @@ func (s *netlinkSocket) SetOption(c vfs.Caller, o socket.Option, value []byte) e
 }
 
 // Deliver queues a message from the kernel, as mq_notify sends one.
-func (s *netlinkSocket) Deliver(message []byte) {
-	s.offer(&datagram{data: message, from: socket.Encode(unix.RawSockaddrNetlink{Family: unix.AF_NETLINK})})
-}
+func (s *netlinkSocket) Deliver(message []byte) { s.offer(netlinkDatagram(message, 0, 0)) }

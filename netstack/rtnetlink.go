@@ -65,24 +65,6 @@ func (r *netlinkRequest) wants(a netip.Addr) bool {
 	return family == familyOf(a) || family != unix.AF_INET && family != unix.AF_INET6
 }
 
-func familyOf(a netip.Addr) uint8 {
-	if a.Is4() {
-		return unix.AF_INET
-	}
-	return unix.AF_INET6
-}
-
-// wildcardOf returns the zero value for a family that is not the Internet's.
-func wildcardOf(family uint8) netip.Addr {
-	switch family {
-	case unix.AF_INET:
-		return netip.IPv4Unspecified()
-	case unix.AF_INET6:
-		return netip.IPv6Unspecified()
-	}
-	return netip.Addr{}
-}
-
 // address returns an attribute that is an address, or the zero value if it is absent.
 func (a attributes) address(kind uint16, family uint8) (netip.Addr, error) {
 	value, present := a[kind]

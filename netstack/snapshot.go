@@ -13,6 +13,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
 )
 
+// usualQueueLength is the txqueuelen that every interface shows.
+const usualQueueLength = 1000
+
 // Interfaces implements socket.Network. A stack that cannot start has none.
 func (n *Network) Interfaces() []socket.Interface {
 	s, err := n.stack()
@@ -29,7 +32,7 @@ func (n *Network) Interfaces() []socket.Interface {
 
 func describeInterface(index tcpip.NICID, info *stack.NICInfo) socket.Interface {
 	i := socket.Interface{
-		Name: info.Name, Index: int(index), MTU: int(info.MTU), QueueLength: loopbackQueueLength,
+		Name: info.Name, Index: int(index), MTU: int(info.MTU), QueueLength: usualQueueLength,
 		HardwareType: unix.ARPHRD_ETHER, Flags: unix.IFF_BROADCAST | unix.IFF_MULTICAST,
 		Received: traffic(info.Stats.Rx), Sent: traffic(info.Stats.Tx),
 	}

@@ -3,12 +3,9 @@ package netstack
 import (
 	"fmt"
 	"math"
-	"net/netip"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/tcpip"
-	"gvisor.dev/gvisor/pkg/tcpip/header"
-	"gvisor.dev/gvisor/pkg/tcpip/link/loopback"
 	"gvisor.dev/gvisor/pkg/tcpip/network/arp"
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv4"
 	"gvisor.dev/gvisor/pkg/tcpip/network/ipv6"
@@ -61,35 +58,3 @@ func (n *Network) newStack() (*stack.Stack, error) {
 	n.started.Store(true)
 	return s, nil
 }
-
-func (n *Network) addLoopback(s *stack.Stack) tcpip.Error {
-	if err := s.CreateNICWithOptions(loopbackIndex, n.tapped(loopbackIndex, loopback.New()), stack.NICOptions{Name: loopbackName, Disabled: n.startsDown}); err != nil || n.startsDown {
-		return err
-	}
-	for _, prefix := range loopbackPrefixes() {
-		if err := s.AddProtocolAddress(loopbackIndex, protocolAddress(prefix), stack.AddressProperties{}); err != nil {
-			return err
-		}
-		s.AddRoute(tcpip.Route{Destination: subnetOf(prefix), NIC: loopbackIndex})
-	}
-	return nil
-}
-
-// fromNetIP returns the library's wildcard for the zero value.
-func fromNetIP(a netip.Addr) tcpip.Address { return tcpip.AddrFromSlice(a.AsSlice()) }
-
-func protocolOf(a netip.Addr) tcpip.NetworkProtocolNumber {
-	if a.Is4() {
-		return header.IPv4ProtocolNumber
-	}
-	return header.IPv6ProtocolNumber
-}
-
-func protocolAddress(p netip.Prefix) tcpip.ProtocolAddress {
-	return tcpip.ProtocolAddress{
-		Protocol:          protocolOf(p.Addr()),
-		AddressWithPrefix: tcpip.AddressWithPrefix{Address: fromNetIP(p.Addr()), PrefixLen: p.Bits()},
-	}
-}
-
-func subnetOf(p netip.Prefix) tcpip.Subnet { return protocolAddress(p).AddressWithPrefix.Subnet() }

@@ -18,7 +18,7 @@ const maxPacketSockets = 1024
 // taps is a network's packet sockets.
 type taps struct {
 	mu      sync.Mutex                      // orders changes
-	sockets atomic.Pointer[[]*packetSocket] // nil when there are none
+	sockets atomic.Pointer[[]*packetSocket] // replaced, never changed
 }
 
 func (t *taps) all() []*packetSocket {

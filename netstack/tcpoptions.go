@@ -26,7 +26,7 @@ func durationOption[T ~int64, P interface {
 func tcpOption(t *tunables, name int32) (intOption, bool) {
 	switch name {
 	case unix.TCP_NODELAY:
-		// Nagle's algorithm stays off: loopback has no bandwidth for it to save.
+		// It is only recorded. Nagle's algorithm stays off.
 		return switchOption(0, nil), true
 	case unix.TCP_FASTOPEN_CONNECT:
 		// No server's cookie is ever known, so each connection starts in the usual way.
@@ -80,7 +80,7 @@ func (s *tcpSocket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_INFO}:
 		return s.info(), nil
 	case socket.Option{Level: unix.SOL_TCP, Name: unix.TCP_MAXSEG}:
-		if size := inspect(ep).segmentSize; size != 0 {
+		if size := sendStateOf(ep).segmentSize; size != 0 {
 			return socket.Int(size), nil
 		}
 	case socket.Option{Level: unix.SOL_IP, Name: unix.IP_MTU}, socket.Option{Level: unix.SOL_IPV6, Name: unix.IPV6_MTU}:
@@ -121,7 +121,7 @@ func (s *tcpSocket) info() []byte {
 	ep := s.endpoint()
 	var info tcpip.TCPInfoOption
 	_ = ep.GetSockOpt(&info) // It never fails.
-	state, sending, stats := stateOf(ep), inspect(ep), ep.Stats().(*tcp.Stats)
+	state, sending, stats := stateOf(ep), sendStateOf(ep), ep.Stats().(*tcp.Stats)
 	if state == socket.TimeWait {
 		state = socket.Closed
 	}

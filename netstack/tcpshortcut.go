@@ -185,7 +185,7 @@ func (s *tcpSocket) receiveByShortcut(dst []byte, peek bool) int {
 
 // unsent returns what has been written and would not have left on Linux, for lack of a window.
 func (s *tcpSocket) unsent() int {
-	unsent := inspect(s.endpoint()).unacknowledged
+	unsent := sendStateOf(s.endpoint()).unacknowledged
 	if end := s.end.Load(); end != nil {
 		if peer := end.peer.socket.Load(); peer != nil {
 			unsent += end.peer.shortcut.held() - peer.arrived()

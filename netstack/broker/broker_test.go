@@ -36,7 +36,7 @@ func TestPolicySeesAnAddressAsLinuxWould(t *testing.T) {
 		{outward, "[::ffff:0.0.0.0]:80", unix.ECONNREFUSED},
 	} {
 		m, _ := decode(new(Buffer).encode(&Message{Remote: netip.MustParseAddrPort(c.to)}))
-		if got := c.policy.dial(TCP, m.Remote); got != c.want {
+		if got := c.policy.dial(m.Remote); got != c.want {
 			t.Errorf("%+v, %s: got %v, want %v", c.policy, c.to, got, c.want)
 		}
 	}

@@ -73,7 +73,7 @@ func (c *flowConn) release() {
 
 func (c *flowConn) Write(data []byte) (sent int, err error) {
 	for sent < len(data) {
-		part := data[sent:min(len(data), sent+MaxPayload)]
+		part := data[sent:min(len(data), sent+maxPayload)]
 		if err := c.flow.Send(Message{Kind: Data, Payload: part}); err != nil {
 			return sent, err
 		}

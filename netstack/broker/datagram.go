@@ -91,7 +91,7 @@ func (d *datagramSocket) send(m Message) error {
 // allows decides one datagram. Under a Fence, a published port may also answer its clients.
 func (d *datagramSocket) allows(to netip.AddrPort) bool {
 	if d.guard == nil {
-		return d.policy.dial(d.protocol, to) == nil
+		return d.policy.dial(to) == nil
 	} else if d.knows(to) {
 		return true
 	} else if !to.IsValid() || to == d.lastDenied {

@@ -61,7 +61,7 @@ func (p *Policy) ListensLow() bool {
 }
 
 // dial decides a connection, or a datagram.
-func (p *Policy) dial(_ Protocol, to netip.AddrPort) error {
+func (p *Policy) dial(to netip.AddrPort) error {
 	switch address := to.Addr(); {
 	case !address.IsValid():
 		return unix.EINVAL
@@ -73,9 +73,4 @@ func (p *Policy) dial(_ Protocol, to netip.AddrPort) error {
 		return unix.ENETUNREACH
 	}
 	return nil
-}
-
-// listen decides whether a guest's port is published, and where.
-func (p *Policy) listen(_ Protocol, guest netip.AddrPort) (host netip.AddrPort, published bool) {
-	return guest, p.Listen
 }

@@ -80,12 +80,12 @@ const (
 	addressSize = 1 + 16 + 2
 	headerSize  = 4 + 2*addressSize
 
-	// MaxPayload holds any datagram.
-	MaxPayload = 1 << 16
+	// maxPayload holds any datagram.
+	maxPayload = 1 << 16
 )
 
 // A Buffer holds a Message. Flows share a pool of them, so an idle one has none.
-type Buffer [headerSize + MaxPayload]byte
+type Buffer [headerSize + maxPayload]byte
 
 var buffers = sync.Pool{New: func() any { return new(Buffer) }}
 

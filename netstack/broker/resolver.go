@@ -94,7 +94,7 @@ func exchange(protocol Protocol, server netip.AddrPort, query *dnsmessage.Messag
 	_ = host.file.SetDeadline(deadline) // It is open.
 	if protocol == TCP {
 		if err = writeFramed(host.file, packet); err == nil {
-			packet, err = readFramed(host.file, MaxPayload)
+			packet, err = readFramed(host.file, maxPayload)
 		}
 		if err != nil {
 			return nil, err

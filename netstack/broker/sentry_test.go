@@ -145,7 +145,7 @@ func (s *sentry) query(protocol Protocol, packet []byte) (response dnsmessage.Me
 		conn := must(s.connect(to))
 		defer conn.flow.Close()
 		_ = writeFramed(conn, packet) // The read fails too.
-		packet = must(readFramed(conn, MaxPayload))
+		packet = must(readFramed(conn, maxPayload))
 	} else {
 		flow := must(s.Open(UDP, to.Addr()))
 		defer flow.Close()

@@ -65,14 +65,14 @@ func (s *server) handle(r Message) (far int, err error) {
 	case r.Kind == dial && r.Protocol == TCP && s.guard != nil:
 		return s.dialFenced(r.Remote)
 	case r.Kind == dial && r.Protocol == TCP:
-		if err := s.policy.dial(TCP, r.Remote); err != nil {
+		if err := s.policy.dial(r.Remote); err != nil {
 			return noFlow, err
 		}
 		return s.dial(r.Remote)
 	case r.Kind == open && (r.Protocol == UDP || r.Protocol == Ping) && r.Local.IsValid():
 		return s.openDatagrams(r.Protocol, r.Local.Addr().Is6(), netip.AddrPort{}, true)
 	case r.Kind == listen && (r.Protocol == TCP || r.Protocol == UDP) && r.Local.IsValid():
-		host, published := s.policy.listen(r.Protocol, r.Local)
+		host, published := r.Local, s.policy.Listen
 		if s.guard != nil {
 			host, published = s.guard.listen(r.Protocol, r.Local, r.OnlyIPv6)
 		}

@@ -12,12 +12,8 @@ import (
 
 // dial starts a TCP connection, whose outcome the flow reports.
 func (s *server) dial(remote netip.AddrPort) (far int, err error) {
-	fd, err := newSocket(TCP, remote.Addr().Is6())
+	fd, err := beginConnecting(TCP, remote)
 	if err != nil {
-		return noFlow, err
-	}
-	if err := unix.Connect(fd, toSockaddr(remote, false)); err != nil && err != unix.EINPROGRESS {
-		unix.Close(fd)
 		return noFlow, err
 	}
 	return s.start(fd, func(host descriptor, flow *Flow) {
@@ -32,12 +28,8 @@ func (s *server) dial(remote netip.AddrPort) (far int, err error) {
 
 // connect waits for a connection, until a deadline if that is not zero.
 func connect(protocol Protocol, remote netip.AddrPort, deadline time.Time) (descriptor, error) {
-	fd, err := newSocket(protocol, remote.Addr().Is6())
+	fd, err := beginConnecting(protocol, remote)
 	if err != nil {
-		return descriptor{}, err
-	}
-	if err := unix.Connect(fd, toSockaddr(remote, false)); err != nil && err != unix.EINPROGRESS {
-		unix.Close(fd)
 		return descriptor{}, err
 	}
 	host := newDescriptor(fd)
@@ -49,6 +41,17 @@ func connect(protocol Protocol, remote netip.AddrPort, deadline time.Time) (desc
 		host.close()
 	}
 	return host, err
+}
+
+func beginConnecting(protocol Protocol, remote netip.AddrPort) (fd int, err error) {
+	if fd, err = newSocket(protocol, remote.Addr().Is6()); err != nil {
+		return -1, err
+	}
+	if err := unix.Connect(fd, toSockaddr(remote, false)); err != nil && err != unix.EINPROGRESS {
+		unix.Close(fd)
+		return -1, err
+	}
+	return fd, nil
 }
 
 func connectOutcome(fd int) error {

@@ -23,7 +23,7 @@ func (Value) Format(f fmt.State, _ rune) { fmt.Fprint(f, "(secret)") }
 // The bounds on a Value. A shorter one would be masked wherever it occurred by chance.
 const (
 	MinValue = 6
-	MaxValue = 16 << 10
+	maxValue = 16 << 10
 )
 
 // Check returns why a value cannot be sent in a header.
@@ -31,8 +31,8 @@ func (v Value) Check() error {
 	switch {
 	case len(v) < MinValue:
 		return fmt.Errorf("its value is shorter than %d bytes, too short to be told from other text in a response", MinValue)
-	case len(v) > MaxValue:
-		return fmt.Errorf("its value is longer than %d bytes", MaxValue)
+	case len(v) > maxValue:
+		return fmt.Errorf("its value is longer than %d bytes", maxValue)
 	case slices.ContainsFunc([]byte(v), isControl) || strings.TrimSpace(string(v)) != string(v):
 		return errors.New("its value has a line break, a control character or a space at either end, which a header cannot carry")
 	}

@@ -15,9 +15,9 @@ type sendState struct {
 	outstanding    int // segments
 }
 
-// inspect reads the library's private fields, under the lock that guards them. A
+// sendStateOf reads the library's private fields, under the lock that guards them. A
 // version that moves them makes this return zeros, and fails a test.
-func inspect(endpoint tcpip.Endpoint) sendState {
+func sendStateOf(endpoint tcpip.Endpoint) sendState {
 	ep := endpoint.(*tcp.Endpoint)
 	ep.LockUser()
 	defer ep.UnlockUser()

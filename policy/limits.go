@@ -37,7 +37,7 @@ func (b Bytes) String() string {
 // decimal reads digits with an optional point, and no sign, exponent or name.
 func decimal(text string) (float64, bool) {
 	n, err := strconv.ParseFloat(text, 64)
-	return n, err == nil && strings.Trim(text, "0123456789.") == "" && !strings.ContainsAny(text, "eExX_")
+	return n, err == nil && strings.Trim(text, "0123456789.") == ""
 }
 
 // parseMemory takes K, KB and KiB all as 1024, like Docker.

@@ -2,7 +2,6 @@ package policy
 
 import (
 	"bytes"
-	"cmp"
 	"errors"
 	"fmt"
 	"io"
@@ -26,9 +25,6 @@ const (
 	// maxFile and maxRules bound the work of reading a file, and of checking its rules.
 	maxFile  = 1 << 20
 	maxRules = 4096
-
-	// maxQuoted bounds what an error repeats of the file.
-	maxQuoted = 80
 )
 
 // Load reads a policy file.
@@ -183,49 +179,4 @@ func (d *document) syntaxError(err error) error {
 		advice = `; put text in quotes, as in memory = "512M"`
 	}
 	return fmt.Errorf("line %d: this is not TOML: %s%s", lineAt(data, offset), escape.Line(shorten(mistake.Message, 2*maxQuoted)), advice)
-}
-
-func shorten(text string, most int) string {
-	if len(text) > most {
-		return strings.ToValidUTF8(text[:most], "") + "..."
-	}
-	return text
-}
-
-func quote(text string) string { return strconv.Quote(shorten(text, maxQuoted)) }
-
-// nearest returns the key that was most likely meant.
-func nearest(name string, settings []Setting) string {
-	name = strings.ToLower(shorten(name[strings.LastIndexByte(name, '.')+1:], maxQuoted))
-	keys := []string{"version"}
-	for _, s := range settings {
-		keys = append(keys, s.Name)
-	}
-	// A key that is part of the name, or the other way round, is nearer than its letters say.
-	score := func(key string) int {
-		if strings.Contains(name, key) || strings.HasPrefix(key, name) {
-			return distance(name, key) - maxQuoted
-		}
-		return distance(name, key)
-	}
-	return slices.MinFunc(keys, func(a, b string) int { return cmp.Compare(score(a), score(b)) })
-}
-
-// distance counts the bytes to insert, remove or replace to turn a into b.
-func distance(a, b string) int {
-	row := make([]int, len(b)+1)
-	for j := range row {
-		row[j] = j
-	}
-	for i := range len(a) {
-		diagonal := row[0]
-		row[0]++
-		for j := range len(b) {
-			if a[i] != b[j] {
-				diagonal++
-			}
-			diagonal, row[j+1] = row[j+1], min(diagonal, row[j]+1, row[j+1]+1)
-		}
-	}
-	return row[len(b)]
 }

@@ -6,18 +6,26 @@ import (
 	"golang.org/x/sys/unix"
 )
 
+// Linux's codes for a call that a signal interrupts. No program sees them.
+const (
+	restartSys    unix.Errno = 512
+	restartNoIntr unix.Errno = 513
+	restartNoHand unix.Errno = 514
+	restartBlock  unix.Errno = 516
+)
+
 // ErrnoName is an Event's Errno. One that has no name is "E" and its number.
 func ErrnoName(errno unix.Errno) string {
 	switch errno {
 	case unix.EOPNOTSUPP:
 		return "EOPNOTSUPP"
-	case 512:
+	case restartSys:
 		return "ERESTARTSYS"
-	case 513:
+	case restartNoIntr:
 		return "ERESTARTNOINTR"
-	case 514:
+	case restartNoHand:
 		return "ERESTARTNOHAND"
-	case 516:
+	case restartBlock:
 		return "ERESTART_RESTARTBLOCK"
 	}
 	if name := unix.ErrnoName(errno); name != "" {

@@ -3,11 +3,21 @@ package confine
 import (
 	"errors"
 	"fmt"
+	"slices"
 	"time"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
 )
+
+// HasCapabilities reports whether all these are in effect for this thread.
+func HasCapabilities(capabilities ...uintptr) bool {
+	var sets [2]unix.CapUserData
+	if unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) != nil {
+		return false
+	}
+	return !slices.ContainsFunc(capabilities, func(c uintptr) bool { return sets[c/32].Effective&(1<<(c%32)) == 0 })
+}
 
 // dropSignal is one that Linux never sends and that Go's threads never block.
 const dropSignal = unix.SIGSTKFLT

@@ -11,6 +11,8 @@ import (
 	"sync"
 
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 )
 
 const containerdSocket = "/run/containerd/containerd.sock"
@@ -68,11 +70,7 @@ func cgroupDriver() string {
 }
 
 // canLowerOOMScores says whether the engines have CAP_SYS_RESOURCE, which some hosts withhold from root.
-func canLowerOOMScores() bool {
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_RESOURCE) != 0
-}
+func canLowerOOMScores() bool { return confine.HasCapabilities(unix.CAP_SYS_RESOURCE) }
 
 var startContainerd = sync.OnceValue(func() error {
 	// The only false in each file is its choice of cgroup driver.

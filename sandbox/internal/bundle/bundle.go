@@ -53,7 +53,7 @@ func Load(dir string, options FileOptions) (*Bundle, error) {
 
 // cause drops the operation and the path from an error of package os.
 func cause(err error) error {
-	if pathError := (*fs.PathError)(nil); errors.As(err, &pathError) {
+	if pathError, ok := errors.AsType[*fs.PathError](err); ok {
 		return pathError.Err
 	}
 	return err

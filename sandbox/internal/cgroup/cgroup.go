@@ -90,12 +90,7 @@ func Create(c Config, pid int) (*Group, error) {
 		return nil, fmt.Errorf("cgroup %s: %w", name, err)
 	}
 	g.Folders = maps.Clone(m.GetPaths())
-	for controller, folder := range g.Folders {
-		if cgroups.PathExists(folder) {
-			g.Borrowed = append(g.Borrowed, controller)
-		}
-	}
-	slices.Sort(g.Borrowed)
+	g.Borrowed = existing(g.Folders)
 	if c.Announce != nil {
 		if err := c.Announce(g); err != nil {
 			return nil, err
@@ -124,6 +119,17 @@ func Create(c Config, pid int) (*Group, error) {
 	}
 	logrus.Infof("running without cgroup %s, which sets no limit: %v", name, err)
 	return nil, nil
+}
+
+// existing returns the controllers whose folders are there already.
+func existing(folders map[string]string) (controllers []string) {
+	for controller, folder := range folders {
+		if cgroups.PathExists(folder) {
+			controllers = append(controllers, controller)
+		}
+	}
+	slices.Sort(controllers)
+	return controllers
 }
 
 func forbidden(err error) bool {

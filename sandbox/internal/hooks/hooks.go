@@ -27,8 +27,7 @@ const OutputPatience = time.Second
 // fails. kind is their field in config.json.
 func Run(kind string, hooks []specs.Hook, state specs.State) error {
 	for i, hook := range hooks {
-		var output Output
-		if err := Explain(kind, i, hook, run(hook, state, &output), &output); err != nil {
+		if err := runAndExplain(kind, i, hook, state); err != nil {
 			return err
 		}
 	}
@@ -38,11 +37,15 @@ func Run(kind string, hooks []specs.Hook, state specs.State) error {
 // RunAll is Run for hooks whose failure stops nothing.
 func RunAll(kind string, hooks []specs.Hook, state specs.State, warn func(error)) {
 	for i, hook := range hooks {
-		var output Output
-		if err := Explain(kind, i, hook, run(hook, state, &output), &output); err != nil {
+		if err := runAndExplain(kind, i, hook, state); err != nil {
 			warn(err)
 		}
 	}
+}
+
+func runAndExplain(kind string, index int, hook specs.Hook, state specs.State) error {
+	var output Output
+	return Explain(kind, index, hook, run(hook, state, &output), &output)
 }
 
 // ErrTimeout is a hook that was killed for taking longer than it may.

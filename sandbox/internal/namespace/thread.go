@@ -13,6 +13,8 @@ import (
 
 	"github.com/opencontainers/runtime-spec/specs-go"
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 )
 
 // kind returns a type's flag for clone, and its name in /proc/PID/ns.
@@ -72,11 +74,7 @@ func Identify(path string, t specs.LinuxNamespaceType) (uint64, error) {
 }
 
 // Permitted reports whether this process may make and enter namespaces.
-func Permitted() bool {
-	var sets [2]unix.CapUserData
-	err := unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0])
-	return err == nil && sets[0].Effective&(1<<unix.CAP_SYS_ADMIN) != 0
-}
+func Permitted() bool { return confine.HasCapabilities(unix.CAP_SYS_ADMIN) }
 
 // A Thread is a thread of this process that is in other namespaces. Its children are too.
 type Thread struct {

@@ -12,6 +12,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/internal/confine"
 	"github.com/redoubt-sandbox/redoubt/netstack"
 	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -70,7 +71,7 @@ type brokerProcess struct {
 func brokerAttributes(policy broker.Policy) (attr syscall.SysProcAttr, lowPorts bool, err error) {
 	attr, err = child.Unprivileged()
 	attr.Cloneflags &^= unix.CLONE_NEWNET
-	if err != nil || !policy.ListensLow() || !hasCapabilities(unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE) {
+	if err != nil || !policy.ListensLow() || !confine.HasCapabilities(unix.CAP_SYS_ADMIN, unix.CAP_NET_BIND_SERVICE) {
 		return attr, false, err
 	}
 	attr.Cloneflags &^= unix.CLONE_NEWUSER
@@ -80,15 +81,6 @@ func brokerAttributes(policy broker.Policy) (attr syscall.SysProcAttr, lowPorts 
 		attr.Credential.NoSetGroups = !attr.GidMappingsEnableSetgroups
 	}
 	return attr, true, nil
-}
-
-func hasCapabilities(capabilities ...int) bool {
-	var sets [2]unix.CapUserData
-	var wanted uint32
-	for _, c := range capabilities {
-		wanted |= 1 << c
-	}
-	return unix.Capget(&unix.CapUserHeader{Version: unix.LINUX_CAPABILITY_VERSION_3}, &sets[0]) == nil && sets[0].Effective&wanted == wanted
 }
 
 // startBroker returns once the broker is confined, unless it can wait until it is needed.

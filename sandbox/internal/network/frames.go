@@ -6,6 +6,8 @@ import (
 
 	"github.com/vishvananda/netlink"
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 )
 
 // sortFrames returns two classic BPF programs that share out an interface's frames:
@@ -73,7 +75,7 @@ func classify(guest, host, both uint32) []unix.SockFilter {
 	branch(unix.BPF_JEQ, unix.IPPROTO_UDP, transport+2, 0)
 	branch(unix.BPF_JEQ, unix.IPPROTO_TCP, 0, forGuest)
 	add(unix.SockFilter{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_IND, K: network})
-	branch(unix.BPF_JEQ, dnsPort, 0, forGuest)
+	branch(unix.BPF_JEQ, broker.DNSPort, 0, forGuest)
 	add(unix.SockFilter{Code: unix.BPF_LD | unix.BPF_H | unix.BPF_IND, K: network + 2})
 	branch(unix.BPF_JGE, firstResolverPort, forHost, forGuest)
 	return append(p, result(guest), result(host), result(both))

@@ -40,7 +40,7 @@ func AttachLate(mode Mode, path string, connect func(parcel, broker int) error) 
 		return err
 	}
 	defer a.Close()
-	if err := connect(int(a.Parcel.Fd()), a.BrokerPID()); err != nil {
+	if err := connect(int(a.Parcel.Fd()), a.brokerPID()); err != nil {
 		return err
 	}
 	if a.broker != nil {

@@ -152,7 +152,7 @@ func (a *Attachment) connect(r Request, u *netstack.Uplink) (*broker.Policy, err
 		a.log.Debugf("the broker carries the network, as %s", reason)
 		forBroker(u)
 		if r.Rootless && r.Mode != Host {
-			return &broker.Policy{Outside: true, Loopback: onPort(dnsPort)}, nil
+			return &broker.Policy{Outside: true, Loopback: onPort(broker.DNSPort)}, nil
 		}
 		return &broker.Policy{Outside: true, Loopback: onPort(0), Listen: true}, nil
 	}
@@ -208,8 +208,8 @@ func onPort(port uint16) broker.Services {
 	return broker.Services{netip.AddrPortFrom(netip.Addr{}, port)}
 }
 
-// BrokerPID is 0 if there is no broker.
-func (a *Attachment) BrokerPID() int {
+// brokerPID is 0 if there is no broker.
+func (a *Attachment) brokerPID() int {
 	if a.broker == nil {
 		return 0
 	}
@@ -247,9 +247,12 @@ func (a *Attachment) Close() {
 
 // Restore gives back the namespace at path, if a monitor was killed while it had it.
 func Restore(path string) error {
+	if !hasRootsPowers() {
+		return nil // It cannot have been taken.
+	}
 	namespace, err := os.Open(path)
-	if err != nil || !hasRootsPowers() {
-		return nil // It has gone, or cannot have been taken.
+	if err != nil {
+		return nil // It has gone.
 	}
 	defer namespace.Close()
 	return inside(namespace, func() error {

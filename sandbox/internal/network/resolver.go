@@ -6,19 +6,20 @@ import (
 	"io"
 	"net/netip"
 	"os"
+
+	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 )
 
 // On a user-defined network, Docker's resolver listens on the namespace's loopback,
 // behind a NAT rule there. The guest reaches it through the broker. It asks outside
 // servers from sockets in the namespace, which get ports that netstack never picks.
 const (
-	dnsPort           = 53
 	firstResolverPort = 61000
 	portRangeSetting  = "/proc/sys/net/ipv4/ip_local_port_range"
 )
 
 func resolverAddress() netip.AddrPort {
-	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 11}), dnsPort)
+	return netip.AddrPortFrom(netip.AddrFrom4([4]byte{127, 0, 0, 11}), broker.DNSPort)
 }
 
 // A resolver remembers the namespace's range of ports.

@@ -13,6 +13,8 @@ import (
 
 	"github.com/moby/sys/mountinfo"
 	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/policy"
 )
 
 // maxLinks is Linux's bound on the symlinks in one path.
@@ -48,16 +50,12 @@ func Survey(paths []string) (w *Writable, err error) {
 		real := resolve(path, func(string, bool) {})
 		w.trees = append(w.trees, tree{w.locate(real), path})
 		for _, m := range w.mounts {
-			if within(m.Mountpoint, real) {
+			if policy.Within(m.Mountpoint, real) {
 				w.trees = append(w.trees, tree{place{m.Major, m.Minor, m.Root}, path})
 			}
 		}
 	}
 	return w, nil
-}
-
-func within(path, folder string) bool {
-	return path == folder || strings.HasPrefix(path, strings.TrimSuffix(folder, "/")+"/")
 }
 
 // locate takes a path that has no symlinks, and need not exist.
@@ -69,7 +67,7 @@ func (w *Writable) locate(path string) place {
 		}
 	}
 	for _, m := range w.mounts {
-		if uint64(m.ID) == stat.Mnt_id && within(path, m.Mountpoint) {
+		if uint64(m.ID) == stat.Mnt_id && policy.Within(path, m.Mountpoint) {
 			return place{m.Major, m.Minor, filepath.Join(m.Root, strings.TrimPrefix(path, m.Mountpoint))}
 		}
 	}
@@ -80,7 +78,7 @@ func (w *Writable) locate(path string) place {
 func (w *Writable) covering(real string) string {
 	at := w.locate(real)
 	for _, t := range w.trees {
-		if t.major == at.major && t.minor == at.minor && within(at.path, t.path) {
+		if t.major == at.major && t.minor == at.minor && policy.Within(at.path, t.path) {
 			return t.via
 		}
 	}

@@ -16,6 +16,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
 	"github.com/redoubt-sandbox/redoubt/syscalls"
+	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
 var (
@@ -35,7 +36,7 @@ type markup string
 func (p page) put(format markup, args ...any) {
 	for i, arg := range args {
 		switch arg.(type) {
-		case int, int32, uint64, float64:
+		case int, int32, uint64, float64, trace.PID:
 		default:
 			args[i] = html.EscapeString(escape.Line(fmt.Sprint(arg)))
 		}
@@ -123,7 +124,7 @@ func (p page) syscallMap(r *Report, all []syscalls.Description) {
 
 // lanes has the spans of each process. A PID may come again.
 func lanes(spans []Span) (all [][]Span) {
-	execing := map[int32]int{}
+	execing := map[trace.PID]int{}
 	for _, s := range spans {
 		lane, continued := execing[s.PID]
 		if !continued {

@@ -7,7 +7,11 @@
 // guest's, or come from a file that anybody made, so each format escapes all of it.
 package surface
 
-import "time"
+import (
+	"time"
+
+	"github.com/redoubt-sandbox/redoubt/trace"
+)
 
 // These open a Report in JSON. docs/surface.md describes the format.
 const (
@@ -78,8 +82,8 @@ type Program struct {
 
 // A Span is the time for which one process ran one program.
 type Span struct {
-	PID     int32         `json:"pid"`
-	Parent  int32         `json:"parent"`
+	PID     trace.PID     `json:"pid"`
+	Parent  trace.PID     `json:"parent"`
 	Program string        `json:"program"`
 	Command string        `json:"command,omitempty"` // empty in a fork
 	Start   time.Duration `json:"start"`

@@ -52,7 +52,7 @@ func (t *timeline) begin(e *trace.Event, command string) {
 	}
 	t.open[e.PID] = len(t.spans)
 	t.spans = append(t.spans, Span{
-		PID: int32(e.PID), Parent: int32(e.Parent), Start: e.Time,
+		PID: e.PID, Parent: e.Parent, Start: e.Time,
 		Program: strings.Clone(clip(e.Program)), Command: strings.Clone(clip(command)),
 	})
 }

@@ -187,7 +187,7 @@ func (c *Client) Forward(id string, port uint16, stream int) error {
 
 // Trace has the Sentry write a container's trace to a copy of stream, a connected
 // stream socket, until the container ends or the socket's peer shuts down its writing.
-// only is for syscalls.Select. The container waits while the reader is far behind.
+// only is for observer.Select. The container waits while the reader is far behind.
 // The copy becomes non-blocking, and so stream does.
 func (c *Client) Trace(id string, only []string, stream int) error {
 	if err := unix.SetNonblock(stream, true); err != nil {

@@ -19,6 +19,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 	"github.com/redoubt-sandbox/redoubt/syscalls"
+	"github.com/redoubt-sandbox/redoubt/syscalls/observer"
 )
 
 // A container is what the Sentry holds for a Container.
@@ -35,7 +36,7 @@ type container struct {
 	store  *tmpfs.Store
 	init   *process
 
-	observer *syscalls.Observer
+	observer *observer.Observer
 	traces   traceStreams
 
 	// ending is closed when the first process has exited.

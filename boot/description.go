@@ -48,7 +48,7 @@ type Container struct {
 	Resources Resources
 	Process   Process
 
-	// Deny and Fake are the rules of an experiment, for syscalls.NewExperiment.
+	// Deny and Fake are the rules of an experiment, for observer.NewExperiment.
 	Deny, Fake []string
 }
 

@@ -100,7 +100,7 @@ func (c *container) spawn(lifeline *session, spec *Process, request *message, ho
 				p.console.master.Control(t.Process())
 			}
 			t.UpdateAttributes(func(a *kernel.Attributes) {
-				a.Personality = spec.Personality
+				a.Personality = kernel.Personality(spec.Personality)
 				a.OOMAdjustment, a.LeastOOMAdjustment = int16(spec.OOMScoreAdj), int16(spec.OOMScoreAdj)
 			})
 			if how.first {

@@ -6,30 +6,30 @@ import (
 	"github.com/sirupsen/logrus"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
-	"github.com/redoubt-sandbox/redoubt/syscalls"
+	"github.com/redoubt-sandbox/redoubt/syscalls/observer"
 	"github.com/redoubt-sandbox/redoubt/trace"
 )
 
 // observe sets up the container's experiment and --strace, before it has a process.
 func (c *container) observe(config *Container) error {
-	experiment, err := syscalls.NewExperiment(config.Deny, config.Fake)
+	experiment, err := observer.NewExperiment(config.Deny, config.Fake)
 	if err != nil {
 		return err
 	}
-	c.observer = c.table.Observe(c.group, c.namespaces.PID, experiment)
+	c.observer = observer.New(c.table, c.group, c.namespaces.PID, experiment)
 	c.traces.header = trace.Header{Deny: config.Deny, Fake: config.Fake}
 	if !c.config.Strace {
 		return nil
 	}
-	only, err := syscalls.Select(c.config.StraceOnly)
+	only, err := observer.Select(c.config.StraceOnly)
 	if err == nil {
-		c.attach(&syscalls.Tracer{Sink: straceSink{c.log}, Only: only, Start: time.Now()})
+		c.attach(&observer.Tracer{Sink: straceSink{c.log}, Only: only, Start: time.Now()})
 	}
 	return err
 }
 
-func (c *container) attach(tracer *syscalls.Tracer) {
-	c.observer.Attach(tracer, func(t *kernel.Task) []string { return arguments(t, syscalls.MaxExecArgs+1) })
+func (c *container) attach(tracer *observer.Tracer) {
+	c.observer.Attach(tracer, func(t *kernel.Task) []string { return arguments(t, observer.MaxExecArgs+1) })
 }
 
 // A straceSink logs each event at once, so that it is in order with the guest's output.
@@ -44,7 +44,7 @@ func (s *session) trace(request *message) error {
 	if err != nil {
 		return err
 	}
-	only, err := syscalls.Select(body.Only)
+	only, err := observer.Select(body.Only)
 	if err != nil {
 		return err
 	}
@@ -60,7 +60,7 @@ func (s *session) trace(request *message) error {
 	header := c.traces.header
 	header.Start, header.Attached = time.Now(), c.started
 	stream := newTraceStream(request.takeFD(), header)
-	tracer := &syscalls.Tracer{Sink: stream, Only: only, Start: header.Start}
+	tracer := &observer.Tracer{Sink: stream, Only: only, Start: header.Start}
 	c.attach(tracer)
 	c.traces.serve(stream, func() { c.observer.Detach(tracer) })
 	return nil

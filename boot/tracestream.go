@@ -23,7 +23,7 @@ const (
 	tracePatience = 2 * time.Second
 )
 
-// A traceStream is a syscalls.Sink that sends batches of lines to the host's side.
+// A traceStream is a observer.Sink that sends batches of lines to the host's side.
 type traceStream struct {
 	socket *os.File
 	start  time.Time
@@ -53,7 +53,7 @@ func (s *traceStream) hurry() {
 	}
 }
 
-// Record implements syscalls.Sink.
+// Record implements observer.Sink.
 func (s *traceStream) Record(e *trace.Event) {
 	s.mu.Lock()
 	defer s.mu.Unlock()
@@ -72,7 +72,7 @@ func (s *traceStream) Record(e *trace.Event) {
 	}
 }
 
-// Pace implements syscalls.Sink.
+// Pace implements observer.Sink.
 func (s *traceStream) Pace(t *kernel.Task) {
 	if !s.behind.Load() {
 		return

@@ -20,9 +20,6 @@ const (
 	// maxStackGap bounds the random distance from the strings to argc.
 	maxStackGap = 8192
 
-	// noRandomize is the personality flag ADDR_NO_RANDOMIZE.
-	noRandomize = 0x40000
-
 	// maxSecureStack keeps a caller from steering a privileged program's layout.
 	maxSecureStack = 8 << 20
 )
@@ -42,7 +39,7 @@ func buildImage(t *kernel.Task, p Program, main, interpreter *executable, s star
 	if err != nil {
 		return nil, refusal(unix.ENOMEM, fmt.Sprintf("cannot make an address space: %v", err))
 	}
-	b := builder{memory: memory, caller: t.MemoryCaller(), randomize: s.secure || t.Attributes().Personality&noRandomize == 0}
+	b := builder{memory: memory, caller: t.MemoryCaller(), randomize: s.secure || t.Attributes().Personality&kernel.NoRandomize == 0}
 	b.caller.Thread, b.caller.Courier, b.settle = thread, nil, func() error { return nil }
 	if courier, ok := thread.(platform.Courier); ok {
 		b.caller.Thread, b.settle = courier.Later(), courier.Settle

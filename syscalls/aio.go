@@ -1,7 +1,7 @@
 package syscalls
 
 import (
-	"encoding/binary"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
@@ -94,20 +94,15 @@ func ioSubmit(t *kernel.Task, id guest.Addr, count int, list guest.Ptr[guest.Ptr
 }
 
 // completionSignal returns what tells the request's eventfd, if it has one.
-func completionSignal(t *kernel.Task, cb iocb) (func(), error) {
+func completionSignal(t *kernel.Task, cb iocb) (signal func(), err error) {
 	if cb.Flags&iocbSignalsFD == 0 {
 		return func() {}, nil
 	}
-	file, err := t.Files().Get(cb.ResultFD)
-	if err != nil {
-		return nil, err
-	}
-	defer file.Release() // A counter works on after it is closed.
-	counter, ok := file.Ops().(*eventfd.Counter)
-	if !ok {
-		return nil, unix.EINVAL
-	}
-	return counter.Signal, nil
+	err = onFileOf(t, cb.ResultFD, unix.EINVAL, func(_ *vfs.File, counter *eventfd.Counter) error {
+		signal = counter.Signal // A counter works on after it is closed.
+		return nil
+	})
+	return signal, err
 }
 
 func submitRequest(t *kernel.Task, c *aio.Context, at guest.Ptr[iocb]) error {
@@ -127,7 +122,7 @@ func submitRequest(t *kernel.Task, c *aio.Context, at guest.Ptr[iocb]) error {
 	if err != nil {
 		return err
 	}
-	if err := guest.Ptr[uint32](guest.Addr(at)+guest.Addr(binary.Size(cb.Data))).Store(t, 0); err != nil {
+	if err := guest.Ptr[uint32](guest.Addr(at)+guest.Addr(unsafe.Offsetof(cb.Key))).Store(t, 0); err != nil {
 		return err
 	}
 	r, err := c.Begin(guest.Addr(at), cb.Data, signal)

@@ -10,14 +10,11 @@ import (
 )
 
 func cloneCalls() []entry {
-	const noTime = "CLONE_NEWTIME returns EINVAL"
 	return []entry{
 		call0(unix.SYS_FORK, fork),
 		call0(unix.SYS_VFORK, vfork),
 		call5(unix.SYS_CLONE, clone),
 		call2(unix.SYS_CLONE3, clone3).partial(noTime + ", and so does CLONE_INTO_CGROUP"),
-		call1(unix.SYS_UNSHARE, unshare).partial(noTime),
-		call2(unix.SYS_SETNS, setns).partial(noTime),
 	}
 }
 
@@ -25,20 +22,20 @@ func cloneCalls() []entry {
 type cloneWord uint32
 
 func (w cloneWord) String() string {
-	text := guest.FormatFlags(uint64(w&^unix.CSIGNAL), []guest.Flag{
-		{Bits: unix.CLONE_VM, Name: "CLONE_VM"}, {Bits: unix.CLONE_FS, Name: "CLONE_FS"},
-		{Bits: unix.CLONE_FILES, Name: "CLONE_FILES"}, {Bits: unix.CLONE_SIGHAND, Name: "CLONE_SIGHAND"},
-		{Bits: unix.CLONE_PIDFD, Name: "CLONE_PIDFD"}, {Bits: unix.CLONE_VFORK, Name: "CLONE_VFORK"},
-		{Bits: unix.CLONE_PARENT, Name: "CLONE_PARENT"}, {Bits: unix.CLONE_THREAD, Name: "CLONE_THREAD"},
-		{Bits: unix.CLONE_SYSVSEM, Name: "CLONE_SYSVSEM"}, {Bits: unix.CLONE_SETTLS, Name: "CLONE_SETTLS"},
-		{Bits: unix.CLONE_PARENT_SETTID, Name: "CLONE_PARENT_SETTID"},
-		{Bits: unix.CLONE_CHILD_CLEARTID, Name: "CLONE_CHILD_CLEARTID"},
-		{Bits: unix.CLONE_CHILD_SETTID, Name: "CLONE_CHILD_SETTID"},
-		{Bits: unix.CLONE_NEWUSER, Name: "CLONE_NEWUSER"}, {Bits: unix.CLONE_NEWPID, Name: "CLONE_NEWPID"},
-		{Bits: unix.CLONE_NEWUTS, Name: "CLONE_NEWUTS"}, {Bits: unix.CLONE_NEWIPC, Name: "CLONE_NEWIPC"},
-		{Bits: unix.CLONE_NEWNET, Name: "CLONE_NEWNET"}, {Bits: unix.CLONE_NEWNS, Name: "CLONE_NEWNS"},
-		{Bits: unix.CLONE_NEWCGROUP, Name: "CLONE_NEWCGROUP"},
-	})
+	text := guest.Names{
+		{unix.CLONE_VM, "CLONE_VM"}, {unix.CLONE_FS, "CLONE_FS"},
+		{unix.CLONE_FILES, "CLONE_FILES"}, {unix.CLONE_SIGHAND, "CLONE_SIGHAND"},
+		{unix.CLONE_PIDFD, "CLONE_PIDFD"}, {unix.CLONE_VFORK, "CLONE_VFORK"},
+		{unix.CLONE_PARENT, "CLONE_PARENT"}, {unix.CLONE_THREAD, "CLONE_THREAD"},
+		{unix.CLONE_SYSVSEM, "CLONE_SYSVSEM"}, {unix.CLONE_SETTLS, "CLONE_SETTLS"},
+		{unix.CLONE_PARENT_SETTID, "CLONE_PARENT_SETTID"},
+		{unix.CLONE_CHILD_CLEARTID, "CLONE_CHILD_CLEARTID"},
+		{unix.CLONE_CHILD_SETTID, "CLONE_CHILD_SETTID"},
+		{unix.CLONE_NEWUSER, "CLONE_NEWUSER"}, {unix.CLONE_NEWPID, "CLONE_NEWPID"},
+		{unix.CLONE_NEWUTS, "CLONE_NEWUTS"}, {unix.CLONE_NEWIPC, "CLONE_NEWIPC"},
+		{unix.CLONE_NEWNET, "CLONE_NEWNET"}, {unix.CLONE_NEWNS, "CLONE_NEWNS"},
+		{unix.CLONE_NEWCGROUP, "CLONE_NEWCGROUP"},
+	}.Flags(uint64(w &^ unix.CSIGNAL))
 	if sig := signalArg(w & unix.CSIGNAL); sig != 0 {
 		text += "|" + sig.String()
 	}
@@ -78,7 +75,7 @@ func clone3(t *kernel.Task, at guest.Ptr[cloneArgs], size uint64) (kernel.PID, e
 		firstVersionSize = 64
 		known            = 0xffffffff&^unix.CSIGNAL&^unix.CLONE_DETACHED | unix.CLONE_CLEAR_SIGHAND
 	)
-	a, err := loadExtensible(t, at, size, firstVersionSize)
+	a, err := at.LoadExtensible(t, size, firstVersionSize)
 	if err != nil {
 		return 0, err
 	}

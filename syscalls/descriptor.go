@@ -57,3 +57,33 @@ func dup3(t *kernel.Task, old, fd vfs.FD, flags vfs.OpenFlags) (vfs.FD, error) {
 	}
 	return fd, t.Files().InstallAt(fd, f, flags.Has(unix.O_CLOEXEC))
 }
+
+// onFile runs an operation that has no result on an open file, which O_PATH does
+// not give.
+func onFile(t *kernel.Task, fd vfs.FD, operation func(*vfs.File) error) (int, error) {
+	f, err := t.Files().Get(fd)
+	if err != nil {
+		return 0, err
+	}
+	defer f.Release()
+	return 0, operation(f)
+}
+
+// onFileOf is onFile for a call that takes one kind of file, and refuses any other.
+func onFileOf[T vfs.FileOps](t *kernel.Task, fd vfs.FD, refusal error, operation func(*vfs.File, T) error) error {
+	_, err := onFile(t, fd, func(f *vfs.File) error {
+		if ops, ok := f.Ops().(T); ok {
+			return operation(f, ops)
+		}
+		return refusal
+	})
+	return err
+}
+
+// addEventFile gives ops a descriptor with no inode behind it. Of flags,
+// O_CLOEXEC and O_NONBLOCK count.
+func addEventFile(t *kernel.Task, kind string, flags vfs.OpenFlags, ops vfs.FileOps) (vfs.FD, error) {
+	inode := vfs.Anonymous{Name: "anon_inode:[" + kind + "]", Mode: 0o600}
+	file := t.Kernel().VFS().NewAnonymousFile(t, inode, unix.O_RDWR|flags&unix.O_NONBLOCK, ops)
+	return t.Files().Add(file, flags.Has(unix.O_CLOEXEC))
+}

@@ -90,8 +90,11 @@ func fcntlOpenFile(t *kernel.Task, fd vfs.FD, f *vfs.File, command fcntlCommand,
 			return p.PipeSize(), nil
 		}
 		return p.SetPipeSize(t, uint32(arg))
-	case unix.F_GET_SEALS, unix.F_ADD_SEALS:
-		return fcntlSeals(f, command, uint32(arg))
+	case unix.F_GET_SEALS:
+		seals, err := f.Seals()
+		return int(seals), err
+	case unix.F_ADD_SEALS:
+		return 0, f.AddSeals(vfs.Seals(arg))
 	case unix.F_GET_RW_HINT:
 		return 0, guest.Ptr[uint64](arg).Store(t, uint64(f.Inode().State().WriteHint.Load()))
 	case unix.F_SET_RW_HINT:
@@ -133,19 +136,28 @@ func setSignedOwner(t *kernel.Task, f *vfs.File, id kernel.PID) error {
 	return kernel.SignalledIOOf(f).SetOwner(t, owner)
 }
 
-func fcntlSeals(f *vfs.File, command fcntlCommand, seals uint32) (int, error) {
-	sealer, ok := f.Ops().(vfs.Sealer)
-	if !ok {
-		sealer, ok = f.Inode().(vfs.Sealer)
+// watchDirectory is F_NOTIFY.
+func watchDirectory(t *kernel.Task, fd vfs.FD, f *vfs.File, request inotify.DirectoryRequest) error {
+	signals := kernel.SignalledIOOf(f)
+	if !request.Cancels() && f.Location().Type().IsDir() {
+		signals.Adopt(t)
 	}
+	return inotify.WatchDirectory(t, f, request, func() { signals.Announce(fd) })
+}
+
+// setLease is F_SETLEASE.
+func setLease(t *kernel.Task, fd vfs.FD, f *vfs.File, kind int32) error {
+	if kind != int32(vfs.LockType(kind)) {
+		return unix.EINVAL
+	}
+	signals := kernel.SignalledIOOf(f)
+	err := f.SetLease(t, vfs.LockType(kind), func() { signals.Announce(fd) })
 	switch {
-	case command == unix.F_ADD_SEALS && !f.Flags().Writable():
-		return 0, unix.EPERM
-	case !ok:
-		return 0, unix.EINVAL
-	case command == unix.F_ADD_SEALS:
-		return 0, sealer.AddSeals(seals)
+	case err != nil:
+	case kind == unix.F_UNLCK:
+		signals.Disown()
+	default:
+		signals.Adopt(t)
 	}
-	seals, err := sealer.Seals()
-	return int(seals), err
+	return err
 }

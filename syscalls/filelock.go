@@ -19,10 +19,10 @@ func fileLockCalls() []entry {
 type flockOperation uint32
 
 func (o flockOperation) String() string {
-	return guest.FormatFlags(uint64(o), []guest.Flag{
-		{Bits: unix.LOCK_SH, Name: "LOCK_SH"}, {Bits: unix.LOCK_EX, Name: "LOCK_EX"},
-		{Bits: unix.LOCK_UN, Name: "LOCK_UN"}, {Bits: unix.LOCK_NB, Name: "LOCK_NB"},
-	})
+	return guest.Names{
+		{unix.LOCK_SH, "LOCK_SH"}, {unix.LOCK_EX, "LOCK_EX"},
+		{unix.LOCK_UN, "LOCK_UN"}, {unix.LOCK_NB, "LOCK_NB"},
+	}.Flags(uint64(o))
 }
 
 func flock(t *kernel.Task, fd vfs.FD, operation flockOperation) (int, error) {

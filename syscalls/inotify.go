@@ -31,15 +31,6 @@ func inotifyInit(t *kernel.Task, pool *inotify.Pool, flags vfs.OpenFlags) (vfs.F
 	return t.Files().Add(v.NewAnonymousFile(t, vfs.Anonymous{Name: "anon_inode:inotify", Mode: 0o600}, flags, instance), flags.Has(unix.O_CLOEXEC))
 }
 
-func onInotify(t *kernel.Task, fd vfs.FD, operation func(*inotify.Instance) error) (int, error) {
-	return onFile(t, fd, func(f *vfs.File) error {
-		if instance, ok := f.Ops().(*inotify.Instance); ok {
-			return operation(instance)
-		}
-		return unix.EINVAL
-	})
-}
-
 func inotifyAddWatch(t *kernel.Task, fd vfs.FD, name guest.Path, request inotify.Request) (id inotify.WatchID, err error) {
 	if !request.Valid() {
 		return 0, unix.EINVAL
@@ -48,7 +39,7 @@ func inotifyAddWatch(t *kernel.Task, fd vfs.FD, name guest.Path, request inotify
 	if request.Has(unix.IN_DONT_FOLLOW) {
 		flags = unix.AT_SYMLINK_NOFOLLOW
 	}
-	_, err = onInotify(t, fd, func(instance *inotify.Instance) error {
+	err = onFileOf(t, fd, unix.EINVAL, func(_ *vfs.File, instance *inotify.Instance) error {
 		if request.Has(unix.IN_MASK_ADD | unix.IN_MASK_CREATE) {
 			return unix.EINVAL
 		}
@@ -68,31 +59,5 @@ func inotifyAddWatch(t *kernel.Task, fd vfs.FD, name guest.Path, request inotify
 }
 
 func inotifyRemoveWatch(t *kernel.Task, fd vfs.FD, id inotify.WatchID) (int, error) {
-	return onInotify(t, fd, func(instance *inotify.Instance) error { return instance.Remove(id) })
-}
-
-// watchDirectory is F_NOTIFY.
-func watchDirectory(t *kernel.Task, fd vfs.FD, f *vfs.File, request inotify.DirectoryRequest) error {
-	signals := kernel.SignalledIOOf(f)
-	if !request.Cancels() && f.Location().Type().IsDir() {
-		signals.Adopt(t)
-	}
-	return inotify.WatchDirectory(t, f, request, func() { signals.Announce(fd) })
-}
-
-// setLease is F_SETLEASE.
-func setLease(t *kernel.Task, fd vfs.FD, f *vfs.File, kind int32) error {
-	if kind != int32(vfs.LockType(kind)) {
-		return unix.EINVAL
-	}
-	signals := kernel.SignalledIOOf(f)
-	err := f.SetLease(t, vfs.LockType(kind), func() { signals.Announce(fd) })
-	switch {
-	case err != nil:
-	case kind == unix.F_UNLCK:
-		signals.Disown()
-	default:
-		signals.Adopt(t)
-	}
-	return err
+	return 0, onFileOf(t, fd, unix.EINVAL, func(_ *vfs.File, instance *inotify.Instance) error { return instance.Remove(id) })
 }

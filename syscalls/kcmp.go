@@ -13,7 +13,7 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-func kcmpCall() entry { return call5(unix.SYS_KCMP, comparer{maphash.MakeSeed()}.kcmp) }
+func kcmpCalls() []entry { return []entry{call5(unix.SYS_KCMP, comparer{maphash.MakeSeed()}.kcmp)} }
 
 // A kcmpKind is one of KCMP_*.
 type kcmpKind int32

@@ -40,15 +40,3 @@ func List() []Description {
 	}
 	return list
 }
-
-// index arranges the families' entries by number.
-func index(s Services) (entries [tableSize]*entry) {
-	for _, f := range families(s) {
-		for _, file := range f.files {
-			for i := range file {
-				entries[file[i].number] = &file[i]
-			}
-		}
-	}
-	return entries
-}

@@ -19,13 +19,13 @@ func memfdCalls(s Services) []entry {
 type memfdFlags uint32
 
 func (f memfdFlags) String() string {
-	return guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.MFD_CLOEXEC, Name: "MFD_CLOEXEC"},
-		{Bits: unix.MFD_ALLOW_SEALING, Name: "MFD_ALLOW_SEALING"},
-		{Bits: unix.MFD_HUGETLB, Name: "MFD_HUGETLB"},
-		{Bits: unix.MFD_NOEXEC_SEAL, Name: "MFD_NOEXEC_SEAL"},
-		{Bits: unix.MFD_EXEC, Name: "MFD_EXEC"},
-	})
+	return guest.Names{
+		{unix.MFD_CLOEXEC, "MFD_CLOEXEC"},
+		{unix.MFD_ALLOW_SEALING, "MFD_ALLOW_SEALING"},
+		{unix.MFD_HUGETLB, "MFD_HUGETLB"},
+		{unix.MFD_NOEXEC_SEAL, "MFD_NOEXEC_SEAL"},
+		{unix.MFD_EXEC, "MFD_EXEC"},
+	}.Flags(uint64(f))
 }
 
 func (s Services) memfdCreate(t *kernel.Task, namePtr guest.String, flags memfdFlags) (vfs.FD, error) {

@@ -25,15 +25,15 @@ func mountCalls() []entry {
 type mountRequest uint64
 
 func (r mountRequest) String() string {
-	return guest.FormatFlags(uint64(r), []guest.Flag{
-		{Bits: unix.MS_RDONLY, Name: "MS_RDONLY"}, {Bits: unix.MS_NOSUID, Name: "MS_NOSUID"},
-		{Bits: unix.MS_NODEV, Name: "MS_NODEV"}, {Bits: unix.MS_NOEXEC, Name: "MS_NOEXEC"},
-		{Bits: unix.MS_REMOUNT, Name: "MS_REMOUNT"}, {Bits: unix.MS_BIND, Name: "MS_BIND"},
-		{Bits: unix.MS_MOVE, Name: "MS_MOVE"}, {Bits: unix.MS_REC, Name: "MS_REC"},
-		{Bits: unix.MS_SILENT, Name: "MS_SILENT"}, {Bits: unix.MS_UNBINDABLE, Name: "MS_UNBINDABLE"},
-		{Bits: unix.MS_PRIVATE, Name: "MS_PRIVATE"}, {Bits: unix.MS_SLAVE, Name: "MS_SLAVE"},
-		{Bits: unix.MS_SHARED, Name: "MS_SHARED"}, {Bits: unix.MS_RELATIME, Name: "MS_RELATIME"},
-	})
+	return guest.Names{
+		{unix.MS_RDONLY, "MS_RDONLY"}, {unix.MS_NOSUID, "MS_NOSUID"},
+		{unix.MS_NODEV, "MS_NODEV"}, {unix.MS_NOEXEC, "MS_NOEXEC"},
+		{unix.MS_REMOUNT, "MS_REMOUNT"}, {unix.MS_BIND, "MS_BIND"},
+		{unix.MS_MOVE, "MS_MOVE"}, {unix.MS_REC, "MS_REC"},
+		{unix.MS_SILENT, "MS_SILENT"}, {unix.MS_UNBINDABLE, "MS_UNBINDABLE"},
+		{unix.MS_PRIVATE, "MS_PRIVATE"}, {unix.MS_SLAVE, "MS_SLAVE"},
+		{unix.MS_SHARED, "MS_SHARED"}, {unix.MS_RELATIME, "MS_RELATIME"},
+	}.Flags(uint64(r))
 }
 
 func (r mountRequest) has(bits mountRequest) bool { return r&bits == bits }

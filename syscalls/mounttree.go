@@ -119,7 +119,7 @@ func mountSetattr(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, in
 		return 0, unix.EINVAL
 	}
 	ns := t.MountNamespace()
-	attr, err := loadExtensible(t, in, size, unix.MOUNT_ATTR_SIZE_VER0)
+	attr, err := in.LoadExtensible(t, size, unix.MOUNT_ATTR_SIZE_VER0)
 	if err == nil {
 		err = ns.CheckPrivilege(t)
 	}
@@ -145,15 +145,6 @@ func checkMountCall(t *kernel.Task, flags, known uint32) error {
 func addConfiguration(t *kernel.Task, cf *vfs.Configuration, closeOnExec bool) (vfs.FD, error) {
 	f := t.Kernel().VFS().NewAnonymousFile(t, vfs.Anonymous{Name: "anon_inode:[fscontext]", Mode: 0o600}, unix.O_RDWR, cf)
 	return t.Files().Add(f, closeOnExec)
-}
-
-func onConfiguration(t *kernel.Task, fd vfs.FD, operation func(*vfs.Configuration) error) (int, error) {
-	return onFile(t, fd, func(f *vfs.File) error {
-		if cf, ok := f.Ops().(*vfs.Configuration); ok {
-			return operation(cf)
-		}
-		return unix.EINVAL
-	})
 }
 
 func fsopen(t *kernel.Task, typeName guest.String, flags uint32) (vfs.FD, error) {
@@ -231,7 +222,7 @@ func fsconfig(t *kernel.Task, fd vfs.FD, command configCommand, key, value guest
 	if err := command.check(key != 0, value != 0, aux); err != nil {
 		return 0, err
 	}
-	return onConfiguration(t, fd, func(cf *vfs.Configuration) error {
+	return 0, onFileOf(t, fd, unix.EINVAL, func(_ *vfs.File, cf *vfs.Configuration) error {
 		switch command {
 		case unix.FSCONFIG_CMD_CREATE, configCreateExclusive:
 			return cf.Create(t)
@@ -268,7 +259,7 @@ func fsmount(t *kernel.Task, fd vfs.FD, flags, attributes uint32) (vfs.FD, error
 		return 0, unix.EINVAL
 	}
 	var f *vfs.File
-	_, err := onConfiguration(t, fd, func(cf *vfs.Configuration) (err error) {
+	err := onFileOf(t, fd, unix.EINVAL, func(_ *vfs.File, cf *vfs.Configuration) (err error) {
 		f, err = cf.Mount(t.MountNamespace(), mountFlags)
 		return err
 	})

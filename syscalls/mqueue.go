@@ -57,20 +57,6 @@ func mqUnlink(t *kernel.Task, namePtr guest.String) (int, error) {
 	return 0, ipc.Of(t).UnlinkQueue(t, name)
 }
 
-// withQueue runs use on the queue that fd has open.
-func withQueue(t *kernel.Task, fd vfs.FD, use func(*vfs.File, *ipc.Queue) error) error {
-	file, err := t.Files().Get(fd)
-	if err != nil {
-		return err
-	}
-	defer file.Release()
-	q, ok := file.Ops().(*ipc.Queue)
-	if !ok {
-		return unix.EBADF
-	}
-	return use(file, q)
-}
-
 // loadWallDeadline reads a time on CLOCK_REALTIME, which is null for never.
 func loadWallDeadline(t *kernel.Task, in guest.Ptr[unix.Timespec]) (time.Time, error) {
 	if in == 0 {
@@ -89,7 +75,7 @@ func mqTimedsend(t *kernel.Task, fd vfs.FD, src guest.Addr, size uint64, priorit
 	if priority >= priorities {
 		return 0, unix.EINVAL
 	}
-	return 0, withQueue(t, fd, func(file *vfs.File, q *ipc.Queue) error {
+	return 0, onFileOf(t, fd, unix.EBADF, func(file *vfs.File, q *ipc.Queue) error {
 		switch {
 		case !file.Flags().Writable():
 			return unix.EBADF
@@ -110,7 +96,7 @@ func mqTimedreceive(t *kernel.Task, fd vfs.FD, dst guest.Addr, room uint64, prio
 		return 0, err
 	}
 	var m ipc.Message
-	err = withQueue(t, fd, func(file *vfs.File, q *ipc.Queue) (err error) {
+	err = onFileOf(t, fd, unix.EBADF, func(file *vfs.File, q *ipc.Queue) (err error) {
 		switch {
 		case !file.Flags().Readable():
 			return unix.EBADF
@@ -140,7 +126,7 @@ func mqGetsetattr(t *kernel.Task, fd vfs.FD, in, out guest.Ptr[ipc.QueueAttribut
 			return 0, unix.EINVAL
 		}
 	}
-	return 0, withQueue(t, fd, func(file *vfs.File, q *ipc.Queue) error {
+	return 0, onFileOf(t, fd, unix.EBADF, func(file *vfs.File, q *ipc.Queue) error {
 		old := q.Attributes()
 		old.Flags = int64(file.Flags() & unix.O_NONBLOCK)
 		if in != 0 {
@@ -152,7 +138,7 @@ func mqGetsetattr(t *kernel.Task, fd vfs.FD, in, out guest.Ptr[ipc.QueueAttribut
 
 func mqNotify(t *kernel.Task, fd vfs.FD, in guest.Ptr[sigevent]) (int, error) {
 	if in == 0 {
-		return 0, withQueue(t, fd, func(_ *vfs.File, q *ipc.Queue) error {
+		return 0, onFileOf(t, fd, unix.EBADF, func(_ *vfs.File, q *ipc.Queue) error {
 			q.Withdraw(t.Process())
 			return nil
 		})
@@ -181,7 +167,7 @@ func mqNotify(t *kernel.Task, fd vfs.FD, in guest.Ptr[sigevent]) (int, error) {
 	default:
 		return 0, unix.EINVAL
 	}
-	return 0, withQueue(t, fd, func(_ *vfs.File, q *ipc.Queue) error { return q.Request(n) })
+	return 0, onFileOf(t, fd, unix.EBADF, func(_ *vfs.File, q *ipc.Queue) error { return q.Request(n) })
 }
 
 // A notifyCookie is what libc's helper thread reads from a netlink socket. The

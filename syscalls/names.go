@@ -2,24 +2,31 @@ package syscalls
 
 import (
 	"fmt"
+	"slices"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 )
 
-// syscallName is what Linux calls a syscall.
-func syscallName(number kernel.SyscallNumber) string {
-	if number < tableSize && names[number] != "" {
+// Name is what Linux calls a syscall.
+func Name(number kernel.SyscallNumber) string {
+	if number < TableSize && names[number] != "" {
 		return names[number]
 	}
 	return fmt.Sprintf("syscall_%#x", uint64(number))
 }
 
-// tableSize is above every x86-64 syscall's number. The x32 ones start here.
-const tableSize = 512
+// Number is the inverse of Name, for the syscalls that Linux has.
+func Number(name string) (kernel.SyscallNumber, bool) {
+	number := slices.Index(names[:], name)
+	return kernel.SyscallNumber(number), name != "" && number >= 0
+}
+
+// TableSize is above every x86-64 syscall's number. The x32 ones start here.
+const TableSize = 512
 
 // names has every x86-64 syscall, implemented or not. Each line starts with the
 // number of its first name.
-var names = [tableSize]string{
+var names = [TableSize]string{
 	0: "read", "write", "open", "close", "stat", "fstat", "lstat", "poll", "lseek", "mmap", "mprotect",
 	11: "munmap", "brk", "rt_sigaction", "rt_sigprocmask", "rt_sigreturn", "ioctl", "pread64",
 	18: "pwrite64", "readv", "writev", "access", "pipe", "select", "sched_yield", "mremap", "msync",

@@ -7,6 +7,15 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
+func namespaceCalls() []entry {
+	return []entry{
+		call1(unix.SYS_UNSHARE, unshare).partial(noTime),
+		call2(unix.SYS_SETNS, setns).partial(noTime),
+	}
+}
+
+const noTime = "CLONE_NEWTIME returns EINVAL"
+
 func unshare(t *kernel.Task, flags kernel.CloneFlags) (int, error) { return 0, t.Unshare(flags) }
 
 func setns(t *kernel.Task, fd vfs.FD, kinds cloneWord) (int, error) {

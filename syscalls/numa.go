@@ -223,7 +223,7 @@ func movePages(t *kernel.Task, pid kernel.PID, count uint64, pages guest.Ptr[gue
 		return 0, err
 	}
 	defer memory.Release()
-	for done := 0; count > 0 && !t.MemoryCaller().Killed.Load(); {
+	for done := 0; count > 0 && !t.Killed(); {
 		n := int(min(count, 1024))
 		addresses, err := pages.Index(done).LoadSlice(t, n)
 		if err != nil {

@@ -52,7 +52,7 @@ func openPath(t *kernel.Task, path vfs.Path, flags vfs.OpenFlags, mode vfs.Mode)
 }
 
 func openat2(t *kernel.Task, dir vfs.FD, name guest.Path, arg guest.Ptr[unix.OpenHow], size uint64) (vfs.FD, error) {
-	how, err := loadExtensible(t, arg, size, unix.SizeofOpenHow)
+	how, err := arg.LoadExtensible(t, size, unix.SizeofOpenHow)
 	if err != nil {
 		return 0, err
 	}

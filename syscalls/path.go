@@ -12,13 +12,13 @@ import (
 type atFlags uint32
 
 func (f atFlags) String() string {
-	return guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.AT_SYMLINK_NOFOLLOW, Name: "AT_SYMLINK_NOFOLLOW"},
-		{Bits: unix.AT_REMOVEDIR, Name: "AT_REMOVEDIR"},
-		{Bits: unix.AT_SYMLINK_FOLLOW, Name: "AT_SYMLINK_FOLLOW"},
-		{Bits: unix.AT_NO_AUTOMOUNT, Name: "AT_NO_AUTOMOUNT"},
-		{Bits: unix.AT_EMPTY_PATH, Name: "AT_EMPTY_PATH"},
-	})
+	return guest.Names{
+		{unix.AT_SYMLINK_NOFOLLOW, "AT_SYMLINK_NOFOLLOW"},
+		{unix.AT_REMOVEDIR, "AT_REMOVEDIR"},
+		{unix.AT_SYMLINK_FOLLOW, "AT_SYMLINK_FOLLOW"},
+		{unix.AT_NO_AUTOMOUNT, "AT_NO_AUTOMOUNT"},
+		{unix.AT_EMPTY_PATH, "AT_EMPTY_PATH"},
+	}.Flags(uint64(f))
 }
 
 func (f atFlags) within(bits atFlags) bool { return f&^bits == 0 }
@@ -58,15 +58,4 @@ func onPath(t *kernel.Task, dir vfs.FD, name guest.Path, flags atFlags, operatio
 		return 0, err
 	}
 	return 0, operation(at)
-}
-
-// onFile runs an operation that has no result on an open file, which O_PATH does
-// not give.
-func onFile(t *kernel.Task, fd vfs.FD, operation func(*vfs.File) error) (int, error) {
-	f, err := t.Files().Get(fd)
-	if err != nil {
-		return 0, err
-	}
-	defer f.Release()
-	return 0, operation(f)
 }

@@ -14,7 +14,6 @@ func pidfdCalls() []entry {
 		call2(unix.SYS_PIDFD_OPEN, pidfdOpen),
 		call4(unix.SYS_PIDFD_SEND_SIGNAL, pidfdSendSignal),
 		call3(unix.SYS_PIDFD_GETFD, pidfdGetfd),
-		kcmpCall(),
 	}
 }
 
@@ -42,17 +41,12 @@ func newPIDFD(t *kernel.Task, pidfd kernel.PIDFD, flags vfs.OpenFlags) *vfs.File
 	return t.Kernel().VFS().NewAnonymousFile(t, kind, flags|unix.O_RDWR, pidfd)
 }
 
-func getPIDFD(t *kernel.Task, fd vfs.FD) (kernel.PIDFD, vfs.OpenFlags, error) {
-	file, err := t.Files().Get(fd)
-	if err != nil {
-		return kernel.PIDFD{}, 0, err
-	}
-	defer file.Release()
-	pidfd, ok := file.Ops().(kernel.PIDFD)
-	if !ok {
-		return pidfd, 0, unix.EBADF
-	}
-	return pidfd, file.Flags(), nil
+func getPIDFD(t *kernel.Task, fd vfs.FD) (pidfd kernel.PIDFD, flags vfs.OpenFlags, err error) {
+	err = onFileOf(t, fd, unix.EBADF, func(f *vfs.File, ops kernel.PIDFD) error {
+		pidfd, flags = ops, f.Flags()
+		return nil
+	})
+	return pidfd, flags, err
 }
 
 // pidfdToSignal takes a process's directory in /proc as well as a pidfd.

@@ -15,8 +15,6 @@ func pollCalls() []entry {
 	return []entry{
 		call3(unix.SYS_POLL, poll),
 		call5(unix.SYS_PPOLL, ppoll),
-		call5(unix.SYS_SELECT, selectFDs),
-		call6(unix.SYS_PSELECT6, pselect),
 	}
 }
 
@@ -50,11 +48,6 @@ func (s pollSet) scan(t *kernel.Task) (found bool) {
 	return found
 }
 
-// A taskWaker is a task as a listener of many files.
-type taskWaker struct{ t *kernel.Task }
-
-func (w taskWaker) NotifyEvent(waiter.EventMask) { w.t.Wake() }
-
 // wait returns when a file is ready or the time is up.
 func (s pollSet) wait(t *kernel.Task, limit waitLimit) error {
 	switch {
@@ -66,7 +59,7 @@ func (s pollSet) wait(t *kernel.Task, limit waitLimit) error {
 		return nil
 	}
 	for i := range s {
-		s[i].entry.Init(taskWaker{t}, s[i].wanted|waiter.EventErr|waiter.EventHUp)
+		s[i].entry.Init(t.Waker(), s[i].wanted|waiter.EventErr|waiter.EventHUp)
 		t.Pollable(s[i].file).Subscribe(&s[i].entry)
 	}
 	defer func() {

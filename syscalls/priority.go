@@ -19,14 +19,6 @@ func priorityCalls() []entry {
 	}
 }
 
-const (
-	minNice = -20
-	maxNice = 19
-)
-
-// niceRank is a niceness as getpriority and RLIMIT_NICE count it, from 1 up to 40.
-func niceRank(nice int32) int32 { return maxNice + 1 - nice }
-
 // A priorityScope is one of unix.PRIO_*.
 type priorityScope int32
 
@@ -67,18 +59,6 @@ func (scope priorityScope) tasks(t *kernel.Task, who int32) ([]*kernel.Task, err
 	return tasks, nil
 }
 
-// mayReschedule reports whether t may change how other is scheduled at all.
-func mayReschedule(t, other *kernel.Task) bool {
-	c, o := t.Credentials(), other.Credentials()
-	return c.CanIn(o.UserNamespace, unix.CAP_SYS_NICE) ||
-		(c.EffectiveUID == o.RealUID || c.EffectiveUID == o.EffectiveUID) && o.Permitted.Within(c.Permitted)
-}
-
-// mayLowerNice reports whether t may bring other's niceness down to nice.
-func mayLowerNice(t, other *kernel.Task, nice int32) bool {
-	return t.Credentials().Can(unix.CAP_SYS_NICE) || uint64(niceRank(nice)) <= other.Process().Limit(unix.RLIMIT_NICE).Cur
-}
-
 func getpriority(t *kernel.Task, scope priorityScope, who int32) (int32, error) {
 	tasks, err := scope.tasks(t, who)
 	if err != nil {
@@ -86,7 +66,7 @@ func getpriority(t *kernel.Task, scope priorityScope, who int32) (int32, error) 
 	}
 	var highest int32
 	for _, task := range tasks {
-		highest = max(highest, niceRank(task.Attributes().Nice))
+		highest = max(highest, kernel.NiceRank(task.Attributes().Nice))
 	}
 	return highest, nil
 }
@@ -97,12 +77,12 @@ func setpriority(t *kernel.Task, scope priorityScope, who, nice int32) (int, err
 	if err != nil {
 		return 0, err
 	}
-	nice = min(max(nice, minNice), maxNice)
+	nice = min(max(nice, kernel.MinNice), kernel.MaxNice)
 	for _, task := range tasks {
 		switch {
-		case !mayReschedule(t, task):
+		case !t.MayReschedule(task):
 			err = unix.EPERM
-		case nice < task.Attributes().Nice && !mayLowerNice(t, task, nice):
+		case nice < task.Attributes().Nice && !t.MayLowerNice(task, nice):
 			err = unix.EACCES
 		default:
 			task.UpdateAttributes(func(a *kernel.Attributes) { a.Nice = nice })
@@ -111,9 +91,7 @@ func setpriority(t *kernel.Task, scope priorityScope, who, nice int32) (int, err
 	return 0, err
 }
 
-// An ioPriority is a class in its upper bits and a level in its lowest.
-type ioPriority int32
-
+// The parts of a kernel.IOPriority.
 const (
 	ioClassShift = 13
 	ioLevelMask  = 7
@@ -127,7 +105,7 @@ const (
 )
 
 // ioprioGet reports the lowest value, which is the highest priority.
-func ioprioGet(t *kernel.Task, scope priorityScope, who int32) (ioPriority, error) {
+func ioprioGet(t *kernel.Task, scope priorityScope, who int32) (kernel.IOPriority, error) {
 	tasks, err := (scope - ioScopeBase).tasks(t, who)
 	if err != nil {
 		return 0, err
@@ -136,10 +114,10 @@ func ioprioGet(t *kernel.Task, scope priorityScope, who int32) (ioPriority, erro
 	for _, task := range tasks[1:] {
 		best = min(best, task.Attributes().IOPriority)
 	}
-	return ioPriority(best), nil
+	return best, nil
 }
 
-func ioprioSet(t *kernel.Task, scope priorityScope, who int32, priority ioPriority) (int, error) {
+func ioprioSet(t *kernel.Task, scope priorityScope, who int32, priority kernel.IOPriority) (int, error) {
 	c := t.Credentials()
 	switch class := uint16(priority) >> ioClassShift; {
 	case class > ioClassIdle, class == ioClassNone && priority&ioLevelMask != 0:
@@ -155,7 +133,7 @@ func ioprioSet(t *kernel.Task, scope priorityScope, who int32, priority ioPriori
 		if owner := task.Credentials().RealUID; owner != c.RealUID && owner != c.EffectiveUID && !c.Can(unix.CAP_SYS_NICE) {
 			return 0, unix.EPERM
 		}
-		task.UpdateAttributes(func(a *kernel.Attributes) { a.IOPriority = int32(uint16(priority)) })
+		task.UpdateAttributes(func(a *kernel.Attributes) { a.IOPriority = kernel.IOPriority(uint16(priority)) })
 	}
 	return 0, nil
 }

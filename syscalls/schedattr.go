@@ -28,7 +28,7 @@ func loadSchedAttr(t *kernel.Task, in guest.Ptr[unix.SchedAttr]) (unix.SchedAttr
 	if size == 0 {
 		size = firstSchedAttrSize
 	}
-	attr, err := loadExtensible(t, in, uint64(size), firstSchedAttrSize)
+	attr, err := in.LoadExtensible(t, uint64(size), firstSchedAttrSize)
 	switch {
 	case err == unix.EINVAL, err == unix.E2BIG:
 		_ = guest.Ptr[uint32](in).Store(t, schedAttrSize) // the error stands either way
@@ -52,37 +52,37 @@ func schedSetattr(t *kernel.Task, tid kernel.PID, in guest.Ptr[unix.SchedAttr], 
 		return 0, err
 	}
 	now := target.Attributes()
-	policy, priority, nice := schedPolicy(attr.Policy), int32(attr.Priority), min(max(attr.Nice, minNice), maxNice)
+	policy, priority, nice := kernel.SchedPolicy(attr.Policy), int32(attr.Priority), min(max(attr.Nice, kernel.MinNice), kernel.MaxNice)
 	if attr.Flags&unix.SCHED_FLAG_RESET_ON_FORK != 0 {
 		policy |= unix.SCHED_RESET_ON_FORK
 	}
 	if attr.Flags&unix.SCHED_FLAG_KEEP_POLICY != 0 {
-		policy = schedPolicy(now.Policy)
+		policy = now.Policy
 	}
 	if attr.Flags&unix.SCHED_FLAG_KEEP_PARAMS != 0 {
 		priority, nice = now.Priority, now.Nice
 	}
-	if base := policy.base(); base != unix.SCHED_NORMAL && base != unix.SCHED_BATCH {
+	if base := policy.Base(); base != unix.SCHED_NORMAL && base != unix.SCHED_BATCH {
 		nice = now.Nice
 	}
 	switch {
 	case attr.Flags&^unix.SCHED_FLAG_ALL != 0, attr.Policy&unix.SCHED_RESET_ON_FORK != 0:
 		return 0, unix.EINVAL
-	case policy.base() == unix.SCHED_DEADLINE && priority == 0 && validDeadline(attr):
+	case policy.Base() == unix.SCHED_DEADLINE && priority == 0 && validDeadline(attr):
 		return 0, unix.EPERM // the host would not keep the promise
 	}
-	if err := checkSchedule(t, target, policy, priority); err != nil {
+	if err := t.CheckSchedule(target, policy, priority); err != nil {
 		return 0, err
 	}
 	switch {
-	case nice < now.Nice && !mayLowerNice(t, target, nice):
+	case nice < now.Nice && !t.MayLowerNice(target, nice):
 		return 0, unix.EPERM
 	case attr.Flags&unix.SCHED_FLAG_UTIL_CLAMP != 0:
 		return 0, unix.EOPNOTSUPP
 	case attr.Flags&unix.SCHED_FLAG_KEEP_PARAMS != 0:
-		policy = schedPolicy(now.Policy).base() | policy&unix.SCHED_RESET_ON_FORK
+		policy = now.Policy.Base() | policy&unix.SCHED_RESET_ON_FORK
 	}
-	target.UpdateAttributes(func(a *kernel.Attributes) { a.Policy, a.Priority, a.Nice = int32(policy), priority, nice })
+	target.UpdateAttributes(func(a *kernel.Attributes) { a.Policy, a.Priority, a.Nice = policy, priority, nice })
 	return 0, nil
 }
 
@@ -100,7 +100,7 @@ func schedGetattr(t *kernel.Task, tid kernel.PID, out guest.Addr, size, flags ui
 		return 0, err
 	}
 	now := target.Attributes()
-	attr := unix.SchedAttr{Size: min(size, schedAttrSize), Policy: uint32(schedPolicy(now.Policy).base()), Priority: uint32(now.Priority)}
+	attr := unix.SchedAttr{Size: min(size, schedAttrSize), Policy: uint32(now.Policy.Base()), Priority: uint32(now.Priority)}
 	if now.Policy&unix.SCHED_RESET_ON_FORK != 0 {
 		attr.Flags = unix.SCHED_FLAG_RESET_ON_FORK
 	}

@@ -11,6 +11,13 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
+func selectCalls() []entry {
+	return []entry{
+		call5(unix.SYS_SELECT, selectFDs),
+		call6(unix.SYS_PSELECT6, pselect),
+	}
+}
+
 // An fdWord is 64 descriptors of an fd_set.
 type fdWord uint64
 

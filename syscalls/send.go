@@ -3,7 +3,6 @@ package syscalls
 import (
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/socket"
@@ -160,7 +159,7 @@ func (s openSocket) loadControl(t *kernel.Task, header messageHeader, m *socket.
 		case c.Type == unix.SCM_RIGHTS:
 			m.Files, err = holdRights(t, m.Files, c.Data)
 		default:
-			m.Credentials, err = checkClaimedCredentials(t, c.Data)
+			m.Credentials, err = socket.ClaimCredentials(t, c.Data)
 		}
 		if err != nil {
 			return err
@@ -186,29 +185,6 @@ func holdRights(t *kernel.Task, files []*vfs.File, data []byte) ([]*vfs.File, er
 	return files, nil
 }
 
-// checkClaimedCredentials lets a sender claim only an identity that it could take on.
-func checkClaimedCredentials(t *kernel.Task, data []byte) (*socket.Credentials, error) {
-	claim, _ := socket.Decode[unix.Ucred](data)
-	own, pid := t.Credentials(), kernel.PID(claim.Pid)
-	uid, uidMapped := own.UserNamespace.KernelUID(auth.UID(claim.Uid))
-	gid, gidMapped := own.UserNamespace.KernelGID(auth.GID(claim.Gid))
-	switch {
-	case len(data) != unix.SizeofUcred || !uidMapped || !gidMapped || uid == auth.NoUID || gid == auth.NoGID:
-		return nil, unix.EINVAL
-	case pid != t.Process().PID() && !own.CanIn(t.PIDNamespace().Owner(), unix.CAP_SYS_ADMIN),
-		uid != own.RealUID && uid != own.EffectiveUID && uid != own.SavedUID && !own.CanHere(unix.CAP_SETUID),
-		gid != own.RealGID && gid != own.EffectiveGID && gid != own.SavedGID && !own.CanHere(unix.CAP_SETGID):
-		return nil, unix.EPERM
-	}
-	named := t
-	if pid != t.Process().PID() {
-		if named = t.PIDNamespace().Task(pid); named == nil {
-			return nil, unix.ESRCH
-		}
-	}
-	return &socket.Credentials{Process: named.Process(), UID: uid, GID: gid}, nil
-}
-
 // send sends one datagram, or as much of a stream as it can before it must stop.
 func (s openSocket) send(t *kernel.Task, src iovecs, m socket.Outgoing) (int, error) {
 	m.Flags = s.effective(m.Flags)
@@ -219,7 +195,7 @@ func (s openSocket) send(t *kernel.Task, src iovecs, m socket.Outgoing) (int, er
 	buffer := t.Buffer(size)
 	if !s.KeepsBoundaries() {
 		// A full socket wastes what was copied for it, so a stream goes in modest steps.
-		buffer = buffer[:min(len(buffer), 256<<10)]
+		buffer = buffer[:min(len(buffer), socketChunk)]
 	}
 	var unsent []byte
 	_, err := s.await(t, socket.Sending, m.Flags, func() (int, error) {

@@ -12,13 +12,8 @@ import (
 // a parameter, and uses it only when a handler runs: the listing passes the
 // zero value.
 type Services struct {
-	// Reading, writing and waiting.
-	Pipes *pipe.Pool
-	AIO   *aio.Pool
-
-	// In-memory files.
-	Memfds *tmpfs.Filesystem // not mounted anywhere
-
-	// Sockets.
+	Pipes       *pipe.Pool
+	AIO         *aio.Pool
+	Memfds      *tmpfs.Filesystem // not mounted anywhere
 	UnixSockets *unixsock.Namespace
 }

@@ -163,15 +163,8 @@ func signalfd4(t *kernel.Task, fd vfs.FD, in guest.Ptr[kernel.SignalSet], size u
 	if fd == -1 {
 		return addEventFile(t, "signalfd", flags, t.NewSignalFD(mask))
 	}
-	file, err := t.Files().Get(fd)
-	if err != nil {
-		return 0, err
-	}
-	defer file.Release()
-	existing, ok := file.Ops().(*kernel.SignalFD)
-	if !ok {
-		return 0, unix.EINVAL
-	}
-	existing.SetMask(t, mask)
-	return fd, nil
+	return fd, onFileOf(t, fd, unix.EINVAL, func(_ *vfs.File, existing *kernel.SignalFD) error {
+		existing.SetMask(t, mask)
+		return nil
+	})
 }

@@ -5,7 +5,6 @@ import (
 
 	"golang.org/x/sys/unix"
 
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
@@ -176,25 +175,13 @@ func faccessat2(t *kernel.Task, dir vfs.FD, name guest.Path, want vfs.Permission
 	}
 	creds := t.Credentials()
 	if flags&unix.AT_EACCESS == 0 {
-		creds = asRealUser(creds)
+		creds = creds.AsRealUser()
 	}
 	at, err := t.FS().ResolveAs(t, creds, path)
 	if err != nil {
 		return 0, err
 	}
 	return 0, at.Check(creds, want)
-}
-
-// asRealUser returns the credentials with which access(2) checks.
-func asRealUser(creds *auth.Credentials) *auth.Credentials {
-	user := *creds
-	user.FSUID, user.FSGID = user.RealUID, user.RealGID
-	if user.SecureBits&auth.SecureNoSetuidFixup == 0 {
-		if user.Effective = 0; user.RealUID == user.UserNamespace.Root() {
-			user.Effective = user.Permitted
-		}
-	}
-	return &user
 }
 
 func readlink(t *kernel.Task, name guest.Path, buffer returnedData, size int32) (int, error) {

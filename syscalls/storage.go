@@ -2,7 +2,6 @@ package syscalls
 
 import (
 	"math"
-	"strconv"
 
 	"golang.org/x/sys/unix"
 
@@ -29,23 +28,13 @@ func storageCalls() []entry {
 	}
 }
 
-// seekOrigin is one of SEEK_*.
-type seekOrigin uint32
-
-func (o seekOrigin) String() string {
-	if o > unix.SEEK_HOLE {
-		return strconv.Itoa(int(o))
-	}
-	return [...]string{"SEEK_SET", "SEEK_CUR", "SEEK_END", "SEEK_DATA", "SEEK_HOLE"}[o]
-}
-
-func lseek(t *kernel.Task, fd vfs.FD, offset int64, origin seekOrigin) (int64, error) {
+func lseek(t *kernel.Task, fd vfs.FD, offset int64, whence vfs.Whence) (int64, error) {
 	f, err := t.Files().Get(fd)
 	if err != nil {
 		return 0, err
 	}
 	defer f.Release()
-	return f.SeekTo(t, offset, int(origin))
+	return f.SeekTo(t, offset, whence)
 }
 
 func truncate(t *kernel.Task, name guest.Path, size int64) (int, error) {
@@ -62,7 +51,7 @@ func ftruncate(t *kernel.Task, fd vfs.FD, size int64) (int, error) {
 	return onFile(t, fd, func(f *vfs.File) error { return f.Truncate(t, size) })
 }
 
-func fallocate(t *kernel.Task, fd vfs.FD, mode uint32, offset, length int64) (int, error) {
+func fallocate(t *kernel.Task, fd vfs.FD, mode vfs.AllocateMode, offset, length int64) (int, error) {
 	return onFile(t, fd, func(f *vfs.File) error { return f.Allocate(t, mode, offset, length) })
 }
 

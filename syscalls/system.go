@@ -15,7 +15,7 @@ func systemCalls() []entry {
 		call1(unix.SYS_UNAME, uname),
 		call2(unix.SYS_SETHOSTNAME, sethostname),
 		call2(unix.SYS_SETDOMAINNAME, setdomainname),
-		call1(unix.SYS_SYSINFO, sysinfo).partial("memory and uptime are the host's"),
+		call1(unix.SYS_SYSINFO, sysinfo).partial("uptime is the host's, and so is memory unless the container has a limit"),
 		call3(unix.SYS_GETRANDOM, getrandom),
 		call1(unix.SYS_PERSONALITY, personality).partial("any value is kept, but only PER_LINUX32, ADDR_NO_RANDOMIZE and STICKY_TIMEOUTS have an effect"),
 	}
@@ -24,16 +24,13 @@ func systemCalls() []entry {
 // maxSystemName is the longest text in a field of struct utsname.
 const maxSystemName = 64
 
-// The low byte of a personality, and its value for PER_LINUX32.
-const personaType, personaLinux32 = 0xff, 8
-
 func uname(t *kernel.Task, out guest.Ptr[unix.Utsname]) (int, error) {
 	var u unix.Utsname
 	copy(u.Sysname[:], "Linux")
 	copy(u.Nodename[:maxSystemName], t.Namespaces().UTS.Hostname())
 	copy(u.Release[:], kernel.Release)
 	copy(u.Version[:], kernel.Version)
-	if t.Attributes().Personality&personaType == personaLinux32 {
+	if t.Attributes().Personality.IsLinux32() {
 		copy(u.Machine[:], "i686")
 	} else {
 		copy(u.Machine[:], "x86_64")
@@ -103,13 +100,10 @@ func getrandom(t *kernel.Task, out guest.Addr, size uint64, flags randomFlags) (
 	return done, nil
 }
 
-// A persona is an execution domain and its flags.
-type persona uint32
-
-func personality(t *kernel.Task, next persona) (old persona, _ error) {
+func personality(t *kernel.Task, next kernel.Personality) (old kernel.Personality, _ error) {
 	t.UpdateAttributes(func(a *kernel.Attributes) {
-		if old = persona(a.Personality); next != math.MaxUint32 {
-			a.Personality = uint32(next)
+		if old = a.Personality; next != math.MaxUint32 {
+			a.Personality = next
 		}
 	})
 	return old, nil

@@ -4,6 +4,9 @@
 // A handler decodes, checks, and calls a subsystem. Its parameters have real
 // types, which know how to print themselves, so that one table drives dispatch,
 // tracing, experiments and the listing.
+//
+// Each file of handlers starts with their entries, and families.go puts those together.
+// The files named show*.go turn arguments into text, for package observer.
 package syscalls
 
 import (

@@ -80,8 +80,7 @@ func reportRest[T any](t *kernel.Task, l waitLimit, out guest.Ptr[T], convert fu
 	if l.deadline.IsZero() {
 		return err
 	}
-	const stickyTimeouts = 0x4000000
-	kept := t.Attributes().Personality&stickyTimeouts != 0 || out.Store(t, convert(max(time.Until(l.deadline), 0))) != nil
+	kept := t.Attributes().Personality&kernel.StickyTimeouts != 0 || out.Store(t, convert(max(time.Until(l.deadline), 0))) != nil
 	if kept && err == errWaitInterrupted {
 		return unix.EINTR
 	}

@@ -106,14 +106,22 @@ func (x *transfer) await(try func() (int, error)) (int, error) {
 		return try()
 	}
 	n, err := x.t.Await(x.file, waiter.EventMask(x.direction), x.deadline, try)
-	switch {
-	case x.deadline.IsZero():
-	case err == unix.ETIMEDOUT && !time.Now().Before(x.deadline):
-		err = unix.EAGAIN
-	case err == vfs.ErrRestartSys:
-		err = unix.EINTR
+	if !x.deadline.IsZero() {
+		err = limitedWaitError(err, x.deadline)
 	}
 	return n, err
+}
+
+// limitedWaitError is how a wait under vfs.Timeouts ends: its deadline means EAGAIN, and
+// it is never restarted.
+func limitedWaitError(err error, deadline time.Time) error {
+	switch {
+	case err == unix.ETIMEDOUT && !time.Now().Before(deadline):
+		return unix.EAGAIN
+	case err == vfs.ErrRestartSys:
+		return unix.EINTR
+	}
+	return err
 }
 
 // tryRead reads once, without waiting.

@@ -11,14 +11,13 @@ import (
 // Each call comes in three forms, which differ only in their first argument.
 func xattrCalls() []entry {
 	const limits = "access control lists on a host file return EOPNOTSUPP"
-	const setLimits = limits + "; execve ignores security.capability"
 	return []entry{
 		call4(unix.SYS_GETXATTR, getxattr[followedPath]).partial(limits),
 		call4(unix.SYS_LGETXATTR, getxattr[unfollowedPath]).partial(limits),
 		call4(unix.SYS_FGETXATTR, getxattr[xattrFD]).partial(limits),
-		call5(unix.SYS_SETXATTR, setxattr[followedPath]).partial(setLimits),
-		call5(unix.SYS_LSETXATTR, setxattr[unfollowedPath]).partial(setLimits),
-		call5(unix.SYS_FSETXATTR, setxattr[xattrFD]).partial(setLimits),
+		call5(unix.SYS_SETXATTR, setxattr[followedPath]).partial(limits),
+		call5(unix.SYS_LSETXATTR, setxattr[unfollowedPath]).partial(limits),
+		call5(unix.SYS_FSETXATTR, setxattr[xattrFD]).partial(limits),
 		call3(unix.SYS_LISTXATTR, listxattr[followedPath]),
 		call3(unix.SYS_LLISTXATTR, listxattr[unfollowedPath]),
 		call3(unix.SYS_FLISTXATTR, listxattr[xattrFD]),
@@ -63,11 +62,16 @@ func (fd xattrFD) locate(t *kernel.Task) (vfs.Location, error) {
 	return f.Location(), nil
 }
 
-func locateXattr[T xattrTarget](t *kernel.Task, target T, name guest.String) (vfs.Location, string, error) {
+func loadXattrName(t *kernel.Task, name guest.String) (string, error) {
 	text, err := name.Load(t, maxXattrName+1)
 	if err == unix.ENAMETOOLONG || err == nil && text == "" {
 		err = unix.ERANGE
 	}
+	return text, err
+}
+
+func locateXattr[T xattrTarget](t *kernel.Task, target T, name guest.String) (vfs.Location, string, error) {
+	text, err := loadXattrName(t, name)
 	if err != nil {
 		return vfs.Location{}, "", err
 	}
@@ -100,7 +104,7 @@ func getxattr[T xattrTarget](t *kernel.Task, target T, name guest.String, buffer
 	return storeXattrResult(t, buffer, size, value)
 }
 
-func setxattr[T xattrTarget](t *kernel.Task, target T, name guest.String, buffer guest.Ptr[byte], size uint64, flags uint32) (int, error) {
+func setxattr[T xattrTarget](t *kernel.Task, target T, name guest.String, buffer guest.Ptr[byte], size uint64, flags vfs.XattrFlags) (int, error) {
 	switch {
 	case flags&^(unix.XATTR_CREATE|unix.XATTR_REPLACE) != 0:
 		return 0, unix.EINVAL
@@ -115,7 +119,7 @@ func setxattr[T xattrTarget](t *kernel.Task, target T, name guest.String, buffer
 	if err != nil {
 		return 0, err
 	}
-	return 0, at.SetXattr(t, key, value, int(flags))
+	return 0, at.SetXattr(t, key, value, flags)
 }
 
 func listxattr[T xattrTarget](t *kernel.Task, target T, buffer guest.Addr, size uint64) (int, error) {

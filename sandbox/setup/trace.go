@@ -14,16 +14,16 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/reach"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/tracing"
-	"github.com/redoubt-sandbox/redoubt/syscalls"
+	"github.com/redoubt-sandbox/redoubt/syscalls/observer"
 )
 
 func (f *Flags) checkTracing() error {
 	if len(f.TraceOnly) > 0 {
-		if _, err := syscalls.Select(f.TraceOnly); err != nil {
+		if _, err := observer.Select(f.TraceOnly); err != nil {
 			return fmt.Errorf("--trace-only: %w", err)
 		}
 	}
-	_, err := syscalls.NewExperiment(f.Deny, f.Fake)
+	_, err := observer.NewExperiment(f.Deny, f.Fake)
 	return err
 }
 

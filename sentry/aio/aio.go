@@ -58,9 +58,6 @@ type Pool struct {
 	events, inFlight atomic.Int64
 }
 
-// Events is fs.aio-nr.
-func (p *Pool) Events() int64 { return p.events.Load() }
-
 type memoryFile interface {
 	vfs.FileOps
 	vfs.RandomAccess

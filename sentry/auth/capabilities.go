@@ -5,22 +5,25 @@ import "golang.org/x/sys/unix"
 // LastCapability is the highest capability that exists.
 const LastCapability Capability = unix.CAP_CHECKPOINT_RESTORE
 
-// AllCapabilities has every capability that exists.
-const AllCapabilities CapSet = 1<<(LastCapability+1) - 1
+// allCapabilities has every capability that exists.
+const allCapabilities CapSet = 1<<(LastCapability+1) - 1
 
 // fileCapabilities come and go with a filesystem user of root.
 const fileCapabilities CapSet = 1<<unix.CAP_CHOWN | 1<<unix.CAP_MKNOD | 1<<unix.CAP_DAC_OVERRIDE |
 	1<<unix.CAP_DAC_READ_SEARCH | 1<<unix.CAP_FOWNER | 1<<unix.CAP_FSETID |
 	1<<unix.CAP_MAC_OVERRIDE | 1<<unix.CAP_LINUX_IMMUTABLE
 
-// The bits of Credentials.SecureBits. The next bit above each one locks it.
-const (
-	SecureNoRoot         = 1 << 0
-	SecureNoSetuidFixup  = 1 << 2
-	SecureKeepCaps       = 1 << 4
-	SecureNoAmbientRaise = 1 << 6
+// SecureBits is a set of SECBIT_*, which turn off the special treatment of root.
+type SecureBits uint32
 
-	secureSettings = SecureNoRoot | SecureNoSetuidFixup | SecureKeepCaps | SecureNoAmbientRaise
+// The next bit above each of these locks it.
+const (
+	secureNoRoot         SecureBits = 1 << 0
+	secureNoSetuidFixup  SecureBits = 1 << 2
+	secureKeepCaps       SecureBits = 1 << 4
+	secureNoAmbientRaise SecureBits = 1 << 6
+
+	secureSettings = secureNoRoot | secureNoSetuidFixup | secureKeepCaps | secureNoAmbientRaise
 	secureLocks    = secureSettings << 1
 )
 
@@ -30,9 +33,9 @@ func (s CapSet) Within(other CapSet) bool { return s&^other == 0 }
 // SetCapabilities returns the credentials after capset.
 func (c *Credentials) SetCapabilities(effective, permitted, inheritable CapSet) (*Credentials, error) {
 	next := *c
-	next.Effective = effective & AllCapabilities
-	next.Permitted = permitted & AllCapabilities
-	next.Inheritable = inheritable & AllCapabilities
+	next.Effective = effective & allCapabilities
+	next.Permitted = permitted & allCapabilities
+	next.Inheritable = inheritable & allCapabilities
 	next.Ambient &= next.Permitted & next.Inheritable
 	if !c.CanHere(unix.CAP_SETPCAP) && !next.Inheritable.Within(c.Inheritable|c.Permitted) ||
 		!next.Inheritable.Within(c.Inheritable|c.Bounding) ||
@@ -56,27 +59,29 @@ func (c *Credentials) DropBounding(capability Capability) (*Credentials, error) 
 	return &next, nil
 }
 
-// SetSecureBits returns the credentials after PR_SET_SECUREBITS.
-func (c *Credentials) SetSecureBits(bits uint64) (*Credentials, error) {
-	old := uint64(c.SecureBits)
-	locks := old & secureLocks
-	if (old^bits)&(locks|locks>>1) != 0 || bits&^(secureSettings|secureLocks) != 0 || !c.CanHere(unix.CAP_SETPCAP) {
+// SetSecureBits returns the credentials after PR_SET_SECUREBITS, whose argument is word.
+func (c *Credentials) SetSecureBits(word uint64) (*Credentials, error) {
+	bits, locks := SecureBits(word), c.SecureBits&secureLocks
+	if (c.SecureBits^bits)&(locks|locks>>1) != 0 || word&^uint64(secureSettings|secureLocks) != 0 || !c.CanHere(unix.CAP_SETPCAP) {
 		return nil, unix.EPERM
 	}
 	next := *c
-	next.SecureBits = uint32(bits)
+	next.SecureBits = bits
 	return &next, nil
 }
 
+// KeepsCaps is PR_GET_KEEPCAPS.
+func (c *Credentials) KeepsCaps() bool { return c.SecureBits&secureKeepCaps != 0 }
+
 // SetKeepCaps returns the credentials after PR_SET_KEEPCAPS.
 func (c *Credentials) SetKeepCaps(keep bool) (*Credentials, error) {
-	if c.SecureBits&(SecureKeepCaps<<1) != 0 {
+	if c.SecureBits&(secureKeepCaps<<1) != 0 {
 		return nil, unix.EPERM
 	}
 	next := *c
-	next.SecureBits &^= SecureKeepCaps
+	next.SecureBits &^= secureKeepCaps
 	if keep {
-		next.SecureBits |= SecureKeepCaps
+		next.SecureBits |= secureKeepCaps
 	}
 	return &next, nil
 }
@@ -86,7 +91,7 @@ func (c *Credentials) RaiseAmbient(capability Capability) (*Credentials, error) 
 	if capability > LastCapability {
 		return nil, unix.EINVAL
 	}
-	if !(c.Permitted & c.Inheritable).Has(capability) || c.SecureBits&SecureNoAmbientRaise != 0 {
+	if !(c.Permitted & c.Inheritable).Has(capability) || c.SecureBits&secureNoAmbientRaise != 0 {
 		return nil, unix.EPERM
 	}
 	next := *c

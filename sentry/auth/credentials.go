@@ -7,7 +7,11 @@
 // its name or comment says otherwise. Syscalls and /proc translate.
 package auth
 
-import "slices"
+import (
+	"slices"
+
+	"golang.org/x/sys/unix"
+)
 
 // UID is a guest user.
 type UID uint32
@@ -38,7 +42,7 @@ type Credentials struct {
 
 	Permitted, Effective, Inheritable, Bounding, Ambient CapSet
 
-	SecureBits uint32
+	SecureBits SecureBits
 	NoNewPrivs bool
 
 	// UserNamespace is where the capabilities count. Nil is the initial one.
@@ -58,6 +62,49 @@ func New(uid UID, gid GID, groups ...GID) *Credentials {
 // See CanIn, CanHere and CanOver for what other namespaces may do.
 func (c *Credentials) Can(capability Capability) bool {
 	return c.UserNamespace == nil && c.Effective.Has(capability)
+}
+
+// CanIn reports whether c has a capability over what ns owns. A capability
+// reaches all namespaces below its own, and whoever made one has them all in it.
+func (c *Credentials) CanIn(ns *UserNamespace, capability Capability) bool {
+	for ; ns != c.UserNamespace; ns = ns.parent {
+		if ns.Level() <= c.UserNamespace.Level() {
+			return false
+		}
+		if ns.parent == c.UserNamespace && ns.owner == c.EffectiveUID {
+			return true
+		}
+	}
+	return c.Effective.Has(capability)
+}
+
+// CanHere reports whether c has a capability in its own namespace.
+func (c *Credentials) CanHere(capability Capability) bool { return c.Effective.Has(capability) }
+
+// CanOver reports whether c has a capability over a file with this owner and
+// group, which its namespace must map.
+func (c *Credentials) CanOver(capability Capability, uid UID, gid GID) bool {
+	return c.Effective.Has(capability) && c.UserNamespace.Maps(uid, gid)
+}
+
+// CanRestoreIn reports whether c may do what restoring a checkpoint takes, to
+// what ns owns.
+func (c *Credentials) CanRestoreIn(ns *UserNamespace) bool {
+	return c.CanIn(ns, unix.CAP_CHECKPOINT_RESTORE) || c.CanIn(ns, unix.CAP_SYS_ADMIN)
+}
+
+// GainsNothingOver reports whether old had, or could have had, every capability
+// that c is permitted.
+func (c *Credentials) GainsNothingOver(old *Credentials) bool {
+	if c.UserNamespace == old.UserNamespace {
+		return c.Permitted.Within(old.Permitted)
+	}
+	for ns := c.UserNamespace; ns != nil; ns = ns.parent {
+		if ns.parent == old.UserNamespace && ns.owner == old.EffectiveUID {
+			return true
+		}
+	}
+	return false
 }
 
 // InGroup reports whether file access counts c as a member of gid.

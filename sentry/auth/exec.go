@@ -30,7 +30,7 @@ func (c *Credentials) AfterExec(g Grant) (after *Credentials, secure bool, err e
 
 	next.Permitted = 0
 	raised, file := false, g.Capabilities
-	if file != nil && !c.UserNamespace.Obeys(file.Root) {
+	if file != nil && !c.UserNamespace.obeys(file.Root) {
 		file = nil
 	}
 	if file != nil {
@@ -40,7 +40,7 @@ func (c *Credentials) AfterExec(g Grant) (after *Credentials, secure bool, err e
 		}
 	}
 	// A program that is set-user-ID root and has capabilities gets only those.
-	if c.SecureBits&SecureNoRoot == 0 && (next.RealUID == root || next.EffectiveUID == root && file == nil) {
+	if c.SecureBits&secureNoRoot == 0 && (next.RealUID == root || next.EffectiveUID == root && file == nil) {
 		next.Permitted = c.Bounding | c.Inheritable
 		raised = raised || next.EffectiveUID == root
 	}
@@ -61,8 +61,15 @@ func (c *Credentials) AfterExec(g Grant) (after *Credentials, secure bool, err e
 	if raised {
 		next.Effective = next.Permitted
 	}
-	next.SecureBits &^= SecureKeepCaps
+	next.SecureBits &^= secureKeepCaps
 	return &next, setID || next.RealUID != root && (raised || !next.Permitted.Within(next.Ambient)), nil
+}
+
+// SetNoNewPrivs returns the credentials after PR_SET_NO_NEW_PRIVS.
+func (c *Credentials) SetNoNewPrivs() *Credentials {
+	next := *c
+	next.NoNewPrivs = true
+	return &next
 }
 
 // Exceeds reports whether c, which AfterExec made of old, has an id or a

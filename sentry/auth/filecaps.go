@@ -21,7 +21,7 @@ type FileCapabilities struct {
 	Permitted, Inheritable CapSet
 	Effective              bool
 
-	// Root is the user by whose authority they count. See UserNamespace.Obeys.
+	// Root is the user by whose authority they count. See UserNamespace.obeys.
 	Root UID
 }
 
@@ -36,8 +36,8 @@ func ParseFileCapabilities(value []byte) (*FileCapabilities, error) {
 		return nil, unix.EINVAL
 	}
 	return &FileCapabilities{
-		Permitted:   (CapSet(w[1]) | CapSet(w[3])<<32) & AllCapabilities,
-		Inheritable: (CapSet(w[2]) | CapSet(w[4])<<32) & AllCapabilities,
+		Permitted:   (CapSet(w[1]) | CapSet(w[3])<<32) & allCapabilities,
+		Inheritable: (CapSet(w[2]) | CapSet(w[4])<<32) & allCapabilities,
 		Effective:   w[0]&fileCapsEffective != 0, Root: UID(w[5]),
 	}, nil
 }
@@ -56,9 +56,9 @@ func (f *FileCapabilities) Encode() []byte {
 	return value
 }
 
-// Obeys reports whether user is the root of ns or of a namespace above it.
-func (ns *UserNamespace) Obeys(user UID) bool {
-	return ns.Root() == user || ns != nil && ns.parent.Obeys(user)
+// obeys reports whether user is the root of ns or of a namespace above it.
+func (ns *UserNamespace) obeys(user UID) bool {
+	return ns.Root() == user || ns != nil && ns.parent.obeys(user)
 }
 
 // StoredCapabilities translates the attribute as a task in ns writes it.
@@ -83,7 +83,7 @@ func (ns *UserNamespace) ShownCapabilities(value []byte) ([]byte, error) {
 	switch local, mapped := ns.LocalUID(f.Root); {
 	case mapped:
 		f.Root = local
-	case ns.Obeys(f.Root):
+	case ns.obeys(f.Root):
 		f.Root = 0
 	default:
 		return nil, unix.EOVERFLOW

@@ -10,8 +10,8 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MaxExtents is the most lines that a map has.
-const MaxExtents = 340
+// maxExtents is the most lines that a map has.
+const maxExtents = 340
 
 const noID = ^uint32(0)
 
@@ -65,8 +65,8 @@ func (m IDMap) String() string {
 	return string(text)
 }
 
-// ParseIDMap reads the text of a write to uid_map or gid_map.
-func ParseIDMap(text string) (IDMap, error) {
+// parseIDMap reads the text of a write to uid_map or gid_map.
+func parseIDMap(text string) (IDMap, error) {
 	text, _, _ = strings.Cut(text, "\x00")
 	var m IDMap
 	for line := range strings.Lines(text) {
@@ -91,7 +91,7 @@ func ParseIDMap(text string) (IDMap, error) {
 }
 
 func (m IDMap) valid() bool {
-	if len(m) == 0 || len(m) > MaxExtents {
+	if len(m) == 0 || len(m) > maxExtents {
 		return false
 	}
 	for i, e := range m {
@@ -148,7 +148,7 @@ func (ns *UserNamespace) WriteMap(kind MapKind, text string, opener, writer *Cre
 	if ns.idMap(kind) != nil || !opener.CanIn(ns, unix.CAP_SYS_ADMIN) {
 		return unix.EPERM
 	}
-	m, err := ParseIDMap(text)
+	m, err := parseIDMap(text)
 	if err != nil {
 		return err
 	}

@@ -89,6 +89,30 @@ func (s ids[T]) maySetFS(v T, privileged bool) bool {
 	return !unset(v) && (privileged || s.holds(v) || v == s.fs)
 }
 
+// HasUID reports whether uid is the real, effective or saved user.
+func (c *Credentials) HasUID(uid UID) bool { return c.uids().holds(uid) }
+
+// HasGID is HasUID for a group.
+func (c *Credentials) HasGID(gid GID) bool { return c.gids().holds(gid) }
+
+// IsOnly reports whether the real, effective and saved ids are all uid and gid.
+func (c *Credentials) IsOnly(uid UID, gid GID) bool {
+	return uid == c.RealUID && uid == c.EffectiveUID && uid == c.SavedUID &&
+		gid == c.RealGID && gid == c.EffectiveGID && gid == c.SavedGID
+}
+
+// AsRealUser returns the credentials with which access(2) checks.
+func (c *Credentials) AsRealUser() *Credentials {
+	user := *c
+	user.FSUID, user.FSGID = c.RealUID, c.RealGID
+	if c.SecureBits&secureNoSetuidFixup == 0 {
+		if user.Effective = 0; c.RealUID == c.UserNamespace.Root() {
+			user.Effective = c.Permitted
+		}
+	}
+	return &user
+}
+
 // withUIDs applies new users, and what leaving or becoming root does to capabilities.
 func (c *Credentials) withUIDs(s ids[UID], err error) (*Credentials, error) {
 	if err != nil {
@@ -96,12 +120,12 @@ func (c *Credentials) withUIDs(s ids[UID], err error) (*Credentials, error) {
 	}
 	next := *c
 	next.RealUID, next.EffectiveUID, next.SavedUID, next.FSUID = s.real, s.effective, s.saved, s.fs
-	if c.SecureBits&SecureNoSetuidFixup != 0 {
+	if c.SecureBits&secureNoSetuidFixup != 0 {
 		return &next, nil
 	}
 	root := c.UserNamespace.Root()
 	if c.uids().holds(root) && !s.holds(root) {
-		if c.SecureBits&SecureKeepCaps == 0 {
+		if c.SecureBits&secureKeepCaps == 0 {
 			next.Permitted, next.Effective = 0, 0
 		}
 		next.Ambient = 0
@@ -148,7 +172,7 @@ func (c *Credentials) SetFSUID(uid UID) *Credentials {
 	next := *c
 	next.FSUID = uid
 	switch root := c.UserNamespace.Root(); {
-	case c.SecureBits&SecureNoSetuidFixup != 0:
+	case c.SecureBits&secureNoSetuidFixup != 0:
 	case c.FSUID == root && uid != root:
 		next.Effective &^= fileCapabilities
 	case c.FSUID != root && uid == root:

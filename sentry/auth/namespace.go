@@ -7,9 +7,9 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// MaxNesting is how many user namespaces can lie below the initial one, one
+// maxNesting is how many user namespaces can lie below the initial one, one
 // inside another.
-const MaxNesting = 33
+const maxNesting = 33
 
 // The ids that a namespace shows for a user or a group that it does not map.
 const (
@@ -44,7 +44,7 @@ type UserNamespace struct {
 func (c *Credentials) NewUserNamespace(number uint64) (*UserNamespace, error) {
 	parent := c.UserNamespace
 	switch {
-	case parent.Level() >= MaxNesting:
+	case parent.Level() >= maxNesting:
 		return nil, unix.ENOSPC
 	case !parent.Maps(c.EffectiveUID, c.EffectiveGID):
 		return nil, unix.EPERM
@@ -60,7 +60,7 @@ func (c *Credentials) NewUserNamespace(number uint64) (*UserNamespace, error) {
 func (c *Credentials) Enter(ns *UserNamespace) *Credentials {
 	next := *c
 	next.UserNamespace, next.SecureBits = ns, 0
-	next.Permitted, next.Effective, next.Bounding = AllCapabilities, AllCapabilities, AllCapabilities
+	next.Permitted, next.Effective, next.Bounding = allCapabilities, allCapabilities, allCapabilities
 	next.Inheritable, next.Ambient = 0, 0
 	return &next
 }
@@ -103,29 +103,6 @@ func (ns *UserNamespace) Contains(other *UserNamespace) bool {
 		other = other.parent
 	}
 	return other == ns
-}
-
-// CanIn reports whether c has a capability over what ns owns. A capability
-// reaches all namespaces below its own, and whoever made one has them all in it.
-func (c *Credentials) CanIn(ns *UserNamespace, capability Capability) bool {
-	for ; ns != c.UserNamespace; ns = ns.parent {
-		if ns.Level() <= c.UserNamespace.Level() {
-			return false
-		}
-		if ns.parent == c.UserNamespace && ns.owner == c.EffectiveUID {
-			return true
-		}
-	}
-	return c.Effective.Has(capability)
-}
-
-// CanHere reports whether c has a capability in its own namespace.
-func (c *Credentials) CanHere(capability Capability) bool { return c.Effective.Has(capability) }
-
-// CanOver reports whether c has a capability over a file with this owner and
-// group, which its namespace must map.
-func (c *Credentials) CanOver(capability Capability, uid UID, gid GID) bool {
-	return c.Effective.Has(capability) && c.UserNamespace.Maps(uid, gid)
 }
 
 // KernelUID translates a user that a task in ns names. If there is none it
@@ -228,24 +205,4 @@ func (ns *UserNamespace) SetAllowsSetgroups(allow bool) error {
 	}
 	ns.groupsFixed = !allow
 	return nil
-}
-
-// GainsNothingOver reports whether old had, or could have had, every capability
-// that c is permitted.
-func (c *Credentials) GainsNothingOver(old *Credentials) bool {
-	if c.UserNamespace == old.UserNamespace {
-		return c.Permitted.Within(old.Permitted)
-	}
-	for ns := c.UserNamespace; ns != nil; ns = ns.parent {
-		if ns.parent == old.UserNamespace && ns.owner == old.EffectiveUID {
-			return true
-		}
-	}
-	return false
-}
-
-// CanRestoreIn reports whether c may do what restoring a checkpoint takes, to
-// what ns owns.
-func (c *Credentials) CanRestoreIn(ns *UserNamespace) bool {
-	return c.CanIn(ns, unix.CAP_CHECKPOINT_RESTORE) || c.CanIn(ns, unix.CAP_SYS_ADMIN)
 }

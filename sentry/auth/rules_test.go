@@ -34,7 +34,7 @@ func TestExecGivesTheIdentityAndCapabilitiesThatLinuxDoes(t *testing.T) {
 	}{
 		{"root regains the bounding set", user(0, nil), NoUID, 0, some, some, false},
 		{"no_new_privs keeps root from regaining it", user(0, confined), NoUID, 0, 0, 0, false},
-		{"SECBIT_NOROOT makes root ordinary", user(0, func(c *Credentials) { c.SecureBits = SecureNoRoot }), NoUID, 0, 0, 0, false},
+		{"SECBIT_NOROOT makes root ordinary", user(0, func(c *Credentials) { c.SecureBits = secureNoRoot }), NoUID, 0, 0, 0, false},
 		{"root running another user's program", user(0, nil), 7, 7, some, 0, true},
 		{"a user loses permitted capabilities", user(5, func(c *Credentials) { c.Permitted = some }), NoUID, 5, 0, 0, false},
 		{"ambient capabilities survive", user(5, ambient), NoUID, 5, kill, kill, false},
@@ -51,12 +51,13 @@ func TestExecGivesTheIdentityAndCapabilitiesThatLinuxDoes(t *testing.T) {
 }
 
 func TestLockedSecureBitsStay(t *testing.T) {
-	const locked = SecureKeepCaps | SecureKeepCaps<<1
+	const keep = uint64(secureKeepCaps)
+	const locked = keep | keep<<1
 	c, err := user(0, func(c *Credentials) { c.Effective = setpcap }).SetSecureBits(locked)
 	if err != nil {
 		t.Fatal(err)
 	}
-	for _, bits := range []uint64{0, SecureKeepCaps, SecureKeepCaps << 1, locked | 1<<32} {
+	for _, bits := range []uint64{0, keep, keep << 1, locked | 1<<32} {
 		if _, err := c.SetSecureBits(bits); err != unix.EPERM {
 			t.Errorf("SetSecureBits(%#x) = %v, want EPERM", bits, err)
 		}
@@ -64,7 +65,7 @@ func TestLockedSecureBitsStay(t *testing.T) {
 	if _, err := c.SetKeepCaps(false); err != unix.EPERM {
 		t.Errorf("SetKeepCaps = %v, want EPERM", err)
 	}
-	if _, err := c.SetSecureBits(locked | SecureNoRoot); err != nil {
+	if _, err := c.SetSecureBits(locked | uint64(secureNoRoot)); err != nil {
 		t.Errorf("setting an unlocked bit: %v", err)
 	}
 }

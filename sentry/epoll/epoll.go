@@ -4,8 +4,7 @@
 // only those files, so it costs nothing for the files that are idle. A set holds
 // no reference to a file: the watch ends with the file's last descriptor.
 //
-// Lock order: an outer set's mu, an inner set's mu, Graph.mu or a watched file's
-// locks, and last one set's queueMu.
+// docs/locks.md has the lock order.
 package epoll
 
 import (

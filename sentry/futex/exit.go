@@ -22,9 +22,6 @@ type Owner struct {
 // NewOwner returns an Owner with no robust list.
 func NewOwner(tid TID) *Owner { return &Owner{tid: tid} }
 
-// TID is the ID that the owner was made with.
-func (o *Owner) TID() TID { return o.tid }
-
 // RobustList is struct robust_list_head. Bit 0 of a link marks a PI lock.
 type RobustList struct {
 	First      guest.Addr

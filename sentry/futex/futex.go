@@ -7,6 +7,7 @@ package futex
 
 import (
 	"hash/maphash"
+	"iter"
 	"sync"
 	"sync/atomic"
 	"time"
@@ -166,7 +167,7 @@ func (b *bucket) unlink(w *waiter) {
 
 // waitersOn iterates over the waiters on one word. The body may unlink the
 // current one.
-func (b *bucket) waitersOn(id mm.WordID) func(yield func(*waiter) bool) {
+func (b *bucket) waitersOn(id mm.WordID) iter.Seq[*waiter] {
 	return func(yield func(*waiter) bool) {
 		for w := b.first; w != nil; {
 			next := w.next

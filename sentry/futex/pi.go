@@ -64,16 +64,16 @@ func (tb *Table) takeOrQueue(w *waiter, l PILock) error {
 		}
 		others = hasWaiters
 	}
-	dead, self := w.owner, uint32(w.self.TID())
+	dead, self := w.owner, uint32(w.self.tid)
 	_, err := p.update(w.task, l.Word, func(old uint32) (uint32, error) {
 		holder := TID(old & ownerMask)
 		switch {
-		case holder == w.self.TID():
+		case holder == w.self.tid:
 			return 0, unix.EDEADLK
 		case holder == 0:
 			w.owner = w.self
 			return self | old&ownerDied | others, nil
-		case dead != nil && holder == dead.TID():
+		case dead != nil && holder == dead.tid:
 			w.owner = w.self
 			return self | ownerDied | others, nil
 		}
@@ -107,14 +107,14 @@ func (tb *Table) UnlockPI(t Task, word Word, self *Owner) error {
 	}
 	_, err = p.update(t, word, func(old uint32) (uint32, error) {
 		switch {
-		case TID(old&ownerMask) != self.TID():
+		case TID(old&ownerMask) != self.tid:
 			return 0, unix.EPERM
 		case heir == nil:
 			return 0, nil
 		case heir.self == nil:
 			return 0, unix.EINVAL
 		}
-		return uint32(heir.self.TID()) | hasWaiters, nil
+		return uint32(heir.self.tid) | hasWaiters, nil
 	})
 	if err != nil || heir == nil {
 		return err

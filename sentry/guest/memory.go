@@ -6,6 +6,7 @@ package guest
 
 import (
 	"bytes"
+	"slices"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -56,6 +57,25 @@ func (p Ptr[T]) StoreIfSet(m Memory, v T) error {
 		return nil
 	}
 	return p.Store(m, v)
+}
+
+// LoadExtensible reads size bytes of a structure that has grown since its first version,
+// of firstSize bytes. It accepts a later kernel's longer one if the rest is zero.
+func (p Ptr[T]) LoadExtensible(m Memory, size, firstSize uint64) (v T, err error) {
+	switch {
+	case size < firstSize:
+		return v, unix.EINVAL
+	case size > platform.PageSize:
+		return v, unix.E2BIG
+	}
+	raw := make([]byte, size)
+	if _, err := m.CopyIn(Addr(p), raw); err != nil {
+		return v, err
+	}
+	if rest := raw[copy(Bytes(&v), raw):]; len(rest) > 0 && slices.Max(rest) != 0 {
+		return v, unix.E2BIG
+	}
+	return v, nil
 }
 
 // LoadSlice reads n of them. The caller has bounded n.

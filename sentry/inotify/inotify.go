@@ -1,8 +1,7 @@
 // Package inotify turns the VFS's events into what inotify(7) reads, and into the
 // signals of F_NOTIFY. It is not an API.
 //
-// Lock order: Instance.changing, then whatever the VFS takes, then Instance.mu,
-// then Pool.mu.
+// docs/locks.md has the lock order.
 package inotify
 
 import (
@@ -38,17 +37,17 @@ func (r Request) Valid() bool { return r != 0 && r&^known == 0 }
 func (r Request) Has(bits Request) bool { return r&bits == bits }
 
 func (r Request) String() string {
-	return guest.FormatFlags(uint64(r), []guest.Flag{
-		{Bits: unix.IN_ACCESS, Name: "IN_ACCESS"}, {Bits: unix.IN_MODIFY, Name: "IN_MODIFY"},
-		{Bits: unix.IN_ATTRIB, Name: "IN_ATTRIB"}, {Bits: unix.IN_CLOSE_WRITE, Name: "IN_CLOSE_WRITE"},
-		{Bits: unix.IN_CLOSE_NOWRITE, Name: "IN_CLOSE_NOWRITE"}, {Bits: unix.IN_OPEN, Name: "IN_OPEN"},
-		{Bits: unix.IN_MOVED_FROM, Name: "IN_MOVED_FROM"}, {Bits: unix.IN_MOVED_TO, Name: "IN_MOVED_TO"},
-		{Bits: unix.IN_CREATE, Name: "IN_CREATE"}, {Bits: unix.IN_DELETE, Name: "IN_DELETE"},
-		{Bits: unix.IN_DELETE_SELF, Name: "IN_DELETE_SELF"}, {Bits: unix.IN_MOVE_SELF, Name: "IN_MOVE_SELF"},
-		{Bits: unix.IN_ONLYDIR, Name: "IN_ONLYDIR"}, {Bits: unix.IN_DONT_FOLLOW, Name: "IN_DONT_FOLLOW"},
-		{Bits: unix.IN_EXCL_UNLINK, Name: "IN_EXCL_UNLINK"}, {Bits: unix.IN_MASK_CREATE, Name: "IN_MASK_CREATE"},
-		{Bits: unix.IN_MASK_ADD, Name: "IN_MASK_ADD"}, {Bits: unix.IN_ONESHOT, Name: "IN_ONESHOT"},
-	})
+	return guest.Names{
+		{unix.IN_ACCESS, "IN_ACCESS"}, {unix.IN_MODIFY, "IN_MODIFY"},
+		{unix.IN_ATTRIB, "IN_ATTRIB"}, {unix.IN_CLOSE_WRITE, "IN_CLOSE_WRITE"},
+		{unix.IN_CLOSE_NOWRITE, "IN_CLOSE_NOWRITE"}, {unix.IN_OPEN, "IN_OPEN"},
+		{unix.IN_MOVED_FROM, "IN_MOVED_FROM"}, {unix.IN_MOVED_TO, "IN_MOVED_TO"},
+		{unix.IN_CREATE, "IN_CREATE"}, {unix.IN_DELETE, "IN_DELETE"},
+		{unix.IN_DELETE_SELF, "IN_DELETE_SELF"}, {unix.IN_MOVE_SELF, "IN_MOVE_SELF"},
+		{unix.IN_ONLYDIR, "IN_ONLYDIR"}, {unix.IN_DONT_FOLLOW, "IN_DONT_FOLLOW"},
+		{unix.IN_EXCL_UNLINK, "IN_EXCL_UNLINK"}, {unix.IN_MASK_CREATE, "IN_MASK_CREATE"},
+		{unix.IN_MASK_ADD, "IN_MASK_ADD"}, {unix.IN_ONESHOT, "IN_ONESHOT"},
+	}.Flags(uint64(r))
 }
 
 // An Instance is a set of watches, and the queue of their events.

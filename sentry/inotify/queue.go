@@ -124,7 +124,7 @@ func (*Instance) Write(vfs.Caller, []byte) (int, error) { return 0, unix.EBADF }
 // KeepsBoundaries implements vfs.Messages.
 func (*Instance) KeepsBoundaries() bool { return true }
 
-// SignalsReadiness says that the file can have O_ASYNC.
+// SignalsReadiness implements vfs.Signaller.
 func (*Instance) SignalsReadiness() {}
 
 // Ioctl implements vfs.Ioctler.

@@ -19,9 +19,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// MaxHeld bounds the bytes that all namespaces hold in objects and messages.
+// maxHeld bounds the bytes that all namespaces hold in objects and messages.
 // The contents of shared memory count as files in memory do.
-const MaxHeld = 256 << 20
+const maxHeld = 256 << 20
 
 // What an object and a message cost beside their contents.
 const (
@@ -44,7 +44,7 @@ type Pool struct {
 }
 
 func (p *Pool) take(bytes int) error {
-	if p.held.Add(int64(bytes)) > MaxHeld {
+	if p.held.Add(int64(bytes)) > maxHeld {
 		p.give(bytes)
 		return unix.ENOMEM
 	}

@@ -27,9 +27,9 @@ const maxObjects = 1 << 15
 type Flags int32
 
 func (f Flags) String() string {
-	return guest.FormatFlags(uint64(uint32(f)), []guest.Flag{
-		{Bits: unix.IPC_CREAT, Name: "IPC_CREAT"}, {Bits: unix.IPC_EXCL, Name: "IPC_EXCL"}, {Bits: unix.IPC_NOWAIT, Name: "IPC_NOWAIT"},
-	})
+	return guest.Names{
+		{unix.IPC_CREAT, "IPC_CREAT"}, {unix.IPC_EXCL, "IPC_EXCL"}, {unix.IPC_NOWAIT, "IPC_NOWAIT"},
+	}.Flags(uint64(uint32(f)))
 }
 
 // Permissions is struct ipc64_perm.

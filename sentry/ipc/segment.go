@@ -123,7 +123,7 @@ func (a *attachment) Backing(c vfs.Caller, shared bool) (platform.HostFD, error)
 }
 
 // Allocate implements vfs.Allocator, for MADV_REMOVE.
-func (a *attachment) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
+func (a *attachment) Allocate(c vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
 	return a.FileOps.(vfs.Allocator).Allocate(c, mode, offset, length)
 }
 

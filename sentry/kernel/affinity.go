@@ -6,6 +6,16 @@ import (
 	"github.com/redoubt-sandbox/redoubt/platform"
 )
 
+// Affinity returns the processors that the task has chosen, of those that its
+// container has now. Anyone may call it.
+func (t *Task) Affinity() ProcessorSet {
+	all := t.Container().Processors()
+	if chosen := t.Attributes().Affinity; chosen != nil {
+		return all.narrowed(ProcessorSet(*chosen))
+	}
+	return all
+}
+
 // SetAffinity keeps the task on some of the processors. Anyone may call it.
 func (t *Task) SetAffinity(cpus unix.CPUSet) {
 	t.process.mu.Lock()

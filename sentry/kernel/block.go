@@ -57,7 +57,7 @@ func (t *Task) Await(p vfs.Pollable, events waiter.EventMask, deadline time.Time
 		return n, err
 	}
 	p = t.Pollable(p)
-	t.waiting.Init((*waker)(t), events|waiter.EventErr|waiter.EventHUp)
+	t.waiting.Init(t.Waker(), events|waiter.EventErr|waiter.EventHUp)
 	p.Subscribe(&t.waiting)
 	defer p.Unsubscribe(&t.waiting)
 	for {
@@ -81,6 +81,9 @@ func (t *Task) Pollable(p vfs.Pollable) vfs.Pollable {
 	}
 	return p
 }
+
+// Waker returns a listener that calls Wake, for a wait on many files.
+func (t *Task) Waker() waiter.EventListener { return (*waker)(t) }
 
 // A waker is a task as a listener of a waiter.Queue.
 type waker Task

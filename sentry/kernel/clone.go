@@ -76,7 +76,7 @@ func (t *Task) Clone(o CloneOptions) (PID, error) {
 		o.Created(child)
 	}
 	if child.process != t.process {
-		child.process.EnforceCPULimit()
+		child.process.enforceCPULimit()
 		if observer := t.observer(); observer != nil {
 			observer.Fork(t, child.process)
 		}
@@ -316,20 +316,6 @@ func (t *Task) endClone(id *ID, child *Task, o CloneOptions, err error) error {
 		_ = c.SendSignal(SignalInfo{Signo: int32(sig)}) // a code of SI_USER never fails
 	}
 	return nil
-}
-
-// inherited returns the attributes of a child.
-func (a Attributes) inherited() Attributes {
-	a.DefaultTimerSlack = a.TimerSlack
-	if a.Policy&unix.SCHED_RESET_ON_FORK == 0 {
-		return a
-	}
-	a.Policy &^= unix.SCHED_RESET_ON_FORK
-	if a.Policy == unix.SCHED_FIFO || a.Policy == unix.SCHED_RR {
-		a.Policy, a.Priority, a.Nice = unix.SCHED_NORMAL, 0, 0
-	}
-	a.Nice = max(a.Nice, 0)
-	return a
 }
 
 // watchThread makes the process die when the host kills the task's thread.

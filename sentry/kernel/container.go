@@ -5,10 +5,8 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
-	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
 
 // A Container is the processes that were spawned in it, and all their descendants.
@@ -40,10 +38,6 @@ func (k *Kernel) NewContainer(fileBytes func() int64) *Container {
 	c.resources.Store(&Resources{})
 	return c
 }
-
-// GiveNetwork makes the kernel's first network namespace belong to a user namespace.
-// It comes before any process is spawned.
-func (k *Kernel) GiveNetwork(owner *auth.UserNamespace) { k.first.Network.owner = owner }
 
 // Container is the process's container.
 func (p *Process) Container() *Container { return p.container }
@@ -147,20 +141,6 @@ func (c *Container) living() (list []*Process) {
 		}
 	}
 	return list
-}
-
-// AwaitExit returns the status of any process once it has exited, and leaves it for
-// its parent to reap. No task may call it.
-func (p *Process) AwaitExit() unix.WaitStatus {
-	entry, changed := waiter.NewChannelEntry(waiter.ReadableEvents | waiter.EventHUp)
-	p.stateEvents.Subscribe(&entry)
-	defer p.stateEvents.Unsubscribe(&entry)
-	for !p.zombie.Load() {
-		<-changed
-	}
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	return p.status
 }
 
 // Paused reports whether the container is paused.

@@ -32,24 +32,26 @@ func (t *Task) ExitGroup(status unix.WaitStatus) {
 func (p *Process) Kill() {
 	p.mu.Lock()
 	defer p.mu.Unlock()
-	if p.dying {
-		p.hurry()
-	}
-	p.die(killedBy(unix.SIGKILL))
+	p.kill()
 }
 
 // lose kills a process whose stub has died.
 func (p *Process) lose() {
 	p.mu.Lock()
+	defer p.mu.Unlock()
 	// The sandbox may end with this process, so the report goes first.
 	if !p.dying && p.container.Lost != nil {
 		p.container.Lost(p.PID())
 	}
+	p.kill()
+}
+
+// kill is Kill for a caller that holds p.mu.
+func (p *Process) kill() {
 	if p.dying {
 		p.hurry()
 	}
 	p.die(killedBy(unix.SIGKILL))
-	p.mu.Unlock()
 }
 
 // die tells every thread to exit. The first status stands. The caller holds p.mu.

@@ -34,33 +34,34 @@ type Config struct {
 
 // A Kernel is the tasks of one sandbox.
 type Kernel struct {
-	platform platform.Platform
-	syscalls Dispatcher
-	vfs      *vfs.VFS
-	futexes  *futex.Table
-	started  time.Time
-	alarms   alarmClock
-	buffers  bufferPool
-	filters  seccomp.Budget
-	load     loadAverage
-
-	mappings   mm.Budget
-	groupLists weakbudget.Budget[auth.GID]
-
+	platform      platform.Platform
+	syscalls      Dispatcher
+	vfs           *vfs.VFS
+	started       time.Time
 	patchSyscalls bool
 
+	futexes     *futex.Table
+	keys        keys.Table
+	alarms      alarmClock
+	buffers     bufferPool
+	load        loadAverage
+	corePattern atomic.Pointer[string]
+
+	// These count what has a bound for the whole sandbox.
+	filters       seccomp.Budget
+	mappings      mm.Budget
+	groupLists    weakbudget.Budget[auth.GID]
 	queuedSignals atomic.Int32
 	posixTimers   atomic.Int32
+	namespaces    namespaceCounter
 
 	first              Namespaces
-	ledger             namespaceLedger
-	keys               keys.Table
 	newIPC, newNetwork NewSubsystem
 
-	// mu guards ids, and the tree of processes, groups and sessions.
-	corePattern atomic.Pointer[string]
-	ledgers     sync.Mutex
+	// ledgers guards the ledger of every process.
+	ledgers sync.Mutex
 
+	// mu guards ids, and the tree of processes, groups, sessions and tracers.
 	mu sync.RWMutex
 }
 
@@ -88,9 +89,6 @@ func (k *Kernel) VFS() *vfs.VFS { return k.vfs }
 
 // Futexes is the queues of all futexes.
 func (k *Kernel) Futexes() *futex.Table { return k.futexes }
-
-// Started is when the kernel was made.
-func (k *Kernel) Started() time.Time { return k.started }
 
 // Processes lists all processes, in order of their numbers in the first PID namespace.
 func (k *Kernel) Processes() []*Process { return k.first.PID.Processes() }

@@ -171,7 +171,7 @@ func TestQueuedSignalsAreBoundedWithoutALimit(t *testing.T) {
 	var k *Kernel
 	asInit(t, func(task *Task) {
 		k = task.Kernel()
-		task.Process().SetLimit(unix.RLIMIT_SIGPENDING, unix.Rlimit{Cur: unix.RLIM_INFINITY})
+		task.Process().setLimit(unix.RLIMIT_SIGPENDING, unix.Rlimit{Cur: unix.RLIM_INFINITY})
 		task.SetSignalMask(allSignals)
 		sent := 0
 		for sent <= maxQueuedSignals && task.SendSignal(task.UserSignal(firstRealTime, SITkill)) == nil {
@@ -189,15 +189,15 @@ func TestQueuedSignalsAreBoundedWithoutALimit(t *testing.T) {
 func TestATimerSignalCountsOverruns(t *testing.T) {
 	asInit(t, func(task *Task) {
 		task.SetSignalMask(allSignals)
-		s := &TimerSignal{Process: task.Process(), Signal: unix.SIGALRM, ID: 7, Value: 9}
-		s.Send(2)
-		s.Send(3)
+		s := &timerSignal{process: task.Process(), id: 7, TimerEvent: TimerEvent{Signal: unix.SIGALRM, Value: 9}}
+		s.send(2)
+		s.send(3)
 		info, err := task.AwaitSignal(allSignals, time.Now())
-		if r := info.record(); err != nil || r.Tid != 7 || r.Overrun != 4 || r.Ptr != 9 || s.Overrun() != 4 {
-			t.Errorf("got %+v, error %v and %d overruns", r, err, s.Overrun())
+		if r := info.record(); err != nil || r.Tid != 7 || r.Overrun != 4 || r.Ptr != 9 || s.overruns() != 4 {
+			t.Errorf("got %+v, error %v and %d overruns", r, err, s.overruns())
 		}
-		s.Send(1)
-		s.Cancel()
+		s.send(1)
+		s.cancel()
 		if pending := task.PendingSignals(); pending != 0 {
 			t.Errorf("signals %#x are pending", pending)
 		}

@@ -21,7 +21,7 @@ type Usage struct {
 type ledger struct {
 	sleeps atomic.Uint64 // of the threads that have exited
 
-	mu            *sync.Mutex // one for all ledgers; it ranks just above the platform's locks
+	mu            *sync.Mutex // Kernel.ledgers
 	own, children Usage
 	due           int
 	heir          *ledger

@@ -1,17 +1,11 @@
 package kernel
 
 import (
-	"runtime"
-	"slices"
-	"sync"
 	"sync/atomic"
-	"time"
-	"weak"
 
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
-	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A NamespaceKind is one of the things that a namespace can isolate.
@@ -118,86 +112,11 @@ func (ns *namespace) Release() {
 	ns.refund()
 }
 
-// A UserNamespace is an auth.UserNamespace as a Namespace. It lives as long as
-// any credentials name it, so its references are not counted.
-type UserNamespace struct{ *auth.UserNamespace }
-
-// Kind implements Namespace.
-func (UserNamespace) Kind() NamespaceKind { return UserKind }
-
-// Owner implements Namespace. The initial namespace stands for its own.
-func (ns UserNamespace) Owner() *auth.UserNamespace { return ns.Parent() }
-
-// Hold implements Namespace.
-func (UserNamespace) Hold() {}
-
-// Release implements Namespace.
-func (UserNamespace) Release() {}
-
-func (UserNamespace) tryHold() bool { return true }
-
-// A namespaceLedger counts a kernel's namespaces.
-type namespaceLedger struct {
-	quota  auth.Quota
-	counts [NamespaceKinds]atomic.Int32
-	made   atomic.Uint64
-
-	mu        sync.Mutex
-	users     []chargedUserNamespace
-	collected time.Time
-	files     vfs.Device
-}
-
-// device is st_dev of all namespaces' files.
-func (l *namespaceLedger) device(v *vfs.VFS) vfs.Device {
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if l.files == 0 {
-		l.files = v.NewDevice()
-	}
-	return l.files
-}
-
-type chargedUserNamespace struct {
-	ns     weak.Pointer[auth.UserNamespace]
-	refund func()
-}
-
-// NamespaceLimit is /proc/sys/user/max_*_namespaces, as it is in a user namespace.
-func (k *Kernel) NamespaceLimit(in *auth.UserNamespace, kind NamespaceKind) int32 {
-	limit := k.ledger.quota.Of(in).Limit(auth.Resource(kind))
-	if in == nil {
-		return min(limit, kind.facts().most)
-	}
-	return limit
-}
-
-// SetNamespaceLimit changes NamespaceLimit.
-func (k *Kernel) SetNamespaceLimit(in *auth.UserNamespace, kind NamespaceKind, limit int32) {
-	k.ledger.quota.Of(in).SetLimit(auth.Resource(kind), limit)
-}
-
-// charge counts a namespace that c makes, and gives it a number.
-func (l *namespaceLedger) charge(kind NamespaceKind, c *auth.Credentials) (number uint64, refund func(), err error) {
-	const firstNumber = 4026532000
-	count := &l.counts[kind]
-	if count.Add(1) <= kind.facts().most {
-		if undo, ok := l.quota.Charge(c.UserNamespace, c.EffectiveUID, auth.Resource(kind)); ok {
-			return firstNumber + l.made.Add(1), func() {
-				undo()
-				count.Add(-1)
-			}, nil
-		}
-	}
-	count.Add(-1)
-	return 0, nil, unix.ENOSPC
-}
-
 // begin gives ns its one reference. It belongs to the user namespace of maker.
 func (ns *namespace) begin(k *Kernel, kind NamespaceKind, maker *auth.Credentials) (err error) {
 	ns.kind, ns.owner = kind, maker.UserNamespace
 	ns.refs.Store(1)
-	ns.number, ns.refund, err = k.ledger.charge(kind, maker)
+	ns.number, ns.refund, err = k.namespaces.charge(kind, maker)
 	return err
 }
 
@@ -205,45 +124,4 @@ func (ns *namespace) begin(k *Kernel, kind NamespaceKind, maker *auth.Credential
 func (ns *namespace) beginFirst(kind NamespaceKind) {
 	ns.kind, ns.number = kind, kind.facts().first
 	ns.refs.Store(1)
-}
-
-// NewUserNamespace returns one below that of maker. See auth.Credentials.Enter.
-func (k *Kernel) NewUserNamespace(maker *auth.Credentials) (*auth.UserNamespace, error) {
-	l := &k.ledger
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	number, refund, err := l.charge(UserKind, maker)
-	if err != nil && l.refundUnused() {
-		number, refund, err = l.charge(UserKind, maker)
-	}
-	if err != nil {
-		return nil, err
-	}
-	ns, err := maker.NewUserNamespace(number)
-	if err != nil {
-		refund()
-		return nil, err
-	}
-	l.users = append(l.users, chargedUserNamespace{weak.Make(ns), refund})
-	return ns, nil
-}
-
-// refundUnused stops counting the user namespaces that nothing leads to, and
-// reports whether there were any. Only the garbage collector knows which those
-// are, and a guest may not keep it running. The caller holds l.mu.
-func (l *namespaceLedger) refundUnused() bool {
-	const rest = 100 * time.Millisecond
-	before := len(l.users)
-	if before > 0 && time.Since(l.collected) > rest {
-		runtime.GC()
-		l.collected = time.Now()
-	}
-	l.users = slices.DeleteFunc(l.users, func(u chargedUserNamespace) bool {
-		unused := u.ns.Value() == nil
-		if unused {
-			u.refund()
-		}
-		return unused
-	})
-	return len(l.users) < before
 }

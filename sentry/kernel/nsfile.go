@@ -61,7 +61,7 @@ func (*namespaceInode) Access() vfs.Access { return vfs.Access{Mode: unix.S_IFRE
 func (i *namespaceInode) Stat(vfs.Caller) (vfs.Stat, error) {
 	made := unix.NsecToTimespec(i.kernel.started.UnixNano())
 	return vfs.Stat{
-		Dev: i.kernel.ledger.device(i.kernel.vfs), Ino: i.ns.Number(), Mode: i.Access().Mode, Nlink: 1,
+		Dev: i.kernel.namespaces.device(i.kernel.vfs), Ino: i.ns.Number(), Mode: i.Access().Mode, Nlink: 1,
 		Atime: made, Mtime: made, Ctime: made,
 	}, nil
 }
@@ -98,12 +98,12 @@ func (f NamespaceFile) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.A
 		if isUser && users.Level() == 0 || !t.UserNamespace().Contains(owner) {
 			return 0, unix.EPERM
 		}
-		return t.OpenNamespace(UserNamespace{owner})
+		return t.openNamespace(UserNamespace{owner})
 	case request == unix.NS_GET_PARENT && isPID:
 		if pids.parent == nil || !t.PIDNamespace().Contains(pids.parent) {
 			return 0, unix.EPERM
 		}
-		return t.OpenNamespace(pids.parent)
+		return t.openNamespace(pids.parent)
 	case request == unix.NS_GET_OWNER_UID && isUser:
 		return 0, guest.Ptr[auth.UID](arg).Store(t, t.UserNamespace().ShownUID(users.UserNamespace.Owner()))
 	case request == unix.NS_GET_PARENT, request == unix.NS_GET_OWNER_UID:
@@ -134,34 +134,12 @@ func translatePID(number PID, from, to *PIDNamespace, ofProcess bool) (int, erro
 	return int(id.In(to)), nil
 }
 
-// OpenNamespace gives the task a descriptor of ns, as the result of an ioctl.
-func (t *Task) OpenNamespace(ns Namespace) (int, error) {
+// openNamespace gives the task a descriptor of ns, as the result of an ioctl.
+func (t *Task) openNamespace(ns Namespace) (int, error) {
 	file, err := t.fs.Open(t, vfs.Path{From: t.kernel.NamespaceLocation(ns), AllowEmpty: true}, unix.O_RDONLY, 0)
 	if err != nil {
 		return 0, err
 	}
 	fd, err := t.files.Add(file, true)
 	return int(fd), err
-}
-
-// HoldNamespace returns the one of a kind that the task is in, for the caller to
-// Release, or nil if it has exited. Anyone may call it.
-func (t *Task) HoldNamespace(kind NamespaceKind) Namespace {
-	switch kind {
-	case UserKind:
-		return UserNamespace{t.UserNamespace()}
-	case PIDKind:
-		if ns := t.PIDNamespace(); ns.tryHold() {
-			return ns
-		}
-		return nil
-	}
-	all := t.HoldNamespaces()
-	if all == nil {
-		return nil
-	}
-	defer all.Release()
-	ns := all.Of(kind)
-	ns.Hold()
-	return ns
 }

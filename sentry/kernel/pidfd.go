@@ -47,9 +47,6 @@ func (fd PIDFD) Unsubscribe(e *waiter.Entry) { fd.Process.stateEvents.Unsubscrib
 // Close implements vfs.FileOps.
 func (PIDFD) Close() {}
 
-// Reaped reports whether the process is gone, so that its number may be another's.
-func (p *Process) Reaped() bool { return p.id.gone.Load() }
-
 // The numbers of a pidfd's ioctls, whose type is 0xff.
 const (
 	pidfdCgroupNamespace = 0xff01 + iota
@@ -97,7 +94,7 @@ func (fd PIDFD) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg guest.Addr) (i
 	if !t.MayInspect(target) {
 		return 0, unix.EACCES
 	}
-	return t.OpenNamespace(ns)
+	return t.openNamespace(ns)
 }
 
 // pidfdInfo is the first version of struct pidfd_info.

@@ -90,8 +90,8 @@ func (p *Process) ID() *ID { return p.id }
 // PID is the process's number in its own PID namespace.
 func (p *Process) PID() PID { return p.id.own() }
 
-// Kernel is the process's kernel.
-func (p *Process) Kernel() *Kernel { return p.kernel }
+// Reaped reports whether the process is gone, so that its number may be another's.
+func (p *Process) Reaped() bool { return p.id.gone.Load() }
 
 // ParentPID is the number of the parent, or 0 if that is outside the process's namespace.
 func (p *Process) ParentPID() PID { return p.ParentID().In(p.id.ns) }

@@ -2,15 +2,10 @@ package kernel
 
 import (
 	"fmt"
-	"math"
 	"strconv"
 	"strings"
-	"sync"
-	"time"
 
 	"golang.org/x/sys/unix"
-
-	"github.com/redoubt-sandbox/redoubt/platform"
 )
 
 // A ProcessorSet is some of the host's processors.
@@ -24,6 +19,15 @@ func (k *Kernel) Processors() ProcessorSet {
 	}
 	return ProcessorSet(set)
 }
+
+// Has reports whether a processor is in the set.
+func (s ProcessorSet) Has(cpu int) bool { return (*unix.CPUSet)(&s).IsSet(cpu) }
+
+// Count is the number of processors in the set.
+func (s ProcessorSet) Count() int { return (*unix.CPUSet)(&s).Count() }
+
+// Add puts a processor in the set.
+func (s *ProcessorSet) Add(cpu int) { (*unix.CPUSet)(s).Set(cpu) }
 
 // List returns the processors' numbers in order.
 func (s ProcessorSet) List() (cpus []int) {
@@ -67,37 +71,33 @@ func (s ProcessorSet) Mask() string {
 	return text
 }
 
-// CPUTime is what the kernel's processes, and the children that they waited
-// for, have used.
-func (k *Kernel) CPUTime() (used platform.CPUTime) {
-	for _, p := range k.Processes() {
-		used = used.Add(p.CPUTime()).Add(p.ChildrenCPUTime())
-	}
-	return used
-}
-
-type loadAverage struct {
-	mu      sync.Mutex
-	sampled time.Duration // since the kernel started
-	used    time.Duration
-	values  [3]float64
-}
-
-// LoadAverage returns how many processors the kernel's tasks have kept busy
-// over 1, 5 and 15 minutes. No timer ticks for it: the time that they have used
-// since it was last asked for counts as spread evenly.
-func (k *Kernel) LoadAverage() [3]float64 {
-	const period = 5 * time.Second
-	l := &k.load
-	l.mu.Lock()
-	defer l.mu.Unlock()
-	if elapsed := time.Since(k.started) - l.sampled; elapsed >= period {
-		used := k.CPUTime().Total()
-		busy := float64(max(0, used-l.used)) / float64(elapsed)
-		for i, minutes := range [...]float64{1, 5, 15} {
-			l.values[i] = busy + (l.values[i]-busy)*math.Exp(-elapsed.Minutes()/minutes)
+// ParseProcessors is the inverse of ProcessorSet.String.
+func ParseProcessors(list string) (ProcessorSet, error) {
+	var set ProcessorSet
+	for run := range strings.FieldsFuncSeq(list, func(r rune) bool { return r == ',' || r == ' ' || r == '\n' }) {
+		from, to, isRange := strings.Cut(run, "-")
+		if !isRange {
+			to = from
 		}
-		l.sampled, l.used = l.sampled+elapsed, used
+		first, err1 := strconv.ParseUint(from, 10, 16)
+		last, err2 := strconv.ParseUint(to, 10, 16)
+		if err1 != nil || err2 != nil || last < first {
+			return ProcessorSet{}, fmt.Errorf("%q is not a list of processors, such as 0-2,5", list)
+		}
+		for cpu := first; cpu <= last; cpu++ {
+			set.Add(int(cpu))
+		}
 	}
-	return l.values
+	return set, nil
+}
+
+// narrowed returns the processors that are also in other, or s if there are none.
+func (s ProcessorSet) narrowed(other ProcessorSet) ProcessorSet {
+	for i := range s {
+		other[i] &= s[i]
+	}
+	if other == (ProcessorSet{}) {
+		return s
+	}
+	return other
 }

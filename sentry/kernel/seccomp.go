@@ -72,9 +72,7 @@ func (t *Task) confineLike(model *Task, f *seccomp.Filter) {
 		return
 	}
 	for model.Credentials().NoNewPrivs {
-		old := t.Credentials()
-		next := *old
-		if next.NoNewPrivs = true; old.NoNewPrivs || t.credentials.CompareAndSwap(old, &next) {
+		if old := t.Credentials(); old.NoNewPrivs || t.credentials.CompareAndSwap(old, old.SetNoNewPrivs()) {
 			break
 		}
 	}
@@ -84,9 +82,9 @@ func (t *Task) confineLike(model *Task, f *seccomp.Filter) {
 // passesFilter gives the syscall in the registers to the task's filters, and
 // reports whether it may go on. If not, its result is in place. traced says
 // that the tracer has already seen it.
-func (t *Task) passesFilter(arch uint32, traced bool) bool {
+func (t *Task) passesFilter(arch syscallArch, traced bool) bool {
 	r := t.Registers()
-	call := seccomp.Call{Number: int32(r.Orig_rax), Arch: arch, IP: r.Rip, Args: syscallArguments(r, arch)}
+	call := seccomp.Call{Number: int32(r.Orig_rax), Arch: uint32(arch), IP: r.Rip, Args: syscallArguments(r, arch)}
 	verdict, by := t.confined.filter.Load().Judge(&call)
 	if t.trace.Load().has(unix.PTRACE_O_SUSPEND_SECCOMP) {
 		return true

@@ -6,17 +6,19 @@ import (
 	"sync"
 	"sync/atomic"
 	"time"
+	"unsafe"
 
 	"golang.org/x/sys/unix"
 	"gvisor.dev/gvisor/pkg/waiter"
 
+	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
 	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // A SeccompListener is the file through which a supervisor answers the syscalls
-// that a filter passes to it. Its lock ranks with those of files.
+// that a filter passes to it.
 type SeccompListener struct {
 	vfs.Events
 	// killable makes a task whose call has been received wait through signals.
@@ -147,7 +149,7 @@ func (l *SeccompListener) Ioctl(c vfs.Caller, request vfs.IoctlRequest, arg gues
 	case request == unix.SECCOMP_IOCTL_NOTIF_SET_FLAGS && arg&^unix.SECCOMP_USER_NOTIF_FD_SYNC_WAKE_UP == 0:
 		return 0, nil // a hint about which core to wake on
 	case request&^sizeAndDirection == unix.SECCOMP_IOCTL_NOTIF_ADDFD&^sizeAndDirection:
-		return l.addFile(t, arg, int(request>>16&0x3fff))
+		return l.addFile(t, guest.Ptr[addFileRequest](arg), uint64(request>>16&0x3fff))
 	}
 	return 0, unix.EINVAL
 }
@@ -218,25 +220,23 @@ func (l *SeccompListener) send(t *Task, in guest.Ptr[SeccompAnswer]) error {
 	})
 }
 
-func (l *SeccompListener) addFile(t *Task, in guest.Addr, size int) (int, error) {
-	var request struct {
-		id           uint64
-		flags        uint32
-		source, dest vfs.FD
-		destFlags    vfs.OpenFlags
-	}
-	known := guest.Bytes(&request)
-	if size < len(known) {
+// addFileRequest is struct seccomp_notif_addfd.
+type addFileRequest struct {
+	id           uint64
+	flags        uint32
+	source, dest vfs.FD
+	destFlags    vfs.OpenFlags
+}
+
+func (l *SeccompListener) addFile(t *Task, in guest.Ptr[addFileRequest], size uint64) (int, error) {
+	if size >= platform.PageSize {
 		return 0, unix.EINVAL
 	}
-	raw, err := guest.Ptr[byte](in).LoadSlice(t, size)
-	rest := raw[copy(known, raw):]
+	request, err := in.LoadExtensible(t, size, uint64(unsafe.Sizeof(addFileRequest{})))
 	chosen := request.flags&unix.SECCOMP_ADDFD_FLAG_SETFD != 0
 	switch {
 	case err != nil:
 		return 0, err
-	case len(rest) > 0 && slices.Max(rest) != 0:
-		return 0, unix.E2BIG
 	case !request.destFlags.Within(unix.O_CLOEXEC), request.dest != 0 && !chosen,
 		request.flags&^(unix.SECCOMP_ADDFD_FLAG_SETFD|unix.SECCOMP_ADDFD_FLAG_SEND) != 0:
 		return 0, unix.EINVAL

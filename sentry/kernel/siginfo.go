@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"time"
-
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
@@ -31,9 +29,6 @@ const (
 	cldStopped   SignalCode = 5
 	cldContinued SignalCode = 6
 )
-
-// ClockTick is the unit of clock_t.
-const ClockTick = 10 * time.Millisecond
 
 // SignalInfo is the 48 bytes of siginfo_t that Linux keeps. The guest's has 128.
 type SignalInfo struct {
@@ -96,6 +91,6 @@ func faultInfo(sig unix.Signal, code SignalCode, addr guest.Addr) SignalInfo {
 
 func childInfo(sig unix.Signal, code SignalCode, pid PID, uid auth.UID, status int32, used platform.CPUTime) SignalInfo {
 	return SignalInfo{Signo: int32(sig), Code: code, Fields: [4]uint64{
-		pair(uint32(pid), uint32(uid)), uint64(uint32(status)), uint64(used.User / ClockTick), uint64(used.System / ClockTick),
+		pair(uint32(pid), uint32(uid)), uint64(uint32(status)), uint64(Ticks(used.User)), uint64(Ticks(used.System)),
 	}}
 }

@@ -112,7 +112,7 @@ func (s *SignalledIO) SetSignal(sig unix.Signal) error {
 // can have it: a pipe, a socket, inotify, or a device that makes callers wait.
 func (s *SignalledIO) Enable(fd vfs.FD, on bool) bool {
 	f := s.file
-	_, signals := f.Ops().(interface{ SignalsReadiness() })
+	_, signals := f.Ops().(vfs.Signaller)
 	if f.Location().Type() == 0 && !signals || !vfs.CanWait(f.Ops()) {
 		return false
 	}
@@ -170,6 +170,9 @@ func (s *SignalledIO) Announce(fd vfs.FD) {
 		s.send(SignalInfo{Signo: s.signal.Load(), Code: pollMessage, Fields: [4]uint64{band, uint64(fd)}})
 	}
 }
+
+// SignalUrgentData sends SIGURG to the file's owner, whether or not it has O_ASYNC.
+func (s *SignalledIO) SignalUrgentData() { s.send(KernelSignal(unix.SIGURG)) }
 
 func (s *SignalledIO) send(info SignalInfo) {
 	r := s.recipient.Load()

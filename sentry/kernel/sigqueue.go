@@ -1,8 +1,6 @@
 package kernel
 
 import (
-	"math"
-	"slices"
 	"sync/atomic"
 
 	"golang.org/x/sys/unix"
@@ -14,7 +12,7 @@ const maxQueuedSignals = 1 << 17
 
 type queuedSignal struct {
 	info  SignalInfo
-	timer *TimerSignal
+	timer *timerSignal
 }
 
 // A signalQueue is the pending signals of a task or a process. Process.mu
@@ -121,61 +119,4 @@ func (p *Process) discardEverywhere(set SignalSet) {
 	for _, t := range p.tasks {
 		p.discard(&t.pending, set)
 	}
-}
-
-// A TimerSignal is the signal of a POSIX timer. It is pending at most once:
-// further expirations count as overruns.
-type TimerSignal struct {
-	Process *Process
-	// Task, if set, is the one thread that gets the signal.
-	Task   *Task
-	Signal unix.Signal
-	ID     int32
-	Value  uint64
-
-	// Guarded by Process.mu.
-	queue                *signalQueue // where it is pending
-	overrun, lastOverrun uint64
-}
-
-// Send reports that the timer has expired n more times, where n is at least 1.
-func (s *TimerSignal) Send(n uint64) {
-	p := s.Process
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	if s.queue != nil {
-		s.overrun = min(s.overrun+min(n, math.MaxInt32), math.MaxInt32)
-		return
-	}
-	s.overrun = min(n-1, math.MaxInt32)
-	_ = p.send(s.Task, queuedSignal{SignalInfo{Signo: int32(s.Signal), Code: SITimer}, s}) // fails only if the thread is gone
-}
-
-// Overrun is the overrun count of the signal that was last taken.
-func (s *TimerSignal) Overrun() int32 {
-	s.Process.mu.Lock()
-	defer s.Process.mu.Unlock()
-	return int32(s.lastOverrun)
-}
-
-// Cancel withdraws the signal if it is pending, and forgets its overruns.
-func (s *TimerSignal) Cancel() {
-	p := s.Process
-	p.mu.Lock()
-	defer p.mu.Unlock()
-	q := s.queue
-	s.queue, s.overrun, s.lastOverrun = nil, 0, 0
-	if q == nil {
-		return
-	}
-	q.entries[s.Signal] = slices.DeleteFunc(q.entries[s.Signal], func(e queuedSignal) bool { return e.timer == s })
-	p.countQueued(-1)
-	if len(q.entries[s.Signal]) == 0 {
-		q.set.And(^uint64(setOf(s.Signal)))
-	}
-}
-
-func (s *TimerSignal) take() SignalInfo {
-	s.queue, s.lastOverrun = nil, s.overrun
-	return SignalInfo{Signo: int32(s.Signal), Code: SITimer, Fields: [4]uint64{pair(uint32(s.ID), uint32(s.overrun)), s.Value}}
 }

@@ -6,14 +6,13 @@ import (
 	"time"
 
 	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/waiter"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/futex"
 	"github.com/redoubt-sandbox/redoubt/sentry/seccomp"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
-
-const defaultTimerSlack = 50 * time.Microsecond
 
 // A ProcessSpec describes a process whose parent is outside the sandbox. It
 // leads a new session.
@@ -55,7 +54,7 @@ func (k *Kernel) Spawn(spec ProcessSpec) (*Process, error) {
 		spec.Files.Release()
 		return nil, err
 	}
-	t.process.EnforceCPULimit()
+	t.process.enforceCPULimit()
 	loaded := make(chan error, 1)
 	t.runner.Start(func() {
 		image, err := spec.Load(t)
@@ -139,6 +138,20 @@ func (p *Process) Start() {
 // No task may call it.
 func (p *Process) Wait() unix.WaitStatus {
 	<-p.done
+	p.mu.Lock()
+	defer p.mu.Unlock()
+	return p.status
+}
+
+// AwaitExit returns the status of any process once it has exited, and leaves it for
+// its parent to reap. No task may call it.
+func (p *Process) AwaitExit() unix.WaitStatus {
+	entry, changed := waiter.NewChannelEntry(waiter.ReadableEvents | waiter.EventHUp)
+	p.stateEvents.Subscribe(&entry)
+	defer p.stateEvents.Unsubscribe(&entry)
+	for !p.zombie.Load() {
+		<-changed
+	}
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	return p.status

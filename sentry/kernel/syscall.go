@@ -13,6 +13,10 @@ type SyscallNumber uint64
 // SyscallArgs is the six argument registers.
 type SyscallArgs [6]uint64
 
+// A syscallArch is the convention that a syscall came by: unix.AUDIT_ARCH_X86_64, or
+// unix.AUDIT_ARCH_I386 for int 0x80.
+type syscallArch uint32
+
 // A Dispatcher runs syscalls. Its errors are all unix.Errno.
 type Dispatcher interface {
 	Dispatch(t *Task, number SyscallNumber, args SyscallArgs) (uint64, error)
@@ -26,7 +30,7 @@ const (
 
 func errnoResult(errno unix.Errno) uint64 { return -uint64(errno) }
 
-func syscallArguments(r *platform.Registers, arch uint32) SyscallArgs {
+func syscallArguments(r *platform.Registers, arch syscallArch) SyscallArgs {
 	if arch == unix.AUDIT_ARCH_I386 {
 		return SyscallArgs{r.Rbx, r.Rcx, r.Rdx, r.Rsi, r.Rdi, r.Rbp}
 	}
@@ -34,7 +38,7 @@ func syscallArguments(r *platform.Registers, arch uint32) SyscallArgs {
 }
 
 // syscall runs the syscall that the registers ask for, past any tracer and filters.
-func (t *Task) syscall(arch uint32) {
+func (t *Task) syscall(arch syscallArch) {
 	run, emulated := true, false
 	if t.pace != Continue {
 		run, emulated = t.beforeSyscall(arch)
@@ -50,7 +54,7 @@ func (t *Task) syscall(arch uint32) {
 	}
 }
 
-func (t *Task) dispatch(arch uint32) {
+func (t *Task) dispatch(arch syscallArch) {
 	r := t.thread.Registers()
 	number := SyscallNumber(uint32(r.Orig_rax)) // Linux ignores the upper half
 	var result uint64

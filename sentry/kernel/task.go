@@ -95,30 +95,6 @@ type Task struct {
 	waiting         waiter.Entry
 }
 
-// Attributes are the settings of a task that its children inherit, and that
-// the kernel only keeps.
-type Attributes struct {
-	Nice        int32
-	Policy      int32 // unix.SCHED_*
-	Priority    int32
-	IOPriority  int32
-	Personality uint32
-
-	// DefaultTimerSlack is the TimerSlack that the task started with.
-	TimerSlack, DefaultTimerSlack time.Duration
-
-	MemoryPolicy mm.Policy
-
-	// What prctl has been told.
-	NoHugePages, ChoseMemoryErrors, EarlyMemoryErrors bool
-
-	// Without privilege, OOMAdjustment cannot go below LeastOOMAdjustment.
-	OOMAdjustment, LeastOOMAdjustment int16
-
-	// Affinity is nil for all processors.
-	Affinity *unix.CPUSet
-}
-
 // Kernel is the task's kernel. Anyone may call it.
 func (t *Task) Kernel() *Kernel { return t.kernel }
 
@@ -145,6 +121,14 @@ func (t *Task) Files() *vfs.FDTable { return t.files }
 
 // FS is the task's root, working directory and umask.
 func (t *Task) FS() *vfs.Context { return t.fs }
+
+// Keys is the task as a user of keyrings.
+func (t *Task) Keys() keys.Caller {
+	if t.keyrings == nil {
+		t.keyrings = t.kernel.keys.NewRings()
+	}
+	return keys.Caller{Rings: t.keyrings, Credentials: t.Credentials()}
+}
 
 // CopyIn implements guest.Memory.
 func (t *Task) CopyIn(addr guest.Addr, dst []byte) (int, error) {
@@ -178,8 +162,7 @@ func (t *Task) SetCredentials(next *auth.Credentials) {
 		// Another thread can set no_new_privs, along with a filter.
 		old := t.Credentials()
 		if old.NoNewPrivs && !next.NoNewPrivs {
-			kept := *next
-			kept.NoNewPrivs, next = true, &kept
+			next = next.SetNoNewPrivs()
 		}
 		if t.credentials.CompareAndSwap(old, next) {
 			return
@@ -206,21 +189,6 @@ func (t *Task) SetName(name string) {
 	t.process.mu.Lock()
 	defer t.process.mu.Unlock()
 	t.name = name[:min(len(name), MaxNameLength)]
-}
-
-// Attributes returns the task's settings. Anyone may call it.
-func (t *Task) Attributes() Attributes {
-	t.process.mu.Lock()
-	defer t.process.mu.Unlock()
-	return t.attributes
-}
-
-// UpdateAttributes lets change, which takes no lock, edit the task's settings.
-// Anyone may call it.
-func (t *Task) UpdateAttributes(change func(*Attributes)) {
-	t.process.mu.Lock()
-	defer t.process.mu.Unlock()
-	change(&t.attributes)
 }
 
 // DeathSignal is what the process gets when its parent dies, or 0.

@@ -54,13 +54,6 @@ func (t *Task) Tracer() *ID {
 	return nil
 }
 
-// MayAttach is MayInspect for what goes by the real ids: all but the files of
-// /proc and a few calls like them. Anyone may call it.
-func (t *Task) MayAttach(other *Task) bool {
-	c := t.Credentials()
-	return t.mayLookInto(other, c, c.RealUID, c.RealGID, c.Permitted)
-}
-
 func (t *Task) checkTraceOptions(options TraceOptions) error {
 	switch {
 	case options&^unix.PTRACE_O_MASK != 0:

@@ -250,11 +250,12 @@ func (e Tracee) SyscallInfo() ([]byte, error) {
 		return nil, err
 	}
 	info := struct {
-		op, arch uint32
-		ip, sp   uint64
-		value    uint64 // the number, or the result
-		args     SyscallArgs
-		data     uint32
+		op     uint32
+		arch   syscallArch
+		ip, sp uint64
+		value  uint64 // the number, or the result
+		args   SyscallArgs
+		data   uint32
 	}{arch: e.stop.arch, ip: r.Rip, sp: r.Rsp, value: r.Orig_rax, args: syscallArguments(&r, e.stop.arch)}
 	if info.arch == 0 {
 		info.arch = unix.AUDIT_ARCH_X86_64

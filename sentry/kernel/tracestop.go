@@ -26,7 +26,7 @@ type traceStop struct {
 	code    int32       // a signal, and above it an event
 	info    *SignalInfo // nil for a job-control stop of a task that was not seized
 	message uint64
-	arch    uint32 // of the syscall, if this is a stop at one
+	arch    syscallArch // of the syscall, if this is a stop at one
 
 	reported  bool
 	listening bool // the tracer has let go, until the job's state changes
@@ -162,7 +162,7 @@ func (t *Task) reportExit() {
 
 // reportFiltered lets the tracer rewrite a syscall that a filter has passed to
 // it, and reports whether there is such a tracer.
-func (t *Task) reportFiltered(arch uint32, data uint16) bool {
+func (t *Task) reportFiltered(arch syscallArch, data uint16) bool {
 	t.Registers().Rax = errnoResult(unix.ENOSYS)
 	if !t.trace.Load().has(unix.PTRACE_O_TRACESECCOMP) {
 		return false
@@ -235,7 +235,7 @@ func (t *Task) reportSignal(tr *trace, taken SignalInfo) (SignalInfo, bool) {
 	return info, true
 }
 
-func (t *Task) stopAtSyscall(arch uint32, message uint64) {
+func (t *Task) stopAtSyscall(arch syscallArch, message uint64) {
 	code := int32(unix.SIGTRAP)
 	if t.trace.Load().has(unix.PTRACE_O_TRACESYSGOOD) {
 		code |= 0x80
@@ -249,7 +249,7 @@ func (t *Task) stopAtSyscall(arch uint32, message uint64) {
 
 // beforeSyscall is for a task whose pace is not Continue. It reports whether
 // the syscall is to run, and whether the tracer emulates it.
-func (t *Task) beforeSyscall(arch uint32) (run, emulated bool) {
+func (t *Task) beforeSyscall(arch syscallArch) (run, emulated bool) {
 	if t.dropStalePace(); t.pace&(ToSyscall|Emulate) == 0 {
 		return true, false
 	}
@@ -265,7 +265,7 @@ func (t *Task) stillWantsSyscall() bool {
 	return int32(t.Registers().Orig_rax) != -1 && !t.killed.Load()
 }
 
-func (t *Task) afterSyscall(arch uint32) {
+func (t *Task) afterSyscall(arch syscallArch) {
 	switch t.dropStalePace(); {
 	case t.exiting:
 	case t.pace == Step:

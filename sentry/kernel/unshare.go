@@ -64,7 +64,7 @@ func (t *Task) renew(n *Namespaces, kind NamespaceKind, h home) (err error) {
 	case IPCKind:
 		n.IPC, err = k.NewIPCNamespace(maker)
 	case NetworkKind:
-		n.Network, err = k.NewNetworkNamespace(maker)
+		n.Network, err = k.newNetworkNamespace(maker)
 	case CgroupKind:
 		n.Cgroup, err = k.NewCgroupNamespace(maker)
 	case MountKind:

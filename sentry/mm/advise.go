@@ -21,10 +21,10 @@ func (a Advice) discards() bool {
 // Advise is madvise. As in Linux, a hole in the range gives ENOMEM once the
 // rest has been dealt with.
 func (as *AddressSpace) Advise(c Caller, fileUser vfs.Caller, addr Addr, length uint64, advice Advice) error {
-	if end := addr + Addr(length); !addr.Aligned() || end < addr || end.RoundUp() < end {
+	r, ok := anyPages(addr, length)
+	if !ok {
 		return unix.EINVAL
 	}
-	r := Range{Start: addr, End: (addr + Addr(length)).RoundUp()}
 	switch advice {
 	case unix.MADV_POPULATE_READ:
 		return as.populateFor(c, r, platform.ProtRead)
@@ -126,46 +126,5 @@ func (as *AddressSpace) setFlags(m Mapping, flags Flags) error {
 	}
 	m.Flags = flags
 	as.tree.put(m)
-	return nil
-}
-
-// punchHole frees the part of a file that m shows.
-func (as *AddressSpace) punchHole(c vfs.Caller, m Mapping) error {
-	switch {
-	case m.Flags.Has(Locked) || m.object == nil:
-		return unix.EINVAL
-	case !m.Flags.Has(Shared) || m.maxProt&platform.ProtWrite == 0:
-		return unix.EACCES
-	case m.File == nil:
-		return unix.EOPNOTSUPP
-	}
-	return m.File.Allocate(c, unix.FALLOC_FL_PUNCH_HOLE|unix.FALLOC_FL_KEEP_SIZE, int64(m.Offset), int64(m.Len()))
-}
-
-// Sync is msync. The host keeps mappings and files coherent, so there is work
-// only if the caller asks to wait for storage.
-func (as *AddressSpace) Sync(c vfs.Caller, addr Addr, length uint64, wait, invalidate bool) error {
-	r, ok := pages(addr, length)
-	if !ok {
-		return unix.ENOMEM
-	}
-	as.mu.RLock()
-	parts, covered := as.tree.within(r)
-	as.mu.RUnlock()
-	for _, m := range parts {
-		if invalidate && m.Flags.Has(Locked) {
-			return unix.EBUSY
-		}
-		if wait && m.File != nil && m.Flags.Has(Shared) && m.File.TryHold() {
-			err := m.File.Sync(c, true)
-			m.File.Release()
-			if err != nil {
-				return err
-			}
-		}
-	}
-	if !covered {
-		return unix.ENOMEM
-	}
 	return nil
 }

@@ -9,5 +9,41 @@ func (as *AddressSpace) MappingAt(addr Addr) (Mapping, bool) {
 	return as.tree.at(addr)
 }
 
-// MaxProt is the rights that mprotect may give the mapping.
-func (m Mapping) MaxProt() platform.Prot { return m.maxProt }
+// Find returns the parts of mappings in r, and whether they cover it. Their
+// files are not held.
+func (as *AddressSpace) Find(r Range) (parts []Mapping, covered bool) {
+	as.mu.peek()
+	defer as.mu.unpeek()
+	return as.tree.within(r)
+}
+
+// Mappings returns a snapshot in order of address. Its files are not held:
+// ask them only for their names and inodes.
+func (as *AddressSpace) Mappings() []Mapping {
+	as.mu.peek()
+	defer as.mu.unpeek()
+	all := as.tree.overlapping(as.bounds())
+	if vdso := as.layout.VDSO; vdso.Len() > 0 {
+		all = append(all, Mapping{Range: vdso, Prot: platform.ProtRead | platform.ProtExec, Flags: VDSO})
+	}
+	return all
+}
+
+// Accessible returns how many of the length bytes at addr are mapped with
+// prot, counting from the first.
+func (as *AddressSpace) Accessible(addr Addr, length uint64, prot platform.Prot) uint64 {
+	if as.layout.VDSO.Contains(addr) && prot&platform.ProtWrite == 0 {
+		return min(length, uint64(as.layout.VDSO.End-addr))
+	}
+	as.mu.RLock()
+	defer as.mu.RUnlock()
+	end := addr
+	for uint64(end-addr) < length {
+		m, ok := as.tree.at(end)
+		if !ok || !m.allows(prot) {
+			return uint64(end - addr)
+		}
+		end = m.End
+	}
+	return length
+}

@@ -52,6 +52,13 @@ func pages(addr Addr, length uint64) (Range, bool) {
 	return Range{Start: addr, End: (addr + Addr(length)).RoundUp()}, true
 }
 
+// anyPages is pages for a call that takes addresses beyond user space as holes. It
+// reports false if addr is not aligned, or the range wraps around.
+func anyPages(addr Addr, length uint64) (Range, bool) {
+	end := addr + Addr(length)
+	return Range{Start: addr, End: end.RoundUp()}, addr.Aligned() && end >= addr && end.RoundUp() >= end
+}
+
 // Map is mmap, once the file has been checked.
 func (as *AddressSpace) Map(c Caller, req Request) (Addr, error) {
 	as.mu.Lock()
@@ -129,6 +136,14 @@ func (as *AddressSpace) place(req Request) (Range, error) {
 	}
 	start = (start + Addr(slack)) &^ Addr(slack)
 	return Range{Start: start, End: start + Addr(size)}, nil
+}
+
+// FindFree returns the address that Map would choose for length bytes.
+func (as *AddressSpace) FindFree(length uint64) (Addr, error) {
+	as.mu.Lock()
+	defer as.mu.Unlock()
+	r, err := as.place(Request{Length: length})
+	return r.Start, err
 }
 
 // hasRoom reports whether r is free, and clear of the guard below a stack.
@@ -228,120 +243,4 @@ func (as *AddressSpace) canSplit(part Range) bool {
 	}
 	whole, _ := as.tree.at(part.Start)
 	return whole.Range == part
-}
-
-// Protect is mprotect. With toBottom, the range extends down to the start of
-// its stack. As in Linux, what precedes a failure stays changed.
-func (as *AddressSpace) Protect(c Caller, addr Addr, length uint64, prot platform.Prot, toBottom bool) error {
-	if !addr.Aligned() {
-		return unix.EINVAL
-	}
-	if length == 0 {
-		return nil
-	}
-	r, ok := pages(addr, length)
-	if !ok {
-		return unix.ENOMEM
-	}
-	as.mu.Lock()
-	defer as.mu.Unlock()
-	if m, ok := as.tree.at(addr); ok && toBottom {
-		if !m.Flags.Has(GrowsDown) {
-			return unix.EINVAL
-		}
-		r.Start = m.Start
-	}
-	parts, _ := as.tree.within(r)
-	for _, m := range parts {
-		if m.Start != r.Start {
-			break
-		}
-		if err := as.protect(c, m, prot); err != nil {
-			return err
-		}
-		r.Start = m.End
-	}
-	if r.Len() > 0 {
-		return unix.ENOMEM
-	}
-	return nil
-}
-
-func (as *AddressSpace) protect(c Caller, m Mapping, prot platform.Prot) error {
-	if prot&^m.maxProt != 0 {
-		return unix.EACCES
-	}
-	if m.Flags.Has(Sealed) {
-		return unix.EPERM
-	}
-	if m.Prot == prot {
-		return nil
-	}
-	after, on := as.tree.usage, as.threadFor(c, sureToGain(m, prot&^m.Prot))
-	after.add(m, -1)
-	m.Prot = prot
-	after.add(m, +1)
-	if !as.canSplit(m.Range) || c.check(as.tree.usage, after) != nil {
-		return unix.ENOMEM
-	}
-	if err := as.setRights(on, m.Range, prot); err != nil {
-		return err
-	}
-	as.tree.put(m)
-	return nil
-}
-
-// setRights has the platform protect r, and records nothing.
-func (as *AddressSpace) setRights(on platform.Thread, r Range, prot platform.Prot) error {
-	return as.order(func() error { return as.host.Protect(on, r, prot) })
-}
-
-// Heap is the range from the first break to the present one.
-func (as *AddressSpace) Heap() Range {
-	as.mu.peek()
-	defer as.mu.unpeek()
-	return Range{Start: as.program.Heap, End: as.brk}
-}
-
-// SetBreak is brk: it returns the new break, or the old one if it cannot move.
-func (as *AddressSpace) SetBreak(c Caller, brk Addr) Addr {
-	as.mu.Lock()
-	defer as.mu.Unlock()
-	if brk < max(as.program.Heap, as.layout.Min) || brk >= as.layout.Max {
-		return as.brk
-	}
-	var err error
-	switch end, newEnd := as.brk.RoundUp(), brk.RoundUp(); {
-	case newEnd < end:
-		err = as.unmap(as.threadFor(c, true), Range{Start: newEnd, End: end})
-	case newEnd > end:
-		err = as.growHeap(c, Range{Start: end, End: newEnd})
-	}
-	if err == nil {
-		as.brk = brk
-	}
-	return as.brk
-}
-
-func (as *AddressSpace) growHeap(c Caller, r Range) error {
-	// Linux keeps a page between the heap and the next mapping.
-	if !as.hasRoom(Range{Start: r.Start, End: r.End + platform.PageSize}) {
-		return unix.ENOMEM
-	}
-	m := Mapping{Range: r, Prot: platform.ProtRead | platform.ProtWrite, maxProt: ProtAll}
-	if as.lockFuture {
-		m.Flags |= Locked
-	}
-	if err := as.admit(c, m); err != nil {
-		return err
-	}
-	return as.establish(as.threadFor(c, as.sureToMap(m)), m, platform.Anonymous)
-}
-
-// FindFree returns the address that Map would choose for length bytes.
-func (as *AddressSpace) FindFree(length uint64) (Addr, error) {
-	as.mu.Lock()
-	defer as.mu.Unlock()
-	r, err := as.place(Request{Length: length})
-	return r.Start, err
 }

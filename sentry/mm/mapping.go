@@ -57,8 +57,8 @@ type Mapping struct {
 	object *vfs.InodeState
 }
 
-// Forbidden is the rights that m may never be given.
-func (m Mapping) Forbidden() platform.Prot { return ProtAll &^ m.maxProt }
+// MaxProt is the rights that mprotect may give the mapping.
+func (m Mapping) MaxProt() platform.Prot { return m.maxProt }
 
 // clip returns the part of m within r, which overlaps it.
 func (m Mapping) clip(r Range) Mapping {

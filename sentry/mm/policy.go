@@ -25,11 +25,3 @@ func (as *AddressSpace) SetPolicy(r Range, policy Policy) error {
 	}
 	return nil
 }
-
-// Find returns the parts of mappings in r, and whether they cover it. Their
-// files are not held.
-func (as *AddressSpace) Find(r Range) (parts []Mapping, covered bool) {
-	as.mu.peek()
-	defer as.mu.unpeek()
-	return as.tree.within(r)
-}

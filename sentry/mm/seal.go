@@ -8,12 +8,13 @@ import (
 
 // Seal is mseal: from now on nothing may unmap, move or protect the range.
 func (as *AddressSpace) Seal(addr Addr, length uint64) error {
-	if end := addr + Addr(length); !addr.Aligned() || end < addr || end.RoundUp() < end {
+	r, ok := anyPages(addr, length)
+	if !ok {
 		return unix.EINVAL
 	}
 	as.mu.Lock()
 	defer as.mu.Unlock()
-	parts, covered := as.tree.within(Range{Start: addr, End: (addr + Addr(length)).RoundUp()})
+	parts, covered := as.tree.within(r)
 	if !covered {
 		return unix.ENOMEM
 	}

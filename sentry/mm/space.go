@@ -16,7 +16,6 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
-	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // MaxMappings is vm.max_map_count.
@@ -56,16 +55,6 @@ type Caller struct {
 	Killed *atomic.Bool
 
 	MaxTotal, MaxData, MaxStack, MaxLocked uint64
-}
-
-// Program says what execve put into an address space, and where.
-type Program struct {
-	Executable *vfs.File
-	Code, Data Range
-	Heap       Addr // where the break starts
-	Stack      Addr // the first stack pointer
-	Args, Env  Range
-	Auxv       []uint64 // pairs of type and value
 }
 
 // New returns an empty address space with one user, and its first thread.
@@ -137,66 +126,6 @@ func (as *AddressSpace) NewThread(on platform.Thread) (thread platform.Thread, e
 	return thread, err
 }
 
-// Fork returns a copy with one user, and its first thread. Its cost in the
-// Sentry does not depend on the number of mappings.
-func (as *AddressSpace) Fork(on platform.Thread) (*AddressSpace, platform.Thread, error) {
-	as.mu.Lock()
-	defer as.mu.Unlock()
-	if as.tree.budget.room() < as.tree.items.Len() {
-		return nil, nil, unix.ENOMEM
-	}
-	var host platform.AddressSpace
-	var thread platform.Thread
-	err := as.order(func() (err error) {
-		host, thread, err = as.host.Fork(on)
-		return err
-	})
-	if err != nil {
-		return nil, nil, err
-	}
-	child := &AddressSpace{
-		host: host, layout: as.layout, tree: as.tree.clone(), peak: as.tree.usage.Total,
-		program: as.program, brk: as.brk, stackTop: as.stackTop, patches: as.patches, unpatched: as.unpatched,
-	}
-	child.barriers.Store(as.barriers.Load())
-	child.users.Store(1)
-	if as.program.Executable != nil {
-		as.program.Executable.Hold()
-	}
-	if err := child.dropUninherited(thread); err != nil {
-		thread.Release()
-		child.Release()
-		return nil, nil, err
-	}
-	return child, thread, nil
-}
-
-// dropUninherited removes from a fresh copy what fork does not pass on.
-func (as *AddressSpace) dropUninherited(on platform.Thread) error {
-	if as.tree.usage.forkSensitive == 0 && as.tree.usage.Locked == 0 {
-		return nil
-	}
-	for _, m := range as.tree.overlapping(as.bounds()) {
-		if m.Flags.Has(DontFork) {
-			if err := as.host.Unmap(on, m.Range); err != nil {
-				return err
-			}
-			as.tree.remove(m.Range)
-			continue
-		}
-		if m.Flags.Has(WipeOnFork) {
-			if err := as.host.Discard(on, m.Range); err != nil {
-				return err
-			}
-		}
-		if m.Flags.Has(Locked) {
-			m.Flags &^= Locked
-			as.tree.put(m)
-		}
-	}
-	return nil
-}
-
 func (as *AddressSpace) bounds() Range { return Range{Start: as.layout.Min, End: as.layout.Max} }
 
 // Layout says where mappings may go.
@@ -222,56 +151,9 @@ func asFault(err error) error {
 	return nil
 }
 
-// Accessible returns how many of the length bytes at addr are mapped with
-// prot, counting from the first.
-func (as *AddressSpace) Accessible(addr Addr, length uint64, prot platform.Prot) uint64 {
-	if as.layout.VDSO.Contains(addr) && prot&platform.ProtWrite == 0 {
-		return min(length, uint64(as.layout.VDSO.End-addr))
-	}
-	as.mu.RLock()
-	defer as.mu.RUnlock()
-	end := addr
-	for uint64(end-addr) < length {
-		m, ok := as.tree.at(end)
-		if !ok || !m.allows(prot) {
-			return uint64(end - addr)
-		}
-		end = m.End
-	}
-	return length
-}
-
-// SetProgram records what has been loaded, once, and holds its executable.
-func (as *AddressSpace) SetProgram(p Program) {
-	as.mu.Lock()
-	defer as.mu.Unlock()
-	p.Executable.Hold()
-	as.program, as.brk = p, p.Heap
-}
-
-// Program returns what SetProgram recorded. Its Executable stays open as long
-// as the address space has a user.
-func (as *AddressSpace) Program() Program {
-	as.mu.peek()
-	defer as.mu.unpeek()
-	return as.program
-}
-
 // Usage returns the present sizes, and the largest Total so far.
 func (as *AddressSpace) Usage() (now Usage, peak uint64) {
 	as.mu.peek()
 	defer as.mu.unpeek()
 	return as.tree.usage, as.peak
-}
-
-// Mappings returns a snapshot in order of address. Its files are not held:
-// ask them only for their names and inodes.
-func (as *AddressSpace) Mappings() []Mapping {
-	as.mu.peek()
-	defer as.mu.unpeek()
-	all := as.tree.overlapping(as.bounds())
-	if vdso := as.layout.VDSO; vdso.Len() > 0 {
-		all = append(all, Mapping{Range: vdso, Prot: platform.ProtRead | platform.ProtExec, Flags: VDSO})
-	}
-	return all
 }

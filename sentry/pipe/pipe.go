@@ -3,8 +3,7 @@
 // A write of at most PIPE_BUF bytes is never split. A pipe holds no memory
 // until it is written to, and never more than its capacity.
 //
-// Lock order: a source's reading, a destination's writing, another file's locks
-// (in a splice), and last any one pipe's mu.
+// docs/locks.md has the lock order.
 package pipe
 
 import (

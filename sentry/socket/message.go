@@ -18,18 +18,18 @@ type MessageFlags uint32
 func (f MessageFlags) Has(bits MessageFlags) bool { return f&bits != 0 }
 
 func (f MessageFlags) String() string {
-	return guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.MSG_OOB, Name: "MSG_OOB"},
-		{Bits: unix.MSG_PEEK, Name: "MSG_PEEK"},
-		{Bits: unix.MSG_TRUNC, Name: "MSG_TRUNC"},
-		{Bits: unix.MSG_DONTWAIT, Name: "MSG_DONTWAIT"},
-		{Bits: unix.MSG_WAITALL, Name: "MSG_WAITALL"},
-		{Bits: unix.MSG_ERRQUEUE, Name: "MSG_ERRQUEUE"},
-		{Bits: unix.MSG_NOSIGNAL, Name: "MSG_NOSIGNAL"},
-		{Bits: unix.MSG_MORE, Name: "MSG_MORE"},
-		{Bits: unix.MSG_WAITFORONE, Name: "MSG_WAITFORONE"},
-		{Bits: unix.MSG_CMSG_CLOEXEC, Name: "MSG_CMSG_CLOEXEC"},
-	})
+	return guest.Names{
+		{unix.MSG_OOB, "MSG_OOB"},
+		{unix.MSG_PEEK, "MSG_PEEK"},
+		{unix.MSG_TRUNC, "MSG_TRUNC"},
+		{unix.MSG_DONTWAIT, "MSG_DONTWAIT"},
+		{unix.MSG_WAITALL, "MSG_WAITALL"},
+		{unix.MSG_ERRQUEUE, "MSG_ERRQUEUE"},
+		{unix.MSG_NOSIGNAL, "MSG_NOSIGNAL"},
+		{unix.MSG_MORE, "MSG_MORE"},
+		{unix.MSG_WAITFORONE, "MSG_WAITFORONE"},
+		{unix.MSG_CMSG_CLOEXEC, "MSG_CMSG_CLOEXEC"},
+	}.Flags(uint64(f))
 }
 
 // Outgoing is what goes with the data of one send.

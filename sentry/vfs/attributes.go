@@ -133,18 +133,6 @@ func (l Location) resize(c Caller, size int64) error {
 	return nil
 }
 
-// checkGrowth applies RLIMIT_FSIZE, which lets a file that is too big shrink.
-func (l Location) checkGrowth(c Caller, size int64) error {
-	if size <= sizeLimit(c) {
-		return nil
-	}
-	stat, err := l.Inode().Stat(c)
-	if err == nil && size > stat.Size {
-		return exceedSizeLimit(c)
-	}
-	return err
-}
-
 // PermissionsAfterWrite is what a change to a regular file's contents leaves of
 // its permissions.
 func PermissionsAfterWrite(creds *auth.Credentials, file Access) Mode {
@@ -167,8 +155,8 @@ func (l Location) dropPrivileges(c Caller) error {
 	return l.setStat(c, Change{Mask: ChangeMode, Mode: mode})
 }
 
-// Allocate is fallocate. mode is unix.FALLOC_FL_*.
-func (f *File) Allocate(c Caller, mode uint32, offset, length int64) error {
+// Allocate is fallocate.
+func (f *File) Allocate(c Caller, mode AllocateMode, offset, length int64) error {
 	if offset < 0 || length <= 0 {
 		return unix.EINVAL
 	}

@@ -1,19 +1,9 @@
-// Package vfs is the one view of all files: the path walker, the name cache,
-// mounts, permissions, locks, open files and descriptor tables. It is not an API.
-//
-// The VFS owns the walk and every check that Linux makes above a filesystem. A
-// filesystem answers for one name at a time. A file never sleeps: it reports
-// EAGAIN, and its readiness through Pollable.
-//
-// Locks are taken in this order: File.position; tree.moving; node.changing, a
-// directory before anything under it; VFS.mounting; a filesystem's own locks;
-// nameCache.mu; node.mu. Nothing is called under any other lock of this package but Wake.
 package vfs
 
 import (
 	"time"
 
-	"gvisor.dev/gvisor/pkg/waiter"
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
@@ -37,14 +27,15 @@ type Caller interface {
 	Wake()
 }
 
-// Pollable is something that can be waited for.
-type Pollable interface {
-	// Ready returns those of events that hold now. It may add EventErr and
-	// EventHUp, and more of the caller's interest than was asked for.
-	Ready(events waiter.EventMask) waiter.EventMask
-
-	// Subscribe notifies e of events until Unsubscribe. The entry's callback
-	// may run under the file's locks, so it only records and wakes.
-	Subscribe(e *waiter.Entry)
-	Unsubscribe(e *waiter.Entry)
-}
+// Linux's restart codes. An interrupted syscall returns one, and the kernel
+// turns it into EINTR or a restart before the guest sees it.
+const (
+	// ErrRestartSys restarts unless a handler without SA_RESTART runs.
+	ErrRestartSys unix.Errno = 512
+	// ErrRestartAlways restarts whatever happens.
+	ErrRestartAlways unix.Errno = 513
+	// ErrRestartNoHandler restarts unless a handler runs.
+	ErrRestartNoHandler unix.Errno = 514
+	// ErrRestartBlock is ErrRestartNoHandler by way of restart_syscall.
+	ErrRestartBlock unix.Errno = 516
+)

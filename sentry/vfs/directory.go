@@ -32,7 +32,7 @@ func (d *openDirectory) replace(entries []DirEntry) error {
 	return nil
 }
 
-func (d *openDirectory) SeekTo(_ Caller, current, offset int64, whence int) (int64, error) {
+func (d *openDirectory) SeekTo(_ Caller, current, offset int64, whence Whence) (int64, error) {
 	if whence == io.SeekCurrent {
 		offset += current
 	}

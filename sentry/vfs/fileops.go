@@ -1,8 +1,7 @@
 package vfs
 
 import (
-	"golang.org/x/sys/unix"
-	"gvisor.dev/gvisor/pkg/waiter"
+	"time"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
 	"github.com/redoubt-sandbox/redoubt/sentry/guest"
@@ -28,6 +27,29 @@ type Stream interface {
 	Write(c Caller, src []byte) (int, error)
 }
 
+// Timeouts is a Stream that limits how long a blocking transfer waits, as
+// SO_RCVTIMEO and SO_SNDTIMEO do. Zero is no limit. A wait that runs out fails
+// with EAGAIN, and a signal ends a limited wait with EINTR, never a restart.
+type Timeouts interface {
+	ReadTimeout() time.Duration
+	WriteTimeout() time.Duration
+}
+
+// Messages is a Stream that may keep the boundaries between writes.
+type Messages interface {
+	// KeepsBoundaries reports whether each Read or Write is one whole message.
+	// Then a syscall makes just one such call, a write too long for any buffer
+	// fails with EMSGSIZE, and EPIPE raises no signal.
+	KeepsBoundaries() bool
+}
+
+// A BlockingReader is a Stream that has its own rules for how long a read waits
+// and for how much, as a terminal has. Without O_NONBLOCK, a syscall makes one
+// call of ReadBlocking in place of Read.
+type BlockingReader interface {
+	ReadBlocking(c Caller, dst []byte) (int, error)
+}
+
 // RandomAccess is a file whose offset the VFS keeps. ReadAt is short only at
 // the end of the file, and that is no error.
 type RandomAccess interface {
@@ -41,15 +63,12 @@ type Appender interface {
 	Append(c Caller, src []byte) (n int, end int64, err error)
 }
 
-// A Seeker is a RandomAccess that computes lseek's result itself, for every
-// whence. Without it the VFS goes by the inode's size.
-type Seeker interface {
-	SeekTo(c Caller, current, offset int64, whence int) (int64, error)
-}
+// AllocateMode is a set of unix.FALLOC_FL_*.
+type AllocateMode uint32
 
-// An Allocator supports fallocate. mode is unix.FALLOC_FL_*.
+// An Allocator supports fallocate.
 type Allocator interface {
-	Allocate(c Caller, mode uint32, offset, length int64) error
+	Allocate(c Caller, mode AllocateMode, offset, length int64) error
 }
 
 // A Resident is a regular file whose data is in memory and nowhere else.
@@ -84,13 +103,6 @@ type PipeSizer interface {
 	SetPipeSize(c Caller, size uint32) (int, error)
 }
 
-// A Sealer is a FileOps or an Inode that supports F_GET_SEALS and F_ADD_SEALS.
-// The VFS has checked that a file to seal is open for writing.
-type Sealer interface {
-	Seals() (uint32, error)
-	AddSeals(seals uint32) error
-}
-
 // Mappable is a file that can be mapped and executed.
 type Mappable interface {
 	// Backing returns a host descriptor of the file's contents, which stays
@@ -98,88 +110,4 @@ type Mappable interface {
 	// mapping of a file that is not open for writing, it must be a read-only
 	// descriptor.
 	Backing(c Caller, shared bool) (platform.HostFD, error)
-}
-
-// AlwaysReady is the Pollable of a file that never makes anyone wait. Such a
-// file cannot be added to an epoll set.
-type AlwaysReady struct{}
-
-// Ready implements Pollable.
-func (AlwaysReady) Ready(events waiter.EventMask) waiter.EventMask {
-	return events & (waiter.ReadableEvents | waiter.WritableEvents)
-}
-
-// Subscribe implements Pollable.
-func (AlwaysReady) Subscribe(*waiter.Entry) {}
-
-// Unsubscribe implements Pollable.
-func (AlwaysReady) Unsubscribe(*waiter.Entry) {}
-
-func (AlwaysReady) neverWaits() {}
-
-// CanWait reports whether ops ever makes anyone wait.
-func CanWait(ops FileOps) bool {
-	_, never := ops.(interface{ neverWaits() })
-	return !never
-}
-
-// Events gives a file the Subscribe and Unsubscribe of a queue of its own.
-type Events struct {
-	queue waiter.Queue
-}
-
-// Subscribe implements Pollable.
-func (e *Events) Subscribe(entry *waiter.Entry) { e.queue.EventRegister(entry) }
-
-// Unsubscribe implements Pollable.
-func (e *Events) Unsubscribe(entry *waiter.Entry) { e.queue.EventUnregister(entry) }
-
-// Notify tells the subscribers that events may now hold.
-func (e *Events) Notify(events waiter.EventMask) { e.queue.Notify(events) }
-
-// OpenFlags is a set of unix.O_*.
-type OpenFlags uint32
-
-func (f OpenFlags) String() string {
-	mode := [...]string{"O_RDONLY", "O_WRONLY", "O_RDWR", "O_ACCMODE"}[f&unix.O_ACCMODE]
-	if f &^= unix.O_ACCMODE; f == 0 {
-		return mode
-	}
-	return mode + "|" + guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.O_CREAT, Name: "O_CREAT"},
-		{Bits: unix.O_EXCL, Name: "O_EXCL"},
-		{Bits: unix.O_NOCTTY, Name: "O_NOCTTY"},
-		{Bits: unix.O_TRUNC, Name: "O_TRUNC"},
-		{Bits: unix.O_APPEND, Name: "O_APPEND"},
-		{Bits: unix.O_NONBLOCK, Name: "O_NONBLOCK"},
-		{Bits: unix.O_SYNC, Name: "O_SYNC"},
-		{Bits: unix.O_DSYNC, Name: "O_DSYNC"},
-		{Bits: unix.O_ASYNC, Name: "O_ASYNC"},
-		{Bits: unix.O_DIRECT, Name: "O_DIRECT"},
-		{Bits: unix.O_TMPFILE, Name: "O_TMPFILE"},
-		{Bits: unix.O_DIRECTORY, Name: "O_DIRECTORY"},
-		{Bits: unix.O_NOFOLLOW, Name: "O_NOFOLLOW"},
-		{Bits: unix.O_NOATIME, Name: "O_NOATIME"},
-		{Bits: unix.O_CLOEXEC, Name: "O_CLOEXEC"},
-		{Bits: unix.O_PATH, Name: "O_PATH"},
-		{Bits: uint64(LargeFile), Name: "O_LARGEFILE"},
-	})
-}
-
-// Has reports whether all of bits are set.
-func (f OpenFlags) Has(bits OpenFlags) bool { return f&bits == bits }
-
-// Within reports whether no bit outside bits is set.
-func (f OpenFlags) Within(bits OpenFlags) bool { return f&^bits == 0 }
-
-// Readable reports whether a file opened with f can be read.
-func (f OpenFlags) Readable() bool {
-	mode := f & (unix.O_ACCMODE | unix.O_PATH)
-	return mode == unix.O_RDONLY || mode == unix.O_RDWR
-}
-
-// Writable reports whether a file opened with f can be written.
-func (f OpenFlags) Writable() bool {
-	mode := f & (unix.O_ACCMODE | unix.O_PATH)
-	return mode == unix.O_WRONLY || mode == unix.O_RDWR
 }

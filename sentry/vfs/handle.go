@@ -39,7 +39,7 @@ func (t *handleTable) forgetRemoved() {
 }
 
 // Handle is name_to_handle_at. Unless only to identify the file, it must be one
-// that OpenHandle can find.
+// that FindHandle can find.
 func (l Location) Handle(c Caller, identifyOnly bool) (Handle, error) {
 	stat, err := l.Inode().Stat(c)
 	h := Handle{stat.Ino, stat.Dev}

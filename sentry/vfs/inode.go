@@ -79,11 +79,9 @@ type NewNode struct {
 	InodeFlags InodeFlags
 	ACLs       *ACLs
 
-	// Opening says that Open follows at once with Flags, so that a remote
-	// filesystem can do both in one request. That Open must succeed even if
-	// Mode would forbid it.
+	// Opening says that Open follows at once, so that a remote filesystem can do
+	// both in one request. That Open must succeed even if Mode would forbid it.
 	Opening bool
-	Flags   OpenFlags
 }
 
 // Rename describes a move out of the directory that receives it, within one
@@ -159,10 +157,10 @@ type TempCreator interface {
 	CreateTemp(c Caller, node NewNode) (Inode, error)
 }
 
-// Xattrs is an Inode that stores extended attributes. flags are unix.XATTR_*.
+// Xattrs is an Inode that stores extended attributes.
 type Xattrs interface {
 	GetXattr(c Caller, name string) ([]byte, error)
-	SetXattr(c Caller, name string, value []byte, flags int) error
+	SetXattr(c Caller, name string, value []byte, flags XattrFlags) error
 	ListXattrs(c Caller) ([]string, error)
 	RemoveXattr(c Caller, name string) error
 }

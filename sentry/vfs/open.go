@@ -4,34 +4,6 @@ import (
 	"golang.org/x/sys/unix"
 )
 
-// Open flags that package unix lacks, or gives as libc does.
-const (
-	// LargeFile is the kernel's O_LARGEFILE, which every open sets.
-	LargeFile OpenFlags = 0o100000
-
-	// TempFile is O_TMPFILE without its O_DIRECTORY.
-	TempFile OpenFlags = unix.O_TMPFILE &^ unix.O_DIRECTORY
-
-	// PathFlags is all that counts beside O_PATH.
-	PathFlags OpenFlags = unix.O_PATH | unix.O_DIRECTORY | unix.O_NOFOLLOW | unix.O_CLOEXEC
-
-	// KnownOpenFlags is every flag that open knows.
-	KnownOpenFlags = unix.O_ACCMODE | unix.O_APPEND | unix.O_NONBLOCK | unix.O_SYNC | unix.O_ASYNC |
-		unix.O_DIRECT | unix.O_NOATIME | LargeFile | TempFile | PathFlags | openOnlyFlags
-
-	// openOnlyFlags act during open, and are not kept.
-	openOnlyFlags OpenFlags = unix.O_CREAT | unix.O_EXCL | unix.O_NOCTTY | unix.O_TRUNC | unix.O_CLOEXEC
-)
-
-// permission is what opening with f takes. Access mode 3 takes both rights.
-func (f OpenFlags) permission() Permission {
-	want := [...]Permission{MayRead, MayWrite, MayRead | MayWrite, MayRead | MayWrite}[f&unix.O_ACCMODE]
-	if f.Has(unix.O_TRUNC) {
-		want |= MayWrite
-	}
-	return want
-}
-
 // Open is open(2). mode counts only if a file is created. Opening a FIFO may block.
 func (ctx *Context) Open(c Caller, path Path, flags OpenFlags, mode Mode) (*File, error) {
 	return untilFresh(func() (*File, error) { return ctx.open(c, path, flags, mode) })
@@ -103,7 +75,7 @@ func (ctx *Context) findOrCreate(w *walker, last leaf, flags OpenFlags, mode Mod
 		at, err = w.step(last.dir, last.name, last.name)
 		return at, false, err
 	}
-	file := NewNode{Mode: unix.S_IFREG | mode.Permissions(), Opening: true, Flags: flags &^ unix.O_TRUNC}
+	file := NewNode{Mode: unix.S_IFREG | mode.Permissions(), Opening: true}
 	at, err = ctx.createAt(w.c, last, file)
 	if err == unix.EEXIST && at.IsZero() && !flags.Has(unix.O_EXCL) {
 		// Someone outside the sandbox got there first.
@@ -126,7 +98,7 @@ func (ctx *Context) openTemp(c Caller, dir Location, flags OpenFlags, mode Mode)
 	}
 	// The filesystem sees an ordinary open of the new file.
 	plain := flags &^ (unix.O_TMPFILE | unix.O_TRUNC)
-	file := NewNode{Mode: unix.S_IFREG | mode.Permissions(), Opening: true, Flags: plain}
+	file := NewNode{Mode: unix.S_IFREG | mode.Permissions(), Opening: true}
 	inode, err := creator.CreateTemp(c, ctx.inherit(c.Credentials(), dir.node, file))
 	if err != nil {
 		return nil, err

@@ -21,9 +21,9 @@ func (p Permission) String() string {
 	if p == 0 {
 		return "F_OK"
 	}
-	return guest.FormatFlags(uint64(p), []guest.Flag{
-		{Bits: unix.R_OK, Name: "R_OK"}, {Bits: unix.W_OK, Name: "W_OK"}, {Bits: unix.X_OK, Name: "X_OK"},
-	})
+	return guest.Names{
+		{unix.R_OK, "R_OK"}, {unix.W_OK, "W_OK"}, {unix.X_OK, "X_OK"},
+	}.Flags(uint64(p))
 }
 
 // CheckAccess returns unix.EACCES unless a file's mode or its access control list,

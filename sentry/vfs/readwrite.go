@@ -1,11 +1,6 @@
 package vfs
 
-import (
-	"io"
-	"math"
-
-	"golang.org/x/sys/unix"
-)
+import "golang.org/x/sys/unix"
 
 // Positioned reports whether the file has an offset, so that pread works.
 func (f *File) Positioned() bool { return f.random != nil || f.at.node.dir != nil }
@@ -141,105 +136,4 @@ func (f *File) writeAt(c Caller, src []byte, offset int64, flags OpenFlags) (n i
 		}
 	}
 	return n, end, err
-}
-
-// A SizeLimited is a Caller that has an RLIMIT_FSIZE.
-type SizeLimited interface {
-	FileSizeLimit() uint64
-
-	// ExceededFileSize raises SIGXFSZ.
-	ExceededFileSize()
-}
-
-func sizeLimit(c Caller) int64 {
-	if limited, ok := c.(SizeLimited); ok {
-		return int64(min(limited.FileSizeLimit(), math.MaxInt64))
-	}
-	return math.MaxInt64
-}
-
-func exceedSizeLimit(c Caller) error {
-	if limited, ok := c.(SizeLimited); ok {
-		limited.ExceededFileSize()
-	}
-	return unix.EFBIG
-}
-
-// withinSizeLimit returns as much of src as c may write.
-func (f *File) withinSizeLimit(c Caller, src []byte, offset int64, appending bool) ([]byte, error) {
-	limit := sizeLimit(c)
-	if limit == math.MaxInt64 {
-		return src, nil
-	}
-	if appending {
-		stat, err := f.Stat(c)
-		if err != nil {
-			return nil, err
-		}
-		offset = stat.Size
-	}
-	if offset >= limit {
-		return nil, exceedSizeLimit(c)
-	}
-	return src[:min(int64(len(src)), limit-offset)], nil
-}
-
-// Offset returns the file's offset, or 0 if it has none.
-func (f *File) Offset() int64 {
-	f.position.Lock()
-	defer f.position.Unlock()
-	return f.offset
-}
-
-// SeekTo is lseek.
-func (f *File) SeekTo(c Caller, offset int64, whence int) (int64, error) {
-	if whence < 0 || whence > unix.SEEK_HOLE {
-		return 0, unix.EINVAL
-	}
-	seeker, seeks := f.ops.(Seeker)
-	switch {
-	case seeks || f.random != nil:
-	case f.at.Type() == 0:
-		return 0, nil // an eventfd and its like ignore lseek
-	default:
-		return 0, unix.ESPIPE
-	}
-	f.position.Lock()
-	defer f.position.Unlock()
-	var err error
-	if seeks {
-		offset, err = seeker.SeekTo(c, f.offset, offset, whence)
-	} else {
-		offset, err = f.seekBySize(c, offset, whence)
-	}
-	if err != nil {
-		return 0, err
-	}
-	f.offset = offset
-	return offset, nil
-}
-
-// seekBySize treats the file as having no holes.
-func (f *File) seekBySize(c Caller, offset int64, whence int) (int64, error) {
-	switch whence {
-	case io.SeekStart:
-	case io.SeekCurrent:
-		offset += f.offset
-	default:
-		stat, err := f.Stat(c)
-		switch {
-		case err != nil:
-			return 0, err
-		case whence == io.SeekEnd:
-			offset += stat.Size
-		case offset < 0 || offset >= stat.Size:
-			return 0, unix.ENXIO
-		case whence == unix.SEEK_HOLE:
-			offset = stat.Size
-		}
-	}
-	if offset < 0 {
-		return 0, unix.EINVAL
-	}
-	return offset, nil
 }

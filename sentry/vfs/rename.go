@@ -11,11 +11,11 @@ import (
 type RenameFlags uint32
 
 func (f RenameFlags) String() string {
-	return guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.RENAME_NOREPLACE, Name: "RENAME_NOREPLACE"},
-		{Bits: unix.RENAME_EXCHANGE, Name: "RENAME_EXCHANGE"},
-		{Bits: unix.RENAME_WHITEOUT, Name: "RENAME_WHITEOUT"},
-	})
+	return guest.Names{
+		{unix.RENAME_NOREPLACE, "RENAME_NOREPLACE"},
+		{unix.RENAME_EXCHANGE, "RENAME_EXCHANGE"},
+		{unix.RENAME_WHITEOUT, "RENAME_WHITEOUT"},
+	}.Flags(uint64(f))
 }
 
 // Rename is renameat2(2), with RENAME_NOREPLACE, RENAME_EXCHANGE or neither.

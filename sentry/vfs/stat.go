@@ -35,6 +35,9 @@ type Time = unix.Timespec
 // Now is the timestamp for a change made now.
 func Now() Time { return unix.NsecToTimespec(time.Now().UnixNano()) }
 
+// After reports whether a is later than b.
+func After(a, b Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }
+
 // Stat is an inode's attributes.
 type Stat struct {
 	Dev, Rdev           Device

@@ -102,9 +102,6 @@ func (v *VFS) drop(t *tree) {
 	}
 }
 
-// Abandon lets go of the names beneath a root that came from NewRoot, and was never in a namespace.
-func (v *VFS) Abandon(root Location) { v.names.setMounted(root.mount.tree.root, false) }
-
 func (v *VFS) dropLater(t *tree) {
 	v.mounting.Lock()
 	defer v.mounting.Unlock()

@@ -13,10 +13,10 @@ import (
 type UnmountFlags uint32
 
 func (f UnmountFlags) String() string {
-	return guest.FormatFlags(uint64(f), []guest.Flag{
-		{Bits: unix.MNT_FORCE, Name: "MNT_FORCE"}, {Bits: unix.MNT_DETACH, Name: "MNT_DETACH"},
-		{Bits: unix.MNT_EXPIRE, Name: "MNT_EXPIRE"}, {Bits: unix.UMOUNT_NOFOLLOW, Name: "UMOUNT_NOFOLLOW"},
-	})
+	return guest.Names{
+		{unix.MNT_FORCE, "MNT_FORCE"}, {unix.MNT_DETACH, "MNT_DETACH"},
+		{unix.MNT_EXPIRE, "MNT_EXPIRE"}, {unix.UMOUNT_NOFOLLOW, "UMOUNT_NOFOLLOW"},
+	}.Flags(uint64(f))
 }
 
 // Contexts is those of all tasks. Looking through them when a mount goes spares

@@ -9,6 +9,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 )
 
+// XattrFlags is unix.XATTR_CREATE, unix.XATTR_REPLACE or neither.
+type XattrFlags uint32
+
 // xattrs returns l's attributes, if c may do what it wants with the one named.
 func (l Location) xattrs(c Caller, name string, want Permission) (Xattrs, error) {
 	creds, file := c.Credentials(), l.Inode().Access()
@@ -72,8 +75,8 @@ func (l Location) GetXattr(c Caller, name string) ([]byte, error) {
 	return value, err
 }
 
-// SetXattr sets an extended attribute. flags are unix.XATTR_*.
-func (l Location) SetXattr(c Caller, name string, value []byte, flags int) error {
+// SetXattr sets an extended attribute.
+func (l Location) SetXattr(c Caller, name string, value []byte, flags XattrFlags) error {
 	if isACLName(name) {
 		return l.setACL(c, name, value)
 	}

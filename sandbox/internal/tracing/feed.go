@@ -63,7 +63,7 @@ type Feed struct {
 	blockedBytes int
 }
 
-// Open starts to trace a container. only is for syscalls.Select. Run or Close must follow.
+// Open starts to trace a container. only is for observer.Select. Run or Close must follow.
 func Open(client *boot.Client, id string, only []string) (*Feed, error) {
 	pair, err := unix.Socketpair(unix.AF_UNIX, unix.SOCK_STREAM|unix.SOCK_CLOEXEC|unix.SOCK_NONBLOCK, 0)
 	if err != nil {

@@ -5,6 +5,7 @@ package cgroupfs
 
 import (
 	"math"
+	"slices"
 	"strconv"
 	"time"
 
@@ -25,7 +26,7 @@ const (
 func New(v *vfs.VFS, c *kernel.Container) vfs.Filesystem {
 	g := group{c}
 	return textfs.New(v, "cgroup2", unix.CGROUP2_SUPER_MAGIC, textfs.Dir("", func() []textfs.Node {
-		return append(append(append(g.coreFiles(), g.cpuFiles()...), g.memoryFiles()...), g.taskFiles()...)
+		return slices.Concat(g.coreFiles(), g.cpuFiles(), g.memoryFiles(), g.taskFiles())
 	}))
 }
 

@@ -37,7 +37,7 @@ func (sink) Close() {}
 
 func (sink) WriteAt(_ vfs.Caller, src []byte, _ int64) (int, error) { return len(src), nil }
 
-func (sink) SeekTo(vfs.Caller, int64, int64, int) (int64, error) { return 0, nil }
+func (sink) SeekTo(vfs.Caller, int64, int64, vfs.Whence) (int64, error) { return 0, nil }
 
 type null struct {
 	vfs.AlwaysReady

@@ -233,7 +233,7 @@ func testHoles(t Tree) {
 	t.Write(file, mib, strings.Repeat("x", 64<<10))
 	t.Truncate(inode, 4*mib)
 	Equal(t, "the file is sparse", t.Stat(inode).Blocks < mib/512, true)
-	seek := func(offset int64, whence int) int64 {
+	seek := func(offset int64, whence vfs.Whence) int64 {
 		result, err := seeker.SeekTo(Caller{}, 0, offset, whence)
 		t.Must(err)
 		return result
@@ -257,7 +257,7 @@ func testTemp(t Tree) {
 		t.Skip("no O_TMPFILE")
 	}
 	spec := Spec(unix.S_IFREG | 0o600)
-	spec.Opening, spec.Flags = true, unix.O_RDWR
+	spec.Opening = true
 	inode, err := creator.CreateTemp(Caller{}, spec)
 	t.Must(err)
 	file := t.Open(inode, unix.O_RDWR)

@@ -66,25 +66,18 @@ func (f Contents) Append(_ vfs.Caller, src []byte) (n int, end int64, err error)
 }
 
 // SeekTo implements vfs.Seeker.
-func (f Contents) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, error) {
-	switch whence {
-	case io.SeekStart:
-	case io.SeekCurrent:
-		offset += current
-	default:
-		f.Offset.Lock()
-		defer f.Offset.Unlock()
-		return unix.Seek(int(f.FD), offset, whence)
+func (f Contents) SeekTo(_ vfs.Caller, current, offset int64, whence vfs.Whence) (int64, error) {
+	if whence <= unix.SEEK_CUR {
+		return whence.Resolve(current, offset, 0)
 	}
-	if offset < 0 {
-		return 0, unix.EINVAL
-	}
-	return offset, nil
+	f.Offset.Lock()
+	defer f.Offset.Unlock()
+	return unix.Seek(int(f.FD), offset, int(whence))
 }
 
 // Allocate implements vfs.Allocator.
-func (f Contents) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
-	return uninterrupted(func() error { return unix.Fallocate(int(f.FD), mode, offset, length) })
+func (f Contents) Allocate(_ vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
+	return uninterrupted(func() error { return unix.Fallocate(int(f.FD), uint32(mode), offset, length) })
 }
 
 // Truncate sets the size.

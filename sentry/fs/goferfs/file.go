@@ -72,12 +72,12 @@ func (f *file) Append(c vfs.Caller, src []byte) (n int, end int64, err error) {
 }
 
 // SeekTo implements vfs.Seeker.
-func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, error) {
+func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence vfs.Whence) (int64, error) {
 	return f.contents().SeekTo(c, current, offset, whence)
 }
 
 // Allocate implements vfs.Allocator.
-func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
+func (f *file) Allocate(c vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
 	return f.descriptor.inode.modify(c, func() error { return f.contents().Allocate(c, mode, offset, length) })
 }
 

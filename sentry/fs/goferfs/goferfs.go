@@ -9,9 +9,8 @@
 // other directory every answer comes from the gofer. A reply is cached only if no
 // change to its subject was seen while the request was under way.
 //
-// Locks are taken in the order outside.changing, inode.setID, Host.renames,
-// outside.mu, Host.draining, Host.mu. The last is never held across a request, and the
-// one before only across that for events.
+// Host.mu is never held across a request, and Host.draining only across that for
+// events. docs/locks.md has the lock order.
 package goferfs
 
 import (
@@ -106,6 +105,29 @@ type Filesystem struct {
 	inodes  map[inodeKey]weak.Pointer[inode]
 	sweepAt int
 }
+
+// The VFS finds these by type assertion, so only this notices when a method stops fitting.
+var (
+	_ vfs.Refresher       = (*Filesystem)(nil)
+	_ vfs.RefreshSharer   = (*Filesystem)(nil)
+	_ vfs.Syncer          = (*Filesystem)(nil)
+	_ vfs.RefreshedStater = (*inode)(nil)
+	_ vfs.Symlink         = (*inode)(nil)
+	_ vfs.Twinned         = (*inode)(nil)
+	_ vfs.Watchable       = (*inode)(nil)
+	_ vfs.Witness         = (*inode)(nil)
+	_ vfs.Xattrs          = (*inode)(nil)
+	_ vfs.Prefetcher      = (*directory)(nil)
+	_ vfs.Revalidator     = (*directory)(nil)
+	_ vfs.Syncer          = (*directory)(nil)
+	_ vfs.TempCreator     = (*directory)(nil)
+	_ vfs.Allocator       = (*file)(nil)
+	_ vfs.Appender        = (*file)(nil)
+	_ vfs.Mappable        = (*file)(nil)
+	_ vfs.RandomAccess    = (*file)(nil)
+	_ vfs.Seeker          = (*file)(nil)
+	_ vfs.Syncer          = (*file)(nil)
+)
 
 // New returns the filesystem of the export with an index in gofer.Config.Exports.
 func (h *Host) New(export int, options Options) (*Filesystem, error) {

@@ -27,7 +27,7 @@ type outside struct {
 	// changing is held across the requests that add and remove watches.
 	changing sync.Mutex
 
-	// mu is held from reading events until they have been reported. It comes before Host.mu.
+	// mu is held from reading events until they have been reported.
 	mu      sync.Mutex
 	events  *os.File // nil before the first watch, and once closed
 	fd      gofer.FD // of events

@@ -30,10 +30,10 @@ func (n *inode) GetXattr(_ vfs.Caller, name string) (value []byte, err error) {
 }
 
 // SetXattr implements vfs.Xattrs.
-func (n *inode) SetXattr(_ vfs.Caller, name string, value []byte, flags int) error {
+func (n *inode) SetXattr(_ vfs.Caller, name string, value []byte, flags vfs.XattrFlags) error {
 	outside := &n.fs.host.outside
 	defer outside.end(outside.begin(unix.IN_ATTRIB, n, nil))
-	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.SetXattr(ref, name, value, flags) })
+	return n.askXattr(name, func(ref gofer.Ref) error { return n.fs.host.client.SetXattr(ref, name, value, int(flags)) })
 }
 
 // RemoveXattr implements vfs.Xattrs.

@@ -36,7 +36,7 @@ func New(v *vfs.VFS, c vfs.Caller, fd platform.HostFD) (*vfs.File, error) {
 		access: vfs.Access{Mode: mode | 0o600, UID: creds.FSUID, GID: creds.FSGID},
 	}
 	if mode.IsRegular() {
-		return v.NewUnlinkedFile(fmt.Sprintf("/host:[%d]", st.Ino), n, n.flags|vfs.LargeFile, &inherited{regular{inode: n}}), nil
+		return v.NewUnlinkedFile(fmt.Sprintf("/host:[%d]", st.Ino), n, n.flags|vfs.LargeFile, &inherited{regular{inode: n}, hostOffset(fd)}), nil
 	}
 	if n.stream, err = newStream(n, mode.Type()); err != nil {
 		return nil, fmt.Errorf("descriptor %d: %w", fd, err)
@@ -62,6 +62,20 @@ type inode struct {
 	mu    sync.RWMutex
 	opens int
 }
+
+// The VFS finds these by type assertion, so only this notices when a method stops fitting.
+var (
+	_ vfs.Allocator    = (*regular)(nil)
+	_ vfs.Appender     = (*regular)(nil)
+	_ vfs.Mappable     = (*regular)(nil)
+	_ vfs.RandomAccess = (*regular)(nil)
+	_ vfs.Syncer       = (*regular)(nil)
+	_ vfs.Seeker       = (*inherited)(nil)
+	_ vfs.Stream       = (*inherited)(nil)
+	_ vfs.Seeker       = (*device)(nil)
+	_ vfs.Stream       = (*device)(nil)
+	_ vfs.Stream       = (*stream)(nil)
+)
 
 func (n *inode) Access() vfs.Access { return n.access }
 

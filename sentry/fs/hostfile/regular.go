@@ -39,8 +39,8 @@ func (f *regular) Append(c vfs.Caller, src []byte) (int, int64, error) {
 	return n, stat.Size, err
 }
 
-func (f *regular) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
-	return unix.Fallocate(f.inode.fd, mode, offset, length)
+func (f *regular) Allocate(_ vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
+	return unix.Fallocate(f.inode.fd, uint32(mode), offset, length)
 }
 
 func (f *regular) Sync(_ vfs.Caller, dataOnly bool) error {
@@ -61,16 +61,22 @@ func (f *regular) Close() { f.inode.release(func() {}) }
 
 // inherited is a regular file as the parent opened it. It reads and writes at the
 // host's offset, which the parent and the other standard streams may share.
-type inherited struct{ regular }
-
-func (f *inherited) Read(_ vfs.Caller, dst []byte) (int, error) {
-	return transfer(func() (int, error) { return unix.Read(f.inode.fd, dst) })
+type inherited struct {
+	regular
+	hostOffset
 }
 
-func (f *inherited) Write(_ vfs.Caller, src []byte) (int, error) {
-	return transfer(func() (int, error) { return unix.Write(f.inode.fd, src) })
+// A hostOffset is a descriptor that is read and written wherever the host has its offset.
+type hostOffset int
+
+func (fd hostOffset) Read(_ vfs.Caller, dst []byte) (int, error) {
+	return transfer(func() (int, error) { return unix.Read(int(fd), dst) })
 }
 
-func (f *inherited) SeekTo(_ vfs.Caller, _, offset int64, whence int) (int64, error) {
-	return unix.Seek(f.inode.fd, offset, whence)
+func (fd hostOffset) Write(_ vfs.Caller, src []byte) (int, error) {
+	return transfer(func() (int, error) { return unix.Write(int(fd), src) })
+}
+
+func (fd hostOffset) SeekTo(_ vfs.Caller, _, offset int64, whence vfs.Whence) (int64, error) {
+	return unix.Seek(int(fd), offset, int(whence))
 }

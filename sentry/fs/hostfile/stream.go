@@ -38,7 +38,7 @@ func newStream(n *inode, kind vfs.Mode) (vfs.FileOps, error) {
 	if err != nil {
 		unix.Close(epoll)
 		if err == unix.EPERM {
-			return &device{inode: n}, nil
+			return &device{hostOffset: hostOffset(n.fd), inode: n}, nil
 		}
 		return nil, fmt.Errorf("watch it with epoll: %w", err)
 	}
@@ -52,19 +52,8 @@ func newStream(n *inode, kind vfs.Mode) (vfs.FileOps, error) {
 // A device is one that never makes anyone wait, such as /dev/null.
 type device struct {
 	vfs.AlwaysReady
+	hostOffset
 	inode *inode
-}
-
-func (d *device) Read(_ vfs.Caller, dst []byte) (int, error) {
-	return transfer(func() (int, error) { return unix.Read(d.inode.fd, dst) })
-}
-
-func (d *device) Write(_ vfs.Caller, src []byte) (int, error) {
-	return transfer(func() (int, error) { return unix.Write(d.inode.fd, src) })
-}
-
-func (d *device) SeekTo(_ vfs.Caller, _, offset int64, whence int) (int64, error) {
-	return unix.Seek(d.inode.fd, offset, whence)
 }
 
 func (d *device) Close() { d.inode.release(func() {}) }

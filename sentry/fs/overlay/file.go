@@ -127,7 +127,7 @@ func (f *file) Append(c vfs.Caller, src []byte) (int, int64, error) {
 }
 
 // Allocate implements vfs.Allocator.
-func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
+func (f *file) Allocate(c vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
 	data, err := f.own(c)
 	if err != nil {
 		return err
@@ -136,7 +136,7 @@ func (f *file) Allocate(c vfs.Caller, mode uint32, offset, length int64) error {
 }
 
 // SeekTo implements vfs.Seeker.
-func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, error) {
+func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence vfs.Whence) (int64, error) {
 	if f.node.ownData.Load() {
 		data, err := f.own(c)
 		if err != nil {
@@ -151,26 +151,7 @@ func (f *file) SeekTo(c vfs.Caller, current, offset int64, whence int) (int64, e
 	if err != nil {
 		return 0, err
 	}
-	switch whence {
-	case unix.SEEK_SET:
-	case unix.SEEK_CUR:
-		offset += current
-	case unix.SEEK_END:
-		offset += stat.Size
-	case unix.SEEK_DATA, unix.SEEK_HOLE:
-		if offset < 0 || offset >= stat.Size {
-			return 0, unix.ENXIO
-		}
-		if whence == unix.SEEK_HOLE {
-			offset = stat.Size
-		}
-	default:
-		return 0, unix.EINVAL
-	}
-	if offset < 0 {
-		return 0, unix.EINVAL
-	}
-	return offset, nil
+	return whence.Resolve(current, offset, stat.Size)
 }
 
 // Backing implements vfs.Mappable.

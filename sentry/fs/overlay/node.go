@@ -206,7 +206,7 @@ func (n *node) ListXattrs(c vfs.Caller) ([]string, error) {
 }
 
 // SetXattr implements vfs.Xattrs.
-func (n *node) SetXattr(c vfs.Caller, name string, value []byte, flags int) error {
+func (n *node) SetXattr(c vfs.Caller, name string, value []byte, flags vfs.XattrFlags) error {
 	upper, err := n.copyXattrs(c)
 	if err != nil {
 		return err

@@ -12,7 +12,7 @@
 // alive and, if it has data of its own, in place when the lower file goes. Other
 // nodes last only while something holds them, and show the lower filesystem's changes.
 //
-// Lock order: a node's mu, its lower parent's mu, then any one of the others.
+// docs/locks.md has the lock order.
 package overlay
 
 import (
@@ -43,6 +43,28 @@ type Filesystem struct {
 	linked   map[*node]struct{}  // changed files that other lower names still lead to
 	restored map[ledger.ID]inode // files that an earlier run left with several names
 }
+
+// The VFS finds these by type assertion, so only this notices when a method stops fitting.
+var (
+	_ vfs.Refresher    = (*Filesystem)(nil)
+	_ vfs.Syncer       = (*Filesystem)(nil)
+	_ vfs.Unmounter    = (*Filesystem)(nil)
+	_ vfs.AccessTimer  = (*node)(nil)
+	_ vfs.Extended     = (*node)(nil)
+	_ vfs.Pinner       = (*node)(nil)
+	_ vfs.Syncer       = (*node)(nil)
+	_ vfs.Xattrs       = (*node)(nil)
+	_ vfs.Prefetcher   = (*directory)(nil)
+	_ vfs.Revalidator  = (*directory)(nil)
+	_ vfs.TempCreator  = (*directory)(nil)
+	_ vfs.Symlink      = (*symlink)(nil)
+	_ vfs.Allocator    = (*file)(nil)
+	_ vfs.Appender     = (*file)(nil)
+	_ vfs.Mappable     = (*file)(nil)
+	_ vfs.RandomAccess = (*file)(nil)
+	_ vfs.Seeker       = (*file)(nil)
+	_ vfs.Syncer       = (*file)(nil)
+)
 
 // An origin identifies a node that came from the lower filesystem. A directory
 // has one name, so if it turns up under another, it is another node.

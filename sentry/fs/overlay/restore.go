@@ -37,7 +37,7 @@ func (n *node) restore(c vfs.Caller, item *gofer.Item, dev vfs.Device) error {
 			stat.Nlink = uint32(max(2, int64(lower.Nlink)+item.Links))
 		}
 		// Programs that cache listings must notice what the host has added since.
-		if later(lower.Ctime, stat.Ctime) == lower.Ctime && n.lower != nil {
+		if !vfs.After(stat.Ctime, lower.Ctime) && n.lower != nil {
 			stat.Mtime, stat.Ctime = later(stat.Mtime, lower.Mtime), lower.Ctime
 		}
 	}
@@ -50,7 +50,7 @@ func (n *node) restore(c vfs.Caller, item *gofer.Item, dev vfs.Device) error {
 func numberOf(item *gofer.Item) uint64 { return cmp.Or(item.Ino, uint64(item.ID)|upperIno) }
 
 func later(a, b vfs.Time) vfs.Time {
-	if a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec {
+	if vfs.After(a, b) {
 		return a
 	}
 	return b

@@ -74,11 +74,7 @@ func (s subject) storeTimerSlack(c vfs.Caller, t *kernel.Task, value int64) erro
 	case c != t && !c.Credentials().CanIn(t.UserNamespace(), unix.CAP_SYS_NICE):
 		return unix.EPERM
 	}
-	t.UpdateAttributes(func(a *kernel.Attributes) {
-		if a.TimerSlack = time.Duration(value); value == 0 {
-			a.TimerSlack = a.DefaultTimerSlack
-		}
-	})
+	t.SetTimerSlack(time.Duration(value))
 	return nil
 }
 

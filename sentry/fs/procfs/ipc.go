@@ -12,18 +12,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// ownFile describes a file about the task that reads it, or about its namespaces.
-func ownFile(name string, show func(t *kernel.Task, out *textfs.Text)) textfs.Node {
-	return textfs.File(name, func(c vfs.Caller, out *textfs.Text) error {
-		t, ok := c.(*kernel.Task)
-		if !ok {
-			return unix.ESRCH
-		}
-		show(t, out)
-		return nil
-	})
-}
-
 // systemVObjects describes /proc/sysvipc.
 func systemVObjects() textfs.Node {
 	return textfs.DirOf("sysvipc", ownFile("msg", showQueues), ownFile("sem", showSets), ownFile("shm", showSegments))

@@ -44,6 +44,18 @@ func (s *system) ownLink(name string, target func(pid, tid kernel.PID) string) t
 	})
 }
 
+// ownFile describes a file about the task that reads it, or about its namespaces.
+func ownFile(name string, show func(t *kernel.Task, out *textfs.Text)) textfs.Node {
+	return textfs.File(name, func(c vfs.Caller, out *textfs.Text) error {
+		t, ok := c.(*kernel.Task)
+		if !ok {
+			return unix.ESRCH
+		}
+		show(t, out)
+		return nil
+	})
+}
+
 func nameOf[T ~int32](number T) string { return strconv.Itoa(int(number)) }
 
 // numberOf is the inverse of nameOf, or else negative.

@@ -3,19 +3,23 @@ package procfs
 import (
 	"crypto/rand"
 	"fmt"
+	"strconv"
 	"strings"
 	"sync"
+	"sync/atomic"
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/sentry/aio"
 	"github.com/redoubt-sandbox/redoubt/sentry/auth"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/textfs"
 	"github.com/redoubt-sandbox/redoubt/sentry/kernel"
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
+	"github.com/redoubt-sandbox/redoubt/sentry/pipe"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// settings describes /proc/sys. Only what belongs to a namespace can be changed.
+// settings describes /proc/sys.
 func settings(k *kernel.Kernel) textfs.Node {
 	const (
 		entropyBits         = 256
@@ -63,6 +67,47 @@ func settings(k *kernel.Kernel) textfs.Node {
 	})
 }
 
+// fileSettings describes the part of /proc/sys/fs that the VFS stands behind.
+func fileSettings(s *vfs.Settings) []textfs.Node {
+	const on = 1
+	return []textfs.Node{
+		textfs.Constant("nr_open", vfs.MaxFDs),
+		textfs.Constant("aio-max-nr", aio.MaxEvents),
+		queueSettings(),
+		textfs.Constant("file-max", vfs.MaxSlots),
+		textfs.Constant("pipe-max-size", pipe.MaxSize),
+		textfs.Constant("mount-max", vfs.MaxMounts),
+		textfs.Constant("protected_symlinks", on),
+		textfs.Constant("protected_hardlinks", on),
+		textfs.Constant("dir-notify-enable", on),
+		textfs.Constant("leases-enable", on),
+		countSetting("lease-break-time", &s.LeaseBreakTime),
+		textfs.DirOf("inotify",
+			countSetting("max_queued_events", &s.InotifyQueue),
+			countSetting("max_user_instances", &s.InotifyInstances),
+			countSetting("max_user_watches", &s.InotifyWatches),
+		),
+	}
+}
+
+// countSetting is a number that is not negative. It binds the whole sandbox, so
+// changing it takes CAP_SYS_ADMIN.
+func countSetting(name string, value *atomic.Int32) textfs.Node {
+	n := textfs.Report(name, func(out *textfs.Text) { out.Printf("%d\n", value.Load()) })
+	n.Store = func(c vfs.Caller, text string) error {
+		if !c.Credentials().Can(unix.CAP_SYS_ADMIN) {
+			return unix.EPERM
+		}
+		count, err := strconv.ParseUint(strings.TrimSpace(text), 0, 31)
+		if err != nil {
+			return unix.EINVAL
+		}
+		value.Store(int32(count))
+		return nil
+	}
+	return n.WithPermissions(0o644)
+}
+
 // nameSetting takes the right that sethostname takes, as containers arrange by
 // mounting /proc/sys read-only.
 func nameSetting(k *kernel.Kernel, name string, get func(*kernel.UTSNamespace) string, set func(*kernel.UTSNamespace, string)) textfs.Node {
@@ -81,13 +126,31 @@ func nameSetting(k *kernel.Kernel, name string, get func(*kernel.UTSNamespace) s
 		if !c.Credentials().CanIn(names(c).Owner(), unix.CAP_SYS_ADMIN) {
 			return unix.EPERM
 		}
-		if end := strings.IndexAny(text, "\n\x00"); end >= 0 {
-			text = text[:end]
-		}
-		set(names(c), strings.Clone(text[:min(len(text), maxLength)]))
+		set(names(c), firstLine(text, maxLength))
 		return nil
 	}
 	return n.WithPermissions(0o644)
+}
+
+// coreSetting is kernel.core_pattern.
+func coreSetting(k *kernel.Kernel) textfs.Node {
+	const maxLength = 127
+	n := textfs.Report("core_pattern", func(out *textfs.Text) { out.Printf("%s\n", k.CorePattern()) })
+	n.Store = func(c vfs.Caller, text string) error {
+		if !c.Credentials().Can(unix.CAP_SYS_ADMIN) {
+			return unix.EPERM
+		}
+		return k.SetCorePattern(firstLine(text, maxLength))
+	}
+	return n.WithPermissions(0o644)
+}
+
+// firstLine is what a setting keeps of a write. It is a copy, so the rest can be freed.
+func firstLine(text string, maxLength int) string {
+	if end := strings.IndexAny(text, "\n\x00"); end >= 0 {
+		text = text[:end]
+	}
+	return strings.Clone(text[:min(len(text), maxLength)])
 }
 
 // newUUID returns a random one, of version 4.

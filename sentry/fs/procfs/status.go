@@ -5,7 +5,6 @@ import (
 	"slices"
 	"strconv"
 	"strings"
-	"time"
 
 	"golang.org/x/sys/unix"
 
@@ -16,9 +15,6 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/mm"
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
-
-// ticks converts to the unit of AT_CLKTCK.
-func ticks(d time.Duration) int64 { return int64(d / (10 * time.Millisecond)) }
 
 // A terminal is a kernel.Terminal that can describe itself.
 type terminal interface {
@@ -50,8 +46,8 @@ func showStat(r reading) error {
 	r.Printf("%d (%s) %c %d %d %d %d %d", s.TID.In(r.pids), s.Name, s.State,
 		s.Parent.In(r.pids), s.Group.In(r.pids), s.Session.In(r.pids), device, foreground)
 	r.Printf(" 0 0 0 0 0") // flags and page faults
-	r.Printf(" %d %d %d %d", ticks(used.User), ticks(used.System), ticks(children.User), ticks(children.System))
-	r.Printf(" %d %d %d 0 %d", priority, attributes.Nice, s.Threads, ticks(s.Started.Sub(r.booted)))
+	r.Printf(" %d %d %d %d", kernel.Ticks(used.User), kernel.Ticks(used.System), kernel.Ticks(children.User), kernel.Ticks(children.System))
+	r.Printf(" %d %d %d 0 %d", priority, attributes.Nice, s.Threads, kernel.Ticks(s.Started.Sub(r.booted)))
 	r.Printf(" %d %d %d", f.size, f.Resident()/platform.PageSize, r.process.Limit(unix.RLIMIT_RSS).Cur)
 	r.Printf(" %d %d %d 0 0", p.Code.Start, p.Code.End, p.Stack)
 	r.Printf(" %d %d %d %d 0 0 0", s.Pending&oldSignals, s.Blocked&oldSignals, s.Ignored&oldSignals, s.Caught&oldSignals)

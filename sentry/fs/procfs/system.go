@@ -56,7 +56,7 @@ func (s *system) census() (c census) {
 			}
 		}
 	}
-	c.idle = max(0, uptime()*time.Duration(len(s.k.Processors().List()))-c.used.Total())
+	c.idle = max(0, uptime()*time.Duration(s.k.Processors().Count())-c.used.Total())
 	return c
 }
 
@@ -64,7 +64,7 @@ func (s *system) census() (c census) {
 func (s *system) showStat(out *textfs.Text) {
 	c, cpus := s.census(), s.k.Processors().List()
 	times := func(shares int64) {
-		out.Printf(" %d 0 %d %d 0 0 0 0 0 0\n", ticks(c.used.User)/shares, ticks(c.used.System)/shares, ticks(c.idle)/shares)
+		out.Printf(" %d 0 %d %d 0 0 0 0 0 0\n", kernel.Ticks(c.used.User)/shares, kernel.Ticks(c.used.System)/shares, kernel.Ticks(c.idle)/shares)
 	}
 	out.Printf("cpu ")
 	times(1)
@@ -77,7 +77,7 @@ func (s *system) showStat(out *textfs.Text) {
 }
 
 func (s *system) showUptime(out *textfs.Text) {
-	up, idle := ticks(uptime()), ticks(s.census().idle)
+	up, idle := kernel.Ticks(uptime()), kernel.Ticks(s.census().idle)
 	out.Printf("%d.%02d %d.%02d\n", up/100, up%100, idle/100, idle%100)
 }
 

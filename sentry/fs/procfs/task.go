@@ -164,7 +164,7 @@ func (s subject) entries() []textfs.Node {
 		s.mappedFileLinks(),
 		s.secretFile("personality", 0o400, showPersonality),
 
-		// A sandbox has no cgroups.
+		// A container's cgroup is the top of all that its processes see.
 		textfs.Constant("cgroup", "0::/"),
 
 		s.namespaceLinks(),

@@ -6,6 +6,7 @@ import (
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/platform"
+	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
 // heapLimit is the most pages that a file keeps on the heap while descriptors
@@ -198,12 +199,12 @@ func (c *contents) truncate(size int64) error {
 }
 
 // seek answers SEEK_DATA and SEEK_HOLE.
-func (c *contents) seek(offset int64, whence int) (int64, error) {
+func (c *contents) seek(offset int64, whence vfs.Whence) (int64, error) {
 	if offset < 0 || offset >= c.size {
 		return 0, unix.ENXIO
 	}
 	if c.host != nil {
-		return unix.Seek(c.host.fd, offset, whence)
+		return unix.Seek(c.host.fd, offset, int(whence))
 	}
 	index := c.heap.next(offset/pageSize, whence == unix.SEEK_DATA)
 	switch {

@@ -61,9 +61,6 @@ func (d *directory) List(vfs.Caller) ([]vfs.DirEntry, error) {
 	return list, nil
 }
 
-// Ino returns the inode number, which never changes.
-func (n *Node) Ino() uint64 { return n.stat.Ino }
-
 // set gives name to child, or to nothing if child is nil.
 func (d *directory) set(name string, child inode) {
 	d.entriesMu.Lock()

@@ -64,24 +64,13 @@ func (n *Node) write(src []byte, offset int64) (int, error) {
 }
 
 // SeekTo implements vfs.Seeker.
-func (f *File) SeekTo(_ vfs.Caller, current, offset int64, whence int) (int64, error) {
+func (f *File) SeekTo(_ vfs.Caller, current, offset int64, whence vfs.Whence) (int64, error) {
 	f.node.mu.RLock()
 	defer f.node.mu.RUnlock()
-	switch whence {
-	case unix.SEEK_SET:
-	case unix.SEEK_CUR:
-		offset += current
-	case unix.SEEK_END:
-		offset += f.node.data.size
-	case unix.SEEK_DATA, unix.SEEK_HOLE:
+	if whence == unix.SEEK_DATA || whence == unix.SEEK_HOLE {
 		return f.node.data.seek(offset, whence)
-	default:
-		return 0, unix.EINVAL
 	}
-	if offset < 0 {
-		return 0, unix.EINVAL
-	}
-	return offset, nil
+	return whence.Resolve(current, offset, f.node.data.size)
 }
 
 // ResidentPages implements vfs.Resident.
@@ -104,7 +93,7 @@ func (f *File) ResidentPages(first, last int64) (count int64) {
 }
 
 // Allocate implements vfs.Allocator.
-func (f *File) Allocate(_ vfs.Caller, mode uint32, offset, length int64) error {
+func (f *File) Allocate(_ vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
 	if length > math.MaxInt64-pageSize-offset {
 		return unix.EFBIG
 	}

@@ -6,12 +6,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sentry/vfs"
 )
 
-// Seals is a set of unix.F_SEAL_*.
-type Seals uint32
-
 // hostSeals are enforced by the file's memfd, since only the host sees writes
 // through a mapping.
-const hostSeals Seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_WRITE | unix.F_SEAL_FUTURE_WRITE
+const hostSeals vfs.Seals = unix.F_SEAL_SHRINK | unix.F_SEAL_GROW | unix.F_SEAL_WRITE | unix.F_SEAL_FUTURE_WRITE
 
 // MemfdOptions are what the flags of memfd_create ask for.
 type MemfdOptions struct {
@@ -41,15 +38,15 @@ func (fs *Filesystem) NewMemfd(c vfs.Caller, options MemfdOptions) (vfs.Inode, v
 }
 
 // Seals implements vfs.Sealer.
-func (f *File) Seals() (uint32, error) {
+func (f *File) Seals() (vfs.Seals, error) {
 	f.node.mu.RLock()
 	defer f.node.mu.RUnlock()
-	return uint32(f.node.seals), nil
+	return f.node.seals, nil
 }
 
 // AddSeals implements vfs.Sealer.
-func (f *File) AddSeals(bits uint32) error {
-	n, seals := f.node, Seals(bits)
+func (f *File) AddSeals(seals vfs.Seals) error {
+	n := f.node
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	switch {

@@ -23,7 +23,7 @@ type Node struct {
 	xattrs     map[string][]byte
 	acls       *vfs.ACLs
 	flags      vfs.InodeFlags
-	seals      Seals
+	seals      vfs.Seals
 	users      int
 	extraLinks int64 // how many links are charged to the inode quota
 	freed      bool
@@ -46,6 +46,9 @@ func (*Node) KeepsACLsAndFlags() bool { return true }
 
 // Access implements vfs.Inode.
 func (n *Node) Access() vfs.Access { return *n.access.Load() }
+
+// Ino returns the inode number, which never changes.
+func (n *Node) Ino() uint64 { return n.stat.Ino }
 
 // Stat implements vfs.Inode.
 func (n *Node) Stat(vfs.Caller) (vfs.Stat, error) {
@@ -115,12 +118,10 @@ func (n *Node) Accessed(strict bool) {
 	now := vfs.Now()
 	n.mu.Lock()
 	defer n.mu.Unlock()
-	if s := &n.stat; strict || !after(s.Atime, s.Mtime) || !after(s.Atime, s.Ctime) || s.Atime.Sec <= now.Sec-day {
+	if s := &n.stat; strict || !vfs.After(s.Atime, s.Mtime) || !vfs.After(s.Atime, s.Ctime) || s.Atime.Sec <= now.Sec-day {
 		s.Atime = now
 	}
 }
-
-func after(a, b vfs.Time) bool { return a.Sec > b.Sec || a.Sec == b.Sec && a.Nsec > b.Nsec }
 
 // Pin implements vfs.Pinner.
 func (n *Node) Pin() error {

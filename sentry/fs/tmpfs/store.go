@@ -30,6 +30,18 @@ func NewStore(descriptors int, reopenReadOnly func(platform.HostFD) (platform.Ho
 	return s, nil
 }
 
+// Part returns a Store whose files also count against s, and share its descriptors.
+func (s *Store) Part() *Store {
+	return &Store{descriptors: s.descriptors, hostPages: s.hostPages, reopen: s.reopen, bytes: budget{whole: &s.bytes}}
+}
+
+// SetLimit bounds the bytes of all the Store's files together, or for 0 lifts the bound.
+// Beyond it each filesystem is full. It frees nothing.
+func (s *Store) SetLimit(bytes int64) { s.bytes.limit.Store(bytes) }
+
+// Used is the bytes that the Store's files take.
+func (s *Store) Used() int64 { return s.bytes.used.Load() }
+
 // scarce reports whether descriptors should go only to files that need them.
 func (s *Store) scarce() bool { return s.descriptors.used.Load() >= s.descriptors.limit.Load()/2 }
 

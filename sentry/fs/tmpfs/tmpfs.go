@@ -54,6 +54,26 @@ type Filesystem struct {
 	inodes  quota
 }
 
+// The VFS finds these by type assertion, so only this notices when a method stops fitting.
+var (
+	_ vfs.OptionLister = (*Filesystem)(nil)
+	_ vfs.Reconfigurer = (*Filesystem)(nil)
+	_ vfs.Unmounter    = (*Filesystem)(nil)
+	_ vfs.AccessTimer  = (*Node)(nil)
+	_ vfs.Extended     = (*Node)(nil)
+	_ vfs.Pinner       = (*Node)(nil)
+	_ vfs.Xattrs       = (*Node)(nil)
+	_ vfs.TempCreator  = (*directory)(nil)
+	_ vfs.Symlink      = (*symlink)(nil)
+	_ vfs.Allocator    = (*File)(nil)
+	_ vfs.Appender     = (*File)(nil)
+	_ vfs.Mappable     = (*File)(nil)
+	_ vfs.RandomAccess = (*File)(nil)
+	_ vfs.Resident     = (*File)(nil)
+	_ vfs.Sealer       = (*File)(nil)
+	_ vfs.Seeker       = (*File)(nil)
+)
+
 // New returns an empty filesystem.
 func New(v *vfs.VFS, options Options) *Filesystem {
 	fs := &Filesystem{device: v.NewDevice(), store: options.Store}
@@ -153,55 +173,6 @@ func (fs *Filesystem) Adopt(stat vfs.Stat) *Node {
 	n.init(fs, stat)
 	return n
 }
-
-// A quota is a limited amount of something.
-type quota struct {
-	limit  atomic.Int64
-	used   atomic.Int64
-	shared *quota // with other filesystems, if not nil
-
-	// Each unit takes unitBytes of bytes, if that is not nil.
-	bytes     *budget
-	unitBytes int64
-}
-
-// take claims n units if they are free.
-func (q *quota) take(n int64) bool {
-	if q.shared != nil && !q.shared.take(n) {
-		return false
-	}
-	for n > 0 {
-		used := q.used.Load()
-		if n > q.limit.Load()-used {
-			if q.shared != nil {
-				q.shared.give(n)
-			}
-			return false
-		}
-		if q.used.CompareAndSwap(used, used+n) {
-			break
-		}
-	}
-	if !q.bytes.take(n * q.unitBytes) {
-		for ; q != nil; q = q.shared {
-			q.used.Add(-n)
-		}
-		return false
-	}
-	return true
-}
-
-// force records the use of n units, which may be negative or beyond the limit.
-func (q *quota) force(n int64) {
-	q.bytes.add(n * q.unitBytes)
-	for ; q != nil; q = q.shared {
-		q.used.Add(n)
-	}
-}
-
-func (q *quota) give(n int64) { q.force(-n) }
-
-func (q *quota) free() int64 { return max(q.limit.Load()-q.used.Load(), 0) }
 
 // pagesIn returns how many pages hold size bytes.
 func pagesIn(size int64) int64 { return int64((uint64(size) + pageSize - 1) / pageSize) }

@@ -33,7 +33,7 @@ func (n *Node) ListXattrs(vfs.Caller) ([]string, error) {
 }
 
 // SetXattr implements vfs.Xattrs.
-func (n *Node) SetXattr(_ vfs.Caller, name string, value []byte, flags int) error {
+func (n *Node) SetXattr(_ vfs.Caller, name string, value []byte, flags vfs.XattrFlags) error {
 	n.mu.Lock()
 	defer n.mu.Unlock()
 	old, exists := n.xattrs[name]

@@ -5,9 +5,8 @@
 // buffer, as on Linux. The sandbox as a whole has bounds too, on queued bytes
 // and on descriptors in flight, because a message outlives its sender.
 //
-// Lock order: Socket.binding, Namespace.mu, Socket.mu, then the flight's and
-// the stalled set's. Only a holder of Namespace.mu locks two sockets. No lock
-// is held while a file is released, since that may close a socket.
+// No lock is held while a file is released, since that may close a socket.
+// docs/locks.md has the lock order.
 package unixsock
 
 import (

@@ -148,6 +148,12 @@ TEST(a_supervisor_answers) {
   FAILS(ioctl(listener, SECCOMP_IOCTL_NOTIF_ID_VALID, &notice.id), ENOENT);
   OK(ioctl(listener, SECCOMP_IOCTL_NOTIF_SEND, &(struct seccomp_notif_resp){receive(listener).id, .flags = SECCOMP_USER_NOTIF_FLAG_CONTINUE}));
   struct seccomp_notif_addfd add = {receive(listener).id, SECCOMP_ADDFD_FLAG_SETFD | SECCOMP_ADDFD_FLAG_SEND, 1, 33, O_CLOEXEC};
+  static struct { struct seccomp_notif_addfd known; char rest[4096]; } longer = {.rest = {1}};
+  longer.known = add;
+#define ADDFD_OF_SIZE(size) _IOC(_IOC_WRITE, SECCOMP_IOC_MAGIC, _IOC_NR(SECCOMP_IOCTL_NOTIF_ADDFD), size)
+  FAILS(ioctl(listener, ADDFD_OF_SIZE(sizeof add - 1), &longer), EINVAL);
+  FAILS(ioctl(listener, ADDFD_OF_SIZE(4095), &longer), E2BIG);
+  FAILS(ioctl(listener, ADDFD_OF_SIZE(4096), &longer), EINVAL);
   EQ(ioctl(listener, SECCOMP_IOCTL_NOTIF_ADDFD, &add), 33);
   receive(listener);
   OK(close(listener));

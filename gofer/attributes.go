@@ -39,6 +39,11 @@ func (c *call) setStat() error {
 	if has(ChangeMode) && change.Mode&setIDBits&^mode != 0 {
 		return c.refuse(audit.SetID, unix.EPERM)
 	}
+	uid, gid := f.export.standIn.shown(&f.stat)
+	newUID, newGID := has(ChangeUID) && change.UID != uid, has(ChangeGID) && change.GID != gid
+	if (newUID || newGID) && f.export.standIn.ownsAll() {
+		return unix.EINVAL // as for an owner that a user namespace does not have
+	}
 	if has(ChangeSize) {
 		if err := c.mayAlter(f); err != nil {
 			return err
@@ -51,10 +56,10 @@ func (c *call) setStat() error {
 	if has(ChangeUID | ChangeGID) {
 		// An owner that stays needs no mapping in the gofer's user namespace.
 		uid, gid := -1, -1
-		if has(ChangeUID) && change.UID != f.stat.Uid {
+		if newUID {
 			uid = int(change.UID)
 		}
-		if has(ChangeGID) && change.GID != f.stat.Gid {
+		if newGID {
 			gid = int(change.GID)
 		}
 		if err := unix.Fchownat(int(f.fd), "", uid, gid, unix.AT_EMPTY_PATH); err != nil {
@@ -99,6 +104,9 @@ func (c *call) xattr() error {
 	case opRemoveXattr:
 		return unix.Removexattr(c.file.link(), c.Name)
 	}
+	if c.file.export.inventory != nil {
+		return c.getEntrysXattr()
+	}
 	n, err := unix.Getxattr(c.file.link(), c.Name, c.scratch[:maxXattr])
 	if err == nil {
 		c.reply = append(c.reply, c.scratch[:n]...)
@@ -108,6 +116,9 @@ func (c *call) xattr() error {
 
 // listXattrs replies with names that each end in a zero byte.
 func (c *call) listXattrs() error {
+	if c.file.export.inventory != nil {
+		return c.listEntrysXattrs()
+	}
 	n, err := unix.Listxattr(c.file.link(), c.scratch[:maxXattr])
 	if err != nil {
 		return err

@@ -10,6 +10,7 @@ import (
 
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/gofer/inventory"
 	"github.com/redoubt-sandbox/redoubt/internal/audit"
 	"github.com/redoubt-sandbox/redoubt/policy"
 )
@@ -21,6 +22,9 @@ type export struct {
 	reporter *audit.Reporter
 
 	readOnly, publicOnly, noSetID bool
+
+	inventory *inventory.Inventory // nil unless it is an image
+	standIn   StandIn
 
 	// If it is ruled, top is the place of its root.
 	ruled, hidesSockets bool
@@ -64,7 +68,13 @@ func openExport(e Export, reporter *audit.Reporter) (*export, error) {
 	if err := unix.MountSetattr(root, "", unix.AT_EMPTY_PATH|unix.AT_RECURSIVE, &attr); err != nil {
 		return nil, fmt.Errorf("restrict its mounts: %w", err)
 	}
-	opened := &export{root: FD(root), hostPath: path.Clean(e.HostPath), reporter: reporter, readOnly: e.ReadOnly, publicOnly: e.PublicOnly, noSetID: e.NoSetID}
+	opened := &export{
+		root: FD(root), hostPath: path.Clean(e.HostPath), reporter: reporter,
+		readOnly: e.ReadOnly, publicOnly: e.PublicOnly, noSetID: e.NoSetID, standIn: e.StandIn,
+	}
+	if err := opened.adoptInventory(e.Inventory); err != nil {
+		return nil, err
+	}
 	return opened, opened.adoptRules(e.Rules)
 }
 

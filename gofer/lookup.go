@@ -18,14 +18,19 @@ func (f *file) attr(traits Traits) Attr {
 	if f.is(unix.S_IFSOCK) && f.export.hidesSockets {
 		mode &^= guestsSocket
 	}
-	return Attr{
+	attr := Attr{
 		Identity: f.identity(),
 		Rdev:     unix.Mkdev(st.Rdev_major, st.Rdev_minor),
 		Size:     int64(st.Size), Blocks: int64(st.Blocks),
 		Atime: timespec(st.Atime), Mtime: timespec(st.Mtime), Ctime: timespec(st.Ctime),
-		Mode: mode, Nlink: st.Nlink, UID: st.Uid, GID: st.Gid,
+		Mode: mode, Nlink: st.Nlink,
 		Traits: traits, Adopted: f.adopted,
 	}
+	attr.UID, attr.GID = f.export.standIn.shown(st)
+	if e, found := f.entry(); found {
+		attr.applyEntry(&e)
+	}
+	return attr
 }
 
 func readlink(dir FD, name string) (string, error) {
@@ -40,21 +45,20 @@ func (c *call) describe(f *file) error {
 	if err != nil {
 		return err
 	}
-	var node Node
-	var watch Watch
+	node := Node{Attr: f.attr(traits)}
 	switch {
 	case f.is(unix.S_IFLNK):
 		node.Target, err = readlink(f.fd, "")
-	case f.is(unix.S_IFDIR) && traits&Local != 0 && !f.withholds(unix.S_IROTH):
+	case f.is(unix.S_IFDIR) && node.Traits&Local != 0 && !f.withholds(unix.S_IROTH):
 		// Attributes from before the watch could miss a change.
-		watch = c.watches.add(f)
+		watch := c.watches.add(f)
 		err = f.restat()
+		node.Attr = f.attr(traits)
+		node.Watch = watch
 	}
 	if err != nil {
 		return err
 	}
-	node.Attr = f.attr(traits)
-	node.Watch = watch
 	c.reply = appendNode(c.reply, &node)
 	return nil
 }
@@ -174,6 +178,12 @@ func (c *call) addEntry(name string, entry listed) {
 			c.reply = appendString(appendFixed(c.reply, &listed{Withheld: true, Next: entry.Next}), "")
 		}
 		return
+	}
+	if e.inventory != nil {
+		child.path = join(dir.path, name)
+		if inImage, found := child.entry(); found {
+			entry.Type = inImage.Mode & unix.S_IFMT
+		}
 	}
 	var node Node
 	if known && wantNode && child.stat.Mnt_id == dir.stat.Mnt_id {

@@ -96,7 +96,7 @@ func (c *call) createRegular(name string, flags int) error {
 // for a native process, and gains no set-ID bit.
 func (c *call) adopt(f *file) error {
 	want := &c.Change
-	otherOwner := f.stat.Uid != want.UID || f.stat.Gid != want.GID
+	otherOwner := (f.stat.Uid != want.UID || f.stat.Gid != want.GID) && !f.export.standIn.ownsAll()
 	missingBits := want.Mode & setIDBits &^ uint32(f.stat.Mode)
 	if !otherOwner && missingBits == 0 {
 		return c.describe(f)

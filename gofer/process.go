@@ -63,6 +63,12 @@ type Export struct {
 	// PublicOnly serves no more than any user of the host could read, whoever
 	// started the gofer. It goes with ReadOnly.
 	PublicOnly bool
+
+	// Inventory, unless it is empty, is the host path of an image's inventory, which
+	// gives the files their owners, modes and extended attributes. It goes with ReadOnly.
+	Inventory string
+
+	StandIn StandIn
 }
 
 // fileCapabilities let the gofer act for any guest user, whose rights the Sentry

@@ -71,7 +71,8 @@ type Ref struct {
 // A Watch is the number under which inotify reports on a directory, or 0.
 type Watch int32
 
-// Attr is a host file's attributes. Owners are those of the gofer's user namespace.
+// Attr is a host file's attributes. Owners are those of the gofer's user namespace,
+// unless the export has an Inventory or a StandIn.
 type Attr struct {
 	Identity
 	Rdev                  uint64

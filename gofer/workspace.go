@@ -112,14 +112,15 @@ func (w *workspace) open(path string) error {
 	}
 	root := file{fd: w.export.root}
 	if err = root.restat(); err == nil && w.tree.Root.Mode == 0 {
-		w.tree.Root.Attr = attrOf(&root.stat)
+		w.tree.Root.Attr = w.attrOf(&root.stat)
 	}
 	return err
 }
 
-func attrOf(st *unix.Statx_t) ledger.Attr {
+func (w *workspace) attrOf(st *unix.Statx_t) ledger.Attr {
+	uid, gid := w.export.standIn.exchange(w.export.standIn.shown(st))
 	return ledger.Attr{
-		Mode: ledger.Mode(st.Mode), UID: st.Uid, GID: st.Gid, Rdev: unix.Mkdev(st.Rdev_major, st.Rdev_minor), Ino: st.Ino,
+		Mode: ledger.Mode(st.Mode), UID: uid, GID: gid, Rdev: unix.Mkdev(st.Rdev_major, st.Rdev_minor), Ino: st.Ino,
 		Atime: ledger.TimeOf(st.Atime), Mtime: ledger.TimeOf(st.Mtime), Ctime: ledger.TimeOf(st.Ctime),
 	}
 }
@@ -240,6 +241,7 @@ func (w *workspace) sync() error {
 // describe adds a node's Item to the reply.
 func (w *workspace) describe(c *call, n *ledger.Node) error {
 	item := ItemAttr{ID: n.ID, Attr: n.Attr, OnHost: n.OnHost, Links: int64(n.Links()), Size: int64(len(n.Target))}
+	item.UID, item.GID = w.export.standIn.exchange(n.UID, n.GID)
 	switch {
 	case n.HasData():
 		var st unix.Statx_t

@@ -118,11 +118,12 @@ func (w *workspace) setStat(c *call, n *ledger.Node, change Change) (err error) 
 	if has(ChangeMode) {
 		a.Mode = a.Mode.Type() | ledger.Mode(change.Mode&0o7777)
 	}
+	uid, gid := w.export.standIn.exchange(change.UID, change.GID)
 	if has(ChangeUID) {
-		a.UID = change.UID
+		a.UID = uid
 	}
 	if has(ChangeGID) {
-		a.GID = change.GID
+		a.GID = gid
 	}
 	if has(ChangeAtime) {
 		if a.Atime = change.Atime; a.Atime.Nsec == unix.UTIME_NOW {

@@ -22,7 +22,7 @@ func (w *workspace) keep(c *call, at ledger.Place, expected ledger.Attr) error {
 		return err
 	}
 	defer f.close()
-	r := ledger.Record{Op: ledger.Add, Node: w.tree.NextID(), At: at, Attr: attrOf(&f.stat), Base: ledger.BaseOf(&f.stat)}
+	r := ledger.Record{Op: ledger.Add, Node: w.tree.NextID(), At: at, Attr: w.attrOf(&f.stat), Base: ledger.BaseOf(&f.stat)}
 	mode := r.Attr.Mode
 	if mode.Type() != expected.Mode.Type() || r.Attr.Ino != expected.Ino {
 		return unix.ESTALE
@@ -65,6 +65,7 @@ func (w *workspace) checkRoom() error {
 func (w *workspace) create(c *call, at ledger.Place, attr ledger.Attr, target string) error {
 	r := ledger.Record{Op: ledger.Add, Node: w.tree.NextID(), At: at, Time: now(), Attr: attr, Target: target}
 	r.Attr.Atime, r.Attr.Mtime, r.Attr.Ctime = r.Time, r.Time, r.Time
+	r.Attr.UID, r.Attr.GID = w.export.standIn.exchange(attr.UID, attr.GID)
 	if at.Dir == 0 {
 		r.At.Name = ""
 	}

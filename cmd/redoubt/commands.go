@@ -43,7 +43,7 @@ func (c *cli) commands() *cobra.Command {
 
 	cobra.EnableCommandSorting = false // The help lists them in this order.
 	helpCommand := help()
-	addGroup(root, "Run a program", c.do(), workspaces(), diff(), c.apply(), discard(), c.policy())
+	addGroup(root, "Run a program", c.do(), workspaces(), diff(), c.apply(), discard(), listImages(), c.policy())
 	addGroup(root, "Study a program", c.surface(), c.minimize(), c.trace(), listSyscalls())
 	addGroup(root, "Manage containers and named sandboxes",
 		c.list(), c.exec(), c.ps(), c.state(), c.events(), c.portForward(), c.pause(), c.resume(), c.update(), c.kill(), c.wait(), c.delete(), c.debug())

@@ -3,17 +3,23 @@ package adhoc
 import (
 	"errors"
 
-	"github.com/redoubt-sandbox/redoubt/policy"
+	"github.com/redoubt-sandbox/redoubt/netstack/broker"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
 )
 
-// fence gives a guest the network that rules allow.
-func fence(c *monitor.Container, mode network.Mode, rules policy.Network) (err error) {
-	if c.Network.Mode = mode; c.Network.Mode != network.None {
-		c.Network.Fence, err = network.Prepare(rules, &c.Guest, &c.Files)
+// fence gives a guest the network that the policy allows.
+func (s *Sandbox) fence(c *monitor.Container) (err error) {
+	rules, authority := s.policy.Network, ""
+	if c.Network.Mode = s.flags.NetworkMode(); c.Network.Mode != network.None {
+		if c.Network.Fence, err = network.Prepare(rules, &c.Guest, &c.Files); err != nil {
+			return err
+		}
+		authority = c.Network.Fence.Authority
 	} else if !rules.IsEmpty() {
-		err = errors.New("--network=none leaves no way to a host, a secret or a published port; leave out the flag or those rules")
+		return errors.New("--network=none leaves no way to a host, a secret or a published port; leave out the flag or those rules")
 	}
-	return err
+	gateway := broker.StandIns().Addr().Next()
+	c.Guest.Nodes = append(c.Guest.Nodes, s.view.NetworkFiles(gateway.String(), authority)...)
+	return nil
 }

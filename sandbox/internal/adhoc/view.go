@@ -43,7 +43,7 @@ func (s *Sandbox) describe(ctx context.Context, progress io.Writer) (*monitor.Co
 	if err != nil {
 		return nil, err
 	}
-	return c, fence(c, s.flags.NetworkMode(), s.policy.Network)
+	return c, s.fence(c)
 }
 
 func (s *Sandbox) describeFiles(ctx context.Context, progress io.Writer) (*monitor.Container, error) {

@@ -45,6 +45,8 @@ type plan struct {
 	user  user
 	rules policy.FileRules
 
+	standIn gofer.StandIn // for every share
+
 	shares []share // in the order of their mounts
 }
 
@@ -106,7 +108,7 @@ func (p *plan) examine(a *addition) (err error) {
 	case a.fileType == unix.S_IFIFO, a.fileType == unix.S_IFCHR, a.fileType == unix.S_IFBLK:
 		return errors.New("a FIFO or a device cannot be shared")
 	case own.Judge(a.real, true).Denied() != "":
-		return errors.New("it holds Redoubt's own state, workspaces or log, which no guest may reach")
+		return errors.New("it holds Redoubt's own state, workspaces, images or log, which no guest may reach")
 	case p.isLure(*a):
 		return fmt.Errorf("a symlink leads it to %s; if you mean to share that, name it", a.real)
 	}
@@ -163,6 +165,7 @@ func (p *plan) cover(path string) {
 // share adds an export, and returns a mount for it at its own path.
 func (p *plan) share(e gofer.Export, added bool) boot.Mount {
 	p.cover(e.HostPath)
+	e.StandIn = p.standIn
 	p.files.Exports = append(p.files.Exports, e)
 	index := len(p.files.Exports) - 1
 	p.shares = append(p.shares, share{e.HostPath, index, added})

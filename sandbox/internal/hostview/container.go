@@ -29,7 +29,7 @@ func Restrict(guest *boot.Container, files *gofer.Config, rules policy.Files) er
 		case audit.Hidden:
 			return fmt.Errorf("the bundle shares %s, which the policy hides", e.HostPath)
 		case audit.Reserved:
-			return fmt.Errorf("the bundle shares %s, which is among Redoubt's own state, workspaces or log", e.HostPath)
+			return fmt.Errorf("the bundle shares %s, which is among Redoubt's own state, workspaces, images or log", e.HostPath)
 		}
 		isImage := i == guest.Root.Export && e.HostPath != "/"
 		e.Rules.Credentials, e.NoSetID = !isImage, !isImage

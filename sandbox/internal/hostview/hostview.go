@@ -4,7 +4,7 @@
 // Under `do` the guest's root is empty but for the system's folders, the current one,
 // and the paths that were added. The first two are exported read-only, beneath an
 // overlay that takes the writes. What is kept from the guest is kept by the gofer,
-// so the Sentry cannot read it either.
+// so the Sentry cannot read it either. An image takes the place of the system's folders.
 package hostview
 
 import (
@@ -45,17 +45,35 @@ type View struct {
 
 	plan
 	links []string // outside the shares, but leading into them
+
+	image *imageFiles // nil unless the root is one
 }
 
 // New describes a sandbox that runs args as the current user. dir, which has no
 // symlinks, is the current folder.
 func New(args []string, dir string, files policy.Files) (*View, error) {
+	v := newView(dir, files)
+	v.Config.Root = boot.Mount{Kind: boot.Tmpfs, Path: "/", Mode: 0o755, NoSUID: true}
+	v.addSystem()
+	v.addHostname()
+	v.addScratch()
+	start, err := v.addPaths(files)
+	if err != nil {
+		return nil, err
+	}
+	v.Config.Process = v.process(args, start, v.addHome())
+	return v, nil
+}
+
+// newView has the kernel's filesystems, and no root.
+func newView(dir string, files policy.Files) *View {
 	v := &View{Dir: dir}
 	v.plan = plan{guest: &v.Config, files: &v.Files, user: currentUser()}
+	v.standIn.Caller = gofer.Owner{UID: uint32(v.user.uid), GID: uint32(v.user.gid)}
+	v.standIn.Guest = v.standIn.Caller
 	v.rules = hostRules(v.user, files)
 	v.Config = boot.Container{
 		Hostname: hostname,
-		Root:     boot.Mount{Kind: boot.Tmpfs, Path: "/", Mode: 0o755, NoSUID: true},
 		Mounts: []boot.Mount{
 			{Kind: boot.Proc, Path: "/proc", NoSUID: true, NoDev: true, NoExec: true},
 			{Kind: boot.Sysfs, Path: "/sys", ReadOnly: true, NoSUID: true, NoDev: true, NoExec: true},
@@ -64,14 +82,7 @@ func New(args []string, dir string, files policy.Files) (*View, error) {
 			{Kind: boot.Tmpfs, Path: "/dev/shm", Mode: 0o1777, NoSUID: true, NoDev: true},
 		},
 	}
-	v.addSystem()
-	v.addScratch()
-	start, err := v.addPaths(files)
-	if err != nil {
-		return nil, err
-	}
-	v.Config.Process = v.process(args, start, v.addHome())
-	return v, nil
+	return v
 }
 
 func withinAny(path string, folders []string) bool {
@@ -105,10 +116,10 @@ func (v *View) add(path string, mode vfs.Mode, data string) {
 	v.Config.Nodes = append(v.Config.Nodes, boot.Node{Path: path, Mode: mode, Data: data})
 }
 
-// addOwned adds an empty folder that belongs to the user.
+// addOwned adds an empty folder that belongs to the guest's user, or gives that user one that is there.
 func (v *View) addOwned(path string, permissions vfs.Mode) {
 	v.Config.Nodes = append(v.Config.Nodes, boot.Node{
-		Path: path, Mode: unix.S_IFDIR | permissions, UID: auth.UID(v.user.uid), GID: auth.GID(v.user.gid),
+		Path: path, Mode: unix.S_IFDIR | permissions, UID: auth.UID(v.standIn.Guest.UID), GID: auth.GID(v.standIn.Guest.GID),
 	})
 }
 
@@ -121,7 +132,10 @@ func (v *View) addSystem() {
 			v.Config.Mounts = append(v.Config.Mounts, v.export(folder, true))
 		}
 	}
-	// The host's versions of these describe a network that the guest is not on.
+}
+
+// addHostname replaces two files that describe a network which the guest is not on.
+func (v *View) addHostname() {
 	v.add("/etc/hostname", unix.S_IFREG|0o644, hostname+"\n")
 	v.add("/etc/hosts", unix.S_IFREG|0o644, "127.0.0.1\tlocalhost\n::1\tlocalhost ip6-localhost ip6-loopback\n127.0.1.1\t"+hostname+"\n")
 }
@@ -211,12 +225,19 @@ func (v *View) objection() string {
 		return "it holds credentials"
 	case unix.Access(v.Dir, unix.X_OK) != nil:
 		return "you have no permission to reach it"
+	case v.image != nil && s == nil:
+		return v.image.objection(v.Dir)
 	}
 	return ""
 }
 
 // addCurrentFolder returns the folder in which the guest starts.
 func (v *View) addCurrentFolder(wanted []addition) string {
+	if v.image != nil {
+		if start, settled := v.addFolderToImage(); settled {
+			return start
+		}
+	}
 	s := v.enclosing(v.Dir)
 	switch objection := v.objection(); {
 	case v.Dir == "/":
@@ -253,7 +274,7 @@ func (v *View) emptyCurrentFolder(wanted []addition) {
 	}
 	v.cover(v.Dir)
 	v.Config.Workspace = &boot.Mount{
-		Kind: boot.Tmpfs, Path: v.Dir, Mode: 0o755, UID: auth.UID(v.user.uid), GID: auth.GID(v.user.gid),
+		Kind: boot.Tmpfs, Path: v.Dir, Mode: 0o755, UID: auth.UID(v.standIn.Guest.UID), GID: auth.GID(v.standIn.Guest.GID),
 		ThrowAway: true, NoSUID: true, NoDev: true,
 	}
 }

@@ -19,14 +19,17 @@ type link struct {
 
 // resolve follows the symlinks in a clean, absolute path. With an error, the result
 // has the names that could not be looked up as they were spelled.
-func resolve(path string) (real string, links []link, err error) {
+func resolve(path string) (real string, links []link, err error) { return resolveIn("", path) }
+
+// resolveIn is resolve with a host folder for the root, out of which nothing leads.
+func resolveIn(root, path string) (real string, links []link, err error) {
 	real = "/"
 	for name, rest := "", path; rest != ""; {
 		name, rest, _ = strings.Cut(rest, "/")
 		if real = filepath.Join(real, name); name == "" || name == "." || name == ".." {
 			continue
 		}
-		target, err := os.Readlink(real)
+		target, err := os.Readlink(root + real)
 		if err != nil {
 			if errno := err.(*os.PathError).Err; errno != unix.EINVAL {
 				return filepath.Join(real, rest), links, errno

@@ -23,17 +23,24 @@ const containerCapabilities auth.CapSet = 1<<unix.CAP_AUDIT_WRITE | 1<<unix.CAP_
 const keptVariables = `TERM COLORTERM NO_COLOR TZ LANG LANGUAGE LC_ALL LC_ADDRESS LC_COLLATE LC_CTYPE LC_IDENTIFICATION
 	LC_MEASUREMENT LC_MESSAGES LC_MONETARY LC_NAME LC_NUMERIC LC_PAPER LC_TELEPHONE LC_TIME`
 
-func (v *View) process(args []string, dir, home string) boot.Process {
-	creds := auth.New(auth.UID(v.user.uid), auth.GID(v.user.gid))
-	groups, _ := os.Getgroups()
-	for _, gid := range groups {
-		creds.Groups = append(creds.Groups, auth.GID(gid))
-	}
-	slices.Sort(creds.Groups)
-	creds.Bounding = containerCapabilities
-	if v.user.uid == 0 {
+// credentials takes sorted groups.
+func credentials(uid auth.UID, gid auth.GID, groups []auth.GID) auth.Credentials {
+	creds := auth.New(uid, gid)
+	creds.Groups, creds.Bounding = groups, containerCapabilities
+	if uid == 0 {
 		creds.Permitted, creds.Effective = containerCapabilities, containerCapabilities
 	}
+	return *creds
+}
+
+func (v *View) process(args []string, dir, home string) boot.Process {
+	var groups []auth.GID
+	own, _ := os.Getgroups()
+	for _, gid := range own {
+		groups = append(groups, auth.GID(gid))
+	}
+	slices.Sort(groups)
+	creds := credentials(auth.UID(v.user.uid), auth.GID(v.user.gid), groups)
 
 	env := []string{"PATH=" + v.searchPath(os.Getenv("PATH")), "HOME=" + home, "PWD=" + dir}
 	if v.user.name != "" {
@@ -48,7 +55,7 @@ func (v *View) process(args []string, dir, home string) boot.Process {
 	// The mask can be read only by setting it.
 	umask := unix.Umask(0o077)
 	unix.Umask(umask)
-	return boot.Process{Args: args, Env: env, Dir: dir, Umask: vfs.Mode(umask), Credentials: *creds}
+	return boot.Process{Args: args, Env: env, Dir: dir, Umask: vfs.Mode(umask), Credentials: creds}
 }
 
 // searchPath keeps those of the user's folders that the guest can see, in

@@ -39,11 +39,11 @@ func hostRules(u user, files policy.Files) policy.FileRules {
 	return rules
 }
 
-// ownFolders are where Redoubt may keep this user's containers and workspaces, in
+// ownFolders are where Redoubt may keep this user's containers, workspaces and images, in
 // this run or another. Whoever writes there steers what Redoubt does on the host.
 func ownFolders(u user) []string {
 	folders := []string{"/run/redoubt", "/tmp/redoubt-" + strconv.Itoa(os.Geteuid())}
-	for _, variable := range []string{"XDG_RUNTIME_DIR", "XDG_STATE_HOME"} {
+	for _, variable := range []string{"XDG_RUNTIME_DIR", "XDG_STATE_HOME", "XDG_CACHE_HOME"} {
 		if folder := os.Getenv(variable); filepath.IsAbs(folder) {
 			folders = append(folders, filepath.Join(folder, "redoubt"))
 		}
@@ -53,7 +53,7 @@ func ownFolders(u user) []string {
 		homes = append(slices.Clone(homes), home)
 	}
 	for _, home := range homes {
-		folders = append(folders, filepath.Join(home, ".local/state/redoubt"))
+		folders = append(folders, filepath.Join(home, ".local/state/redoubt"), filepath.Join(home, ".cache/redoubt"))
 	}
 	return folders
 }

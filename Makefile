@@ -28,11 +28,12 @@ test-dist: tools
 
 # With cgo, libc makes the threads, so what starts a sandbox is tested both ways.
 test: tools
+	rm -rf bin/test
 	$(call TEST,0) ./...
 	$(call TEST,1) ./platform/... ./gofer/... ./internal/confine ./sandbox ./tests/cli ./tests/confinement ./tests/engines ./tests/guest ./tests/network
 
 # The packages share one binary. Their tests often wait, so more run at once than there are processors. Vetting is left to `lint`.
-TEST = export CGO_ENABLED=$(1) REDOUBT_TEST_BINARY='$(CURDIR)/bin/test/redoubt-cgo$(1)'; \
+TEST = export CGO_ENABLED=$(1) REDOUBT_TEST_BINARY='$(CURDIR)/bin/test/redoubt-cgo$(1)' REDOUBT_TEST_KEPT='$(CURDIR)/bin/test/guest-programs'; \
 	go build -o "$$REDOUBT_TEST_BINARY" ./cmd/redoubt && go test -count=1 -vet=off -timeout=15m -p $$(($$(nproc) + 2))
 
 test-stress: tools

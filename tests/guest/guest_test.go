@@ -10,6 +10,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"testing"
 	"time"
 
@@ -40,18 +41,25 @@ func run(t *testing.T, dir string, command ...string) string {
 	return stdout.String()
 }
 
-// kept is for a guest in QEMU, which compiles slowly and whose Linux is older than
-// the one that Redoubt follows.
-var kept = flag.String("kept", "", "a `folder` that keeps each program and its output on Linux, from the first run that has it for later ones")
+// kept saves the second half of `make test` from compiling each program and asking Linux again. A
+// guest in QEMU needs it, since its Linux is older than the one that Redoubt follows.
+var kept = flag.String("kept", os.Getenv("REDOUBT_TEST_KEPT"), "a `folder` that keeps each program and its output on Linux, from the first run that has it for later ones")
 
-// keep makes the file at path by calling produce, unless an earlier run has kept one under name.
-func keep(t *testing.T, name, path string, produce func()) {
+// keeping has a *sync.Mutex for each file in that folder.
+var keeping sync.Map
+
+// keep makes the file at path by calling produce, unless one with that suffix is kept for
+// the program. The last part of a test's name says which program it is about.
+func keep(t *testing.T, suffix, path string, produce func()) {
 	t.Helper()
 	if *kept == "" {
 		produce()
 		return
 	}
-	from, to := filepath.Join(*kept, strings.ReplaceAll(t.Name(), "/", "-")+name), path
+	from, to := filepath.Join(*kept, filepath.Base(t.Name())+suffix), path
+	mu, _ := keeping.LoadOrStore(from, new(sync.Mutex))
+	mu.(*sync.Mutex).Lock()
+	defer mu.(*sync.Mutex).Unlock()
 	if _, err := os.Stat(from); err != nil {
 		produce()
 		from, to = to, from

@@ -44,6 +44,9 @@ type message struct {
 	header
 	body []byte
 	fds  []int
+
+	// short says that some descriptors were lost, for want of room for them.
+	short bool
 }
 
 // takeFD removes the first descriptor from a message, or returns -1.
@@ -117,7 +120,7 @@ func (c *channel) receive(limit int) (m message, err error) {
 	var data []byte
 	for more := true; more; {
 		var packet []byte
-		if packet, err = c.receivePacket(&m.fds); err == nil && (len(data)+len(packet) > maxMessage || len(m.fds) > limit) {
+		if packet, err = c.receivePacket(&m); err == nil && (len(data)+len(packet) > maxMessage || len(m.fds) > limit || m.short && limit == 0) {
 			err = errMalformed
 		}
 		if err != nil {
@@ -135,7 +138,7 @@ func (c *channel) receive(limit int) (m message, err error) {
 	return m, nil
 }
 
-func (c *channel) receivePacket(fds *[]int) (packet []byte, err error) {
+func (c *channel) receivePacket(m *message) (packet []byte, err error) {
 	if c.packet == nil {
 		c.packet = make([]byte, maxPacket)
 	}
@@ -152,10 +155,12 @@ func (c *channel) receivePacket(fds *[]int) (packet []byte, err error) {
 	})
 	if closed != nil || isEnd(err) {
 		return nil, ErrGone
+	} else if err == unix.EMFILE {
+		m.short = true
 	} else if err != nil {
 		return nil, fmt.Errorf("receive a control message: %w", err)
 	}
-	*fds = append(*fds, received[:count]...)
+	m.fds = append(m.fds, received[:count]...)
 	return c.packet[:n], nil
 }
 

@@ -141,7 +141,7 @@ func (c *Client) Wait(id string, pid PID) (Exit, error) {
 	return Exit{Status: reply.Status, Signal: unix.Signal(reply.Signal), OOMKilled: reply.OOMKilled, Wrote: reply.Wrote}, err
 }
 
-// Phase says how far a container has come.
+// Phase says how far a container has come. One that is being killed has stopped.
 func (c *Client) Phase(id string) (Phase, error) {
 	reply, err := c.ask(id, header{Op: opStatus})
 	return reply.Phase, err
@@ -220,7 +220,7 @@ func (c *Client) callWith(op operation, body any, fds []int) (message, error) {
 	if err := gob.NewEncoder(&encoded).Encode(body); err != nil {
 		return message{}, err
 	}
-	return c.call(message{header{Op: op}, encoded.Bytes(), fds})
+	return c.call(message{header: header{Op: op}, body: encoded.Bytes(), fds: fds})
 }
 
 // post sends a request, and returns where its reply will come.

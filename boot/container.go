@@ -6,6 +6,7 @@ import (
 	"runtime"
 	"runtime/debug"
 	"sync"
+	"sync/atomic"
 	"time"
 
 	"golang.org/x/sys/unix"
@@ -38,6 +39,9 @@ type container struct {
 
 	observer *observer.Observer
 	traces   traceStreams
+
+	// doomed says that all its processes are being killed from outside.
+	doomed atomic.Bool
 
 	// ending is closed when the first process has exited.
 	ending chan struct{}

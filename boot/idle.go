@@ -72,6 +72,7 @@ func (p *process) dismiss(sig unix.Signal) bool {
 		return false
 	}
 	p.dismissed.Store(true)
+	p.container.doomed.Store(true)
 	p.guest.Kill()
 	return true
 }

@@ -20,6 +20,9 @@ func (c *container) signal(target Target, pid PID, sig unix.Signal) error {
 		// An init would ignore these, and no program is there yet to be asked.
 		c.init.guest.Kill()
 	case target == ToAll:
+		if sig == unix.SIGKILL {
+			c.doomed.Store(true)
+		}
 		c.group.Signal(sig)
 	case target == ToGroup && p != nil:
 		if sig != 0 {

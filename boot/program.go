@@ -23,7 +23,12 @@ const StandardPath = "/usr/local/sbin:/usr/local/bin:/usr/sbin:/usr/bin:/sbin:/b
 const maxAccounts = 256 << 10
 
 // blame returns a failure to start that a shell would blame on the program.
-func blame(err error, status uint8) error { return &Failure{Text: err.Error(), Status: status} }
+func blame(err error, status uint8) error {
+	if errors.Is(err, unix.EMFILE) || errors.Is(err, unix.ENFILE) {
+		return err // That is the sandbox's fault.
+	}
+	return &Failure{Text: err.Error(), Status: status}
+}
 
 func lookup(env []string, name string) (value string, set bool) {
 	if i := slices.IndexFunc(env, func(variable string) bool { return strings.HasPrefix(variable, name+"=") }); i >= 0 {

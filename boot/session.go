@@ -73,6 +73,9 @@ func (s *session) answer(request *message) {
 
 // handle takes those descriptors out of the request that it keeps.
 func (s *session) handle(request, reply *message) error {
+	if request.short {
+		return errors.New("the Sentry has too many of the host's files open; end some commands, or raise `ulimit -n`")
+	}
 	switch request.Op {
 	case opAttach, opConnect, opCreate, opForward, opTrace:
 		if len(request.fds) == 0 {
@@ -127,7 +130,9 @@ func (c *container) handle(request, reply *message) (err error) {
 		reply.Status, reply.Signal, reply.OOMKilled, reply.Wrote = exit.Status, uint8(exit.Signal), exit.OOMKilled, exit.Wrote
 		return err
 	case opStatus:
-		reply.Phase = c.phase()
+		if reply.Phase = c.phase(); c.doomed.Load() {
+			reply.Phase = PhaseStopped
+		}
 	case opPause:
 		return c.pause()
 	case opResume:

@@ -36,8 +36,8 @@ type Cmd struct {
 	Dir string
 
 	// A stream that is nil is the null device. An [*os.File] that is a regular file, a pipe or
-	// a socket is passed as it is. Any other, a terminal too, is copied through a pipe, and
-	// Wait waits for that copy to end. If Stdout and Stderr are equal, they share one.
+	// a socket is passed as it is. Any other, a terminal too, is copied through a pipe. Wait
+	// waits for those copies to end, but stops that from a terminal. If Stdout and Stderr are equal, they share one.
 	Stdin          io.Reader
 	Stdout, Stderr io.Writer
 
@@ -98,7 +98,10 @@ func (c *Cmd) spawn() error {
 	if err != nil {
 		return err
 	}
-	c.process, err = inner.Monitor.Spawn(process, streams)
+	if err := inner.CheckStreams(streams); err != nil {
+		return err
+	}
+	c.process, err = inner.Monitor.Spawn(c.ctx, process, streams)
 	return c.box.explain(inner.Explain(err, c.Args))
 }
 
@@ -110,6 +113,7 @@ func (c *Cmd) interrupt() {
 	if c.process.Signal(boot.ToGroup, syscall.SIGKILL) == nil {
 		_, _ = c.process.Wait()
 	}
+	c.process.Close()
 	c.streams.cut()
 }
 
@@ -133,8 +137,8 @@ func (c *Cmd) Wait() error {
 		return c.ctx.Err()
 	case err != nil:
 		return c.box.explain(err)
-	case exit.Signal == syscall.SIGKILL && c.box.inner.Monitor.Ending():
-		return c.box.ended()
+	case exit.Signal == syscall.SIGKILL && c.process.Stranded():
+		return c.box.explain(boot.ErrNotRunning)
 	case exit.Status != 0:
 		return &ExitError{Status: int(exit.Status), Signal: exit.Signal}
 	}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"errors"
 	"fmt"
+	"io/fs"
 	"os/exec"
 	"syscall"
 
@@ -23,7 +24,7 @@ var (
 	// ErrTimedOut means that it ended for its [Policy.Timeout]. It comes with ErrClosed.
 	ErrTimedOut = errors.New("its time ran out")
 
-	// ErrNotFound means that the sandbox has no such program.
+	// ErrNotFound means that the sandbox has no such program. It comes with [fs.ErrNotExist].
 	ErrNotFound = exec.ErrNotFound
 	// ErrCannotRun means that it has, but without permission, a known format or an interpreter.
 	ErrCannotRun = errors.New("the program cannot be run")
@@ -68,7 +69,7 @@ func classify(err error) error {
 	_, badRule := errors.AsType[adhoc.RuleError](err)
 	switch status := boot.ProgramStatus(err); {
 	case status == boot.StatusNotFound:
-		return classified{err, ErrNotFound}
+		return classified{classified{err, ErrNotFound}, fs.ErrNotExist}
 	case status != 0:
 		return classified{err, ErrCannotRun}
 	case badRule:

@@ -22,9 +22,9 @@ const maxReadFile = 64 << 20
 // same user, working folder, umask and rules. A symlink leads only to the sandbox's own files.
 //
 // Errors are an [*fs.PathError], so [fs.ErrNotExist] and its like can be looked for.
-func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (io.ReadWriteCloser, error) {
+func (s *Sandbox) OpenFile(name string, flag int, perm fs.FileMode) (*File, error) {
 	const known = os.O_WRONLY | os.O_RDWR | os.O_APPEND | os.O_CREATE | os.O_EXCL | os.O_SYNC | os.O_TRUNC | syscall.O_NOFOLLOW
-	f := &file{box: s, name: name}
+	f := &File{box: s, name: name}
 	if flag&^known != 0 || strings.Contains(name, "\x00") {
 		return nil, f.blame("open", syscall.EINVAL)
 	}
@@ -60,15 +60,15 @@ func (s *Sandbox) WriteFile(name string, data []byte, perm fs.FileMode) error {
 	return cmp.Or(err, f.Close())
 }
 
-// A file is open in a sandbox.
-type file struct {
+// A File is open in a sandbox. It does not keep that alive.
+type File struct {
 	box    *Sandbox
 	name   string
 	remote *boot.File
 	closed atomic.Bool
 }
 
-func (f *file) blame(op string, err error) error {
+func (f *File) blame(op string, err error) error {
 	if err == nil || err == io.EOF {
 		return err
 	} else if f.closed.Load() {
@@ -77,17 +77,20 @@ func (f *file) blame(op string, err error) error {
 	return &fs.PathError{Op: op, Path: f.name, Err: f.box.explain(err)}
 }
 
-func (f *file) Read(p []byte) (int, error) {
+// Read implements [io.Reader].
+func (f *File) Read(p []byte) (int, error) {
 	n, err := f.remote.Read(p)
 	return n, f.blame("read", err)
 }
 
-func (f *file) Write(p []byte) (int, error) {
+// Write implements [io.Writer].
+func (f *File) Write(p []byte) (int, error) {
 	n, err := f.remote.Write(p)
 	return n, f.blame("write", err)
 }
 
-func (f *file) Close() error {
+// Close implements [io.Closer].
+func (f *File) Close() error {
 	if f.closed.Swap(true) {
 		return f.blame("close", fs.ErrClosed)
 	}

@@ -1,6 +1,7 @@
 package sandbox
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -53,10 +54,10 @@ func (s *Sandbox) await() {
 	defer s.inner.Close()
 	exit, err := s.inner.Wait()
 	switch s.fault = err; {
-	case err != nil:
-		s.why = fmt.Errorf("%w: %w", ErrClosed, err)
 	case s.inner.Monitor.TimedOut():
 		s.why = fmt.Errorf("%w: %w", ErrClosed, ErrTimedOut)
+	case err != nil:
+		s.why = fmt.Errorf("%w: %w", ErrClosed, err)
 	case exit.Status != 0:
 		s.why = fmt.Errorf("%w: it was killed", ErrClosed)
 	}
@@ -78,21 +79,13 @@ func (s *Sandbox) Wait() error {
 	return s.why
 }
 
-// ended is the error of a call that found the sandbox gone.
-func (s *Sandbox) ended() error {
-	if err := s.Wait(); err != nil {
-		return err
-	}
-	return ErrClosed
-}
-
 // explain tells the end of the sandbox from a call's own failure.
 func (s *Sandbox) explain(err error) error {
 	if errors.Is(err, boot.ErrGone) || errors.Is(err, boot.ErrNotRunning) || errors.Is(err, boot.ErrNoContainer) ||
 		err != nil && s.inner.Monitor.Ending() {
 		// A Sentry that only says so does not get to keep its caller waiting.
 		_ = s.Close()
-		return s.ended()
+		return cmp.Or(s.why, ErrClosed)
 	}
 	return classify(err)
 }

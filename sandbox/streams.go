@@ -7,8 +7,9 @@ import (
 	"io/fs"
 	"os"
 	"reflect"
-	"syscall"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 )
@@ -23,6 +24,9 @@ type streams struct {
 
 	input   func() error
 	outputs []func() error
+
+	// stopInput, if not nil, makes input return.
+	stopInput func()
 
 	// Each copy sends its result to one of these. inputDone is nil if there is none to wait for.
 	inputDone, outputDone chan error
@@ -86,18 +90,51 @@ func (s *streams) openInput(from io.Reader) (*os.File, error) {
 		return file, nil
 	}
 	guest, near, err := s.pipe(toGuest)
-	if !isFile { // A terminal would keep Wait waiting for a key.
-		s.inputDone = make(chan error, 1)
+	if err != nil {
+		return nil, err
+	}
+	if s.inputDone = make(chan error, 1); isFile {
+		// A terminal would keep Wait waiting for a key, and take that from its next reader.
+		stopped, stop, err := os.Pipe()
+		if err != nil {
+			return nil, err
+		}
+		s.near, from = append(s.near, stopped, stop), &stoppable{file, int32(stopped.Fd())}
+		s.stopInput = func() {
+			stop.Close()
+			near.Close()
+		}
 	}
 	s.input = func() error {
 		defer near.Close()
 		_, err := io.Copy(near, from)
-		if errors.Is(err, syscall.EPIPE) {
+		if errors.Is(err, unix.EPIPE) || isFile && errors.Is(err, fs.ErrClosed) {
 			return nil // A command need not read it all.
 		}
 		return err
 	}
-	return guest, err
+	return guest, nil
+}
+
+// A stoppable reads a file only once that has input, and until a pipe ends.
+type stoppable struct {
+	file *os.File
+	pipe int32
+}
+
+func (s *stoppable) Read(p []byte) (int, error) {
+	both := []unix.PollFd{{Fd: s.pipe, Events: unix.POLLIN}, {Fd: int32(s.file.Fd()), Events: unix.POLLIN}}
+	for {
+		switch _, err := unix.Poll(both, -1); {
+		case err == unix.EINTR:
+		case err != nil:
+			return 0, err
+		case both[0].Revents != 0:
+			return 0, io.EOF
+		default:
+			return s.file.Read(p)
+		}
+	}
 }
 
 func (s *streams) openOutput(to io.Writer) (*os.File, error) {
@@ -125,11 +162,7 @@ func (s *streams) sent() {
 // copy starts the copies.
 func (s *streams) copy() {
 	if s.input != nil {
-		go func() {
-			if err := s.input(); s.inputDone != nil {
-				s.inputDone <- err
-			}
-		}()
+		go func() { s.inputDone <- s.input() }()
 	}
 	s.outputDone = make(chan error, len(s.outputs))
 	for _, output := range s.outputs {
@@ -149,6 +182,10 @@ func (s *streams) cut() {
 func (s *streams) wait(cancelled, ended <-chan struct{}) (err error) {
 	for range s.outputs {
 		err = cmp.Or(err, <-s.outputDone)
+	}
+	if s.stopInput != nil {
+		s.stopInput()
+		cancelled, ended = nil, nil
 	}
 	if s.inputDone != nil {
 		select {

@@ -13,6 +13,7 @@ import (
 //
 // One sandbox at a time can use a workspace. Changes and Diff work while a [Sandbox] has it,
 // and show it as it is at that moment. Apply and Discard then fail with [ErrInUse].
+// A process of the guest's can change it until the sandbox has ended, so review it after Close.
 type Workspace string
 
 // A Change is a path at which a workspace differs from the host.

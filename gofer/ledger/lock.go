@@ -51,6 +51,12 @@ func (l Lock) Drop(fd int) error {
 	return err
 }
 
+// Release gives every lock back. Closing the file would not, while a child that another
+// thread has forked has yet to exec.
+func Release(fd int) {
+	_ = unix.FcntlFlock(uintptr(fd), unix.F_OFD_SETLK, &unix.Flock_t{Type: unix.F_UNLCK}) // Closing follows.
+}
+
 // Taken reports whether another holds the lock, without getting in anyone's way.
 func (l Lock) Taken(fd int) bool {
 	lock, err := l.control(fd, unix.F_OFD_GETLK, unix.F_WRLCK)

@@ -55,7 +55,7 @@ func Send(socket int, data []byte, fds ...int) error {
 //
 // Its error is io.EOF once the peer has gone, unix.EMSGSIZE if the message does
 // not fit data, and unix.EMFILE if the descriptors do not fit fds or this
-// process's table. The last two consume the message.
+// process's table. The last two consume the message, and the last still gives its data.
 func Receive(socket int, data []byte, fds []int, flags int) (n, count int, err error) {
 	var control rights
 	room := unix.CmsgLen(4 * min(len(fds), MaxFDs))
@@ -75,7 +75,7 @@ func Receive(socket int, data []byte, fds []int, flags int) (n, count int, err e
 	case n == 0:
 		err = io.EOF
 	case msg.Flags&unix.MSG_TRUNC != 0:
-		err = unix.EMSGSIZE
+		n, err = 0, unix.EMSGSIZE
 	case msg.Flags&unix.MSG_CTRUNC != 0:
 		err = unix.EMFILE
 	default:
@@ -84,5 +84,5 @@ func Receive(socket int, data []byte, fds []int, flags int) (n, count int, err e
 	for _, fd := range fds[:count] {
 		unix.Close(fd)
 	}
-	return 0, 0, err
+	return n, 0, err
 }

@@ -47,7 +47,9 @@ func (o *ExecOptions) process(c *state.Container) (p *specs.Process, err error) 
 	p.Args, p.Env, p.ConsoleSize = o.Args, slices.Concat(p.Env, o.Env), nil
 	p.Terminal, p.NoNewPrivileges = o.Terminal || o.ConsoleSocket != "", p.NoNewPrivileges || o.NoNewPrivileges
 	if o.Dir != "" {
-		p.Cwd = o.Dir
+		if p.Cwd = o.Dir; c.AdHoc {
+			p.Env = slices.Insert(p.Env, len(c.Process.Env), "PWD="+o.Dir)
+		}
 	}
 	if o.UID != nil {
 		// The first process's groups are its own user's.
@@ -86,7 +88,7 @@ func (r *Runtime) Exec(id string, options ExecOptions) (status int, err error) {
 		if err != nil {
 			return err
 		}
-		if err := cmp.Or(r.applyPolicy(c, &process), options.checkTerminal(spec.Terminal)); err != nil {
+		if err := cmp.Or(r.applyPolicy(c, &process), options.checkTerminal(spec.Terminal), options.checkStreams(c)); err != nil {
 			return err
 		}
 		log, err := r.OpenLog(id)
@@ -95,9 +97,11 @@ func (r *Runtime) Exec(id string, options ExecOptions) (status int, err error) {
 		}
 		defer log.Close()
 		if options.Detach {
-			return forEngines(r.execDetached(c, spec, process, &options, log))
+			err = r.execDetached(c, spec, process, &options, log)
+		} else {
+			status, err = r.execHere(c, spec, process, &options, log)
 		}
-		if status, err = r.execHere(c, spec, process, &options, log); c.AdHoc && boot.ProgramStatus(err) != 0 {
+		if c.AdHoc && boot.ProgramStatus(err) != 0 {
 			status = boot.ProgramStatus(err) // as under `do`
 			return err
 		}

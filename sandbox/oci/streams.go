@@ -1,6 +1,7 @@
 package oci
 
 import (
+	"cmp"
 	"errors"
 	"fmt"
 	"maps"
@@ -14,7 +15,9 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/monitor"
+	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/terminal"
+	"github.com/redoubt-sandbox/redoubt/sandbox/setup"
 )
 
 // Attachments say how the caller is joined to a process that it starts.
@@ -48,6 +51,15 @@ func (a *Attachments) streams() (boot.Streams, error) {
 		}
 	}
 	return streams, nil
+}
+
+// checkStreams keeps a container's policies and audit log from a process that is added to it.
+func (a *Attachments) checkStreams(c *state.Container) error {
+	streams, err := a.streams()
+	if err != nil {
+		return err
+	}
+	return setup.CheckStreams(streams, cmp.Or(c.Policy, new(state.Policy)).Files, c.AuditLog)
 }
 
 // checkTerminal checks the flags against process.terminal.

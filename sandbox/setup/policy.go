@@ -42,8 +42,7 @@ func (f *Flags) LoadPolicy(dir string, rules []Rule) (*policy.Policy, error) {
 	if f.AuditLog != "" {
 		p.Files.Reserved = []string{f.AuditPath()}
 	}
-	// Only a path that is added, or a bundle's, can be written.
-	if f.StateDir != "" && (dir == "" || len(p.Files.Read)+len(p.Files.Write) > 0) {
+	if f.StateDir != "" {
 		folder, _ := filepath.Abs(f.StateDir)
 		p.Files.Reserved = append(p.Files.Reserved, folder)
 	}
@@ -87,18 +86,24 @@ func (f *Flags) GuardOwnFiles(p *policy.Policy, writable []string) error {
 	return nil
 }
 
+// CheckStreams refuses a process whose streams would let it write to its policies or its audit log.
+func CheckStreams(streams boot.Streams, policies []string, auditLog string) error {
+	for _, path := range policies {
+		if isWritableStream(path, streams) {
+			return fmt.Errorf("policy %s: the guest could change it, as it is one of its streams", path)
+		}
+	}
+	if auditLog != "" && isWritableStream(auditLog, streams) {
+		return fmt.Errorf("audit log %s: the guest could add to it, as it is one of its streams; name a file of its own", auditLog)
+	}
+	return nil
+}
+
 // OpenAuditLog returns nil if none is kept. It comes after GuardOwnFiles, so that no
 // guest's symlink is followed. It also checks the guest's streams, as those lead to files too.
 func (f *Flags) OpenAuditLog(streams boot.Streams) (*os.File, error) {
-	for _, path := range f.Policies {
-		if isWritableStream(path, streams) {
-			return nil, fmt.Errorf("policy %s: the guest could change it, as it is one of its streams", path)
-		}
-	}
-	if f.AuditLog == "" {
-		return nil, nil
-	} else if isWritableStream(f.AuditLog, streams) {
-		return nil, fmt.Errorf("audit log %s: the guest could add to it, as it is one of its streams; name a file of its own", f.AuditLog)
+	if err := CheckStreams(streams, f.Policies, f.AuditLog); err != nil || f.AuditLog == "" {
+		return nil, err
 	}
 	file, err := journal.Open(f.AuditLog)
 	if pathError, ok := errors.AsType[*os.PathError](err); ok {

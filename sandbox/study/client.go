@@ -1,6 +1,7 @@
 package study
 
 import (
+	"context"
 	"fmt"
 	"io"
 	"os"
@@ -115,7 +116,7 @@ func (c *client) runScript(m *monitor.Monitor, script boot.Process) (boot.Exit, 
 			_, _ = io.Copy(out, read) // The process then gets EPIPE.
 		})
 	}
-	process, err := m.Spawn(script, streams)
+	process, err := m.Spawn(context.Background(), script, streams)
 	if closeGuests(); err != nil {
 		return boot.Exit{}, err
 	}

@@ -26,6 +26,8 @@ func (t *Task) mayLookInto(other *Task, c *auth.Credentials, uid auth.UID, gid a
 	o := other.Credentials()
 	if t.process == other.process {
 		return true
+	} else if other.process.unobserved && !t.process.unobserved {
+		return false // It could be made to act for t, beyond traces and experiments.
 	}
 	same := o.IsOnly(uid, gid) && c.UserNamespace == o.UserNamespace && o.Permitted.Within(capabilities)
 	return (same || c.CanIn(o.UserNamespace, unix.CAP_SYS_PTRACE)) &&

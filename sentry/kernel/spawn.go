@@ -36,7 +36,8 @@ type ProcessSpec struct {
 	// other does. By default it ignores those that it has no handler for.
 	Unprotected bool
 
-	// Unobserved hides the process and its descendants from the container's Observer.
+	// Unobserved hides the process and its descendants from the container's Observer. No other
+	// process may then inspect them.
 	Unobserved bool
 
 	// Seccomp is the filter that the process starts under, or nil. See seccomp.FromProfile.

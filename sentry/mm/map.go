@@ -84,6 +84,10 @@ func (as *AddressSpace) Map(c Caller, req Request) (Addr, error) {
 	return r.Start, as.establish(as.threadFor(c, as.sureToMap(m)), m, backing)
 }
 
+// taskSize is where a process's addresses end on Linux. Programs find it by which error a
+// misaligned address gets, so that must not depend on the platform.
+const taskSize Addr = 1<<47 - platform.PageSize
+
 // place chooses the range for a request.
 func (as *AddressSpace) place(req Request) (Range, error) {
 	whole, ok := pages(0, req.Length)
@@ -97,10 +101,12 @@ func (as *AddressSpace) place(req Request) (Range, error) {
 	if req.Placement == Replacing || req.Placement == Exactly {
 		r, ok := pages(req.Addr.RoundDown(), size)
 		switch {
-		case !ok || r.End > as.layout.Max:
+		case !ok || req.Addr+Addr(size) > taskSize || r.End > taskSize:
 			return Range{}, unix.ENOMEM
 		case !req.Addr.Aligned():
 			return Range{}, unix.EINVAL
+		case r.End > as.layout.Max:
+			return Range{}, unix.ENOMEM
 		case r.Start < as.layout.Min:
 			return Range{}, unix.EPERM
 		case req.Placement == Exactly && !as.tree.isFree(r):

@@ -14,10 +14,13 @@ import (
 	"syscall"
 	"testing"
 	"testing/iotest"
+	"time"
 
 	"github.com/creack/pty"
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/sandbox"
+	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 
 func TestEndsOfACommand(t *testing.T) {
@@ -30,7 +33,7 @@ func TestEndsOfACommand(t *testing.T) {
 		if exit, ok := errors.AsType[*sandbox.ExitError](err); !ok || exit.Status != 137 || exit.Signal != syscall.SIGKILL || err.Error() != "killed by SIGKILL" {
 			t.Errorf("got %#v", err)
 		}
-		wantError(t, box.Command(t.Context(), "no-such-program").Run(), sandbox.ErrNotFound)
+		wantError(t, box.Command(t.Context(), "no-such-program").Run(), sandbox.ErrNotFound, os.ErrNotExist)
 		wantError(t, box.Command(t.Context(), "/etc/hosts").Run(), sandbox.ErrCannotRun)
 		prints(t, box, "echo still here", "still here\n")
 	})
@@ -133,6 +136,52 @@ func TestATerminalIsNotHandedOver(t *testing.T) {
 	if line, err := bufio.NewReader(master).ReadString('\n'); line != "piped\r\n" {
 		t.Errorf("got %q and %v", line, err)
 	}
+	fmt.Fprintln(master, "typed later")
+	if line, err := bufio.NewReader(terminal).ReadString('\n'); line != "typed later\n" {
+		t.Errorf("the terminal's next reader got %q and %v", line, err)
+	}
+}
+
+func TestAStreamIsNotTheAuditLog(t *testing.T) {
+	log, err := os.Create(filepath.Join(t.TempDir(), "audit"))
+	must(t, err)
+	defer log.Close()
+	cmd := start(t, sandbox.Config{AuditFile: log.Name()}).Command(t.Context(), "echo", "forged")
+	if cmd.Stdout = log; cmd.Run() == nil {
+		t.Error("a command wrote to the audit log")
+	}
+}
+
+func TestContextOutlastsAStoppedSentry(t *testing.T) {
+	box := start(t, sandbox.Config{})
+	sentry := harness.Child(t, os.Getpid(), "redoubt-sentry")
+	must(t, syscall.Kill(sentry, syscall.SIGSTOP))
+	ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+	defer cancel()
+	wantError(t, box.Command(ctx, "sleep", "1000").Run(), context.DeadlineExceeded)
+	must(t, syscall.Kill(sentry, syscall.SIGCONT))
+	prints(t, box, "echo alive", "alive\n")
+}
+
+func TestASentryWithoutDescriptorsLivesOn(t *testing.T) {
+	box := start(t, sandbox.Config{})
+	sentry := harness.Child(t, os.Getpid(), "redoubt-sentry")
+	var limit unix.Rlimit
+	if unix.Prlimit(sentry, unix.RLIMIT_NOFILE, nil, &limit) != nil {
+		t.Skip("this user may not change the Sentry's limits; the ordinary user's run has the test")
+	}
+	must(t, unix.Prlimit(sentry, unix.RLIMIT_NOFILE, &unix.Rlimit{Cur: 1, Max: limit.Max}, nil))
+	if err := box.Command(t.Context(), "true").Run(); err == nil || !strings.Contains(err.Error(), "ulimit -n") {
+		t.Errorf("got %v", err)
+	}
+	must(t, unix.Prlimit(sentry, unix.RLIMIT_NOFILE, &limit, nil))
+	prints(t, box, "echo alive", "alive\n")
+}
+
+// Init is beyond traces and experiments, so it must not be made to act for the guest.
+func TestInitCannotBeDebugged(t *testing.T) {
+	strace := harness.SystemTool(t, "strace")
+	prints(t, start(t, sandbox.Config{}), strace+" -p 1 2>&1 | grep -c 'not permitted'; (: >>/proc/1/mem) 2>&1 | grep -c denied", "1\n1\n")
 }
 
 // converse starts a script, and returns once it has printed a line.

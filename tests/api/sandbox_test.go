@@ -9,6 +9,7 @@ import (
 	"path/filepath"
 	"slices"
 	"strings"
+	"sync"
 	"syscall"
 	"testing"
 	"time"
@@ -190,6 +191,25 @@ func TestWorkspace(t *testing.T) {
 	wantError(t, work.Discard(), sandbox.ErrNoWorkspace)
 }
 
+func TestAWorkspaceIsFreeThoughTheProgramForks(t *testing.T) {
+	t.Setenv("XDG_STATE_HOME", t.TempDir())
+	work := sandbox.Workspace("work")
+	must(t, start(t, sandbox.Config{Workspace: work}).Close())
+	ctx, cancel := context.WithCancel(t.Context())
+	var forks sync.WaitGroup
+	defer forks.Wait()
+	defer cancel()
+	forks.Go(func() {
+		for exec.CommandContext(ctx, "true").Run() == nil {
+		}
+	})
+	for range 100 {
+		_, err := work.Changes()
+		must(t, err)
+		must(t, work.Apply(sandbox.ApplyOptions{}))
+	}
+}
+
 func TestCommandLineReachesANamedSandbox(t *testing.T) {
 	r := sandbox.Runtime{StateDir: t.TempDir()}
 	redoubt := func(args ...string) string {
@@ -208,6 +228,9 @@ func TestCommandLineReachesANamedSandbox(t *testing.T) {
 	must(t, box.Wait())
 
 	box = startOn(t, r, sandbox.Config{Name: "box"})
+	cmd := shell(t.Context(), box, "echo; sleep 1000")
+	converse(t, cmd)
 	must(t, r.Delete("box", true))
+	wantError(t, cmd.Wait(), sandbox.ErrClosed)
 	wantError(t, box.Wait(), sandbox.ErrClosed)
 }

@@ -9,6 +9,7 @@ import (
 
 	"github.com/redoubt-sandbox/redoubt/boot"
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/network"
+	"github.com/redoubt-sandbox/redoubt/sandbox/setup"
 )
 
 // Command describes one more process: like the first, but for its arguments, some
@@ -31,4 +32,9 @@ func (s *Sandbox) Command(args, env []string, dir string) (boot.Process, error) 
 		return p, errors.New("an argument, a variable or the folder holds a zero byte")
 	}
 	return p, network.SetVariables(s.policy.Network, &p)
+}
+
+// CheckStreams is for those of a Command.
+func (s *Sandbox) CheckStreams(streams boot.Streams) error {
+	return setup.CheckStreams(streams, s.flags.Policies, s.flags.AuditLog)
 }

@@ -13,6 +13,9 @@ import (
 	"github.com/redoubt-sandbox/redoubt/sandbox/internal/state"
 )
 
+// monitorPatience is how long a sandbox that has ended may take to give its name back.
+const monitorPatience = 3 * time.Second
+
 // takeName records the sandbox as a container, if it has a name, so that `exec` and the
 // other commands can reach it. The record goes when the sandbox does.
 func (s *Sandbox) takeName(c *monitor.Container) error {
@@ -37,6 +40,11 @@ func (s *Sandbox) takeName(c *monitor.Container) error {
 		return err
 	} else if record.Life, err = state.Identify(sentry); err != nil {
 		return fmt.Errorf("the sandbox died as it started: %w", err)
+	}
+	if old, err := folder.Load(name); err == nil && old.AdHoc && old.Status() == specs.StateStopped {
+		// Its monitor was killed, or is about to remove it.
+		old.AwaitMonitor(monitorPatience)
+		_ = old.Remove(func() error { return nil }) // Create tells if it is still there.
 	}
 	created, err := folder.Create(record)
 	if err != nil {

@@ -1,6 +1,7 @@
 package hostview
 
 import (
+	"fmt"
 	"os"
 	"path/filepath"
 	"slices"
@@ -52,10 +53,16 @@ func (v *View) process(args []string, dir, home string) boot.Process {
 		}
 	}
 
-	// The mask can be read only by setting it.
-	umask := unix.Umask(0o077)
-	unix.Umask(umask)
-	return boot.Process{Args: args, Env: env, Dir: dir, Umask: vfs.Mode(umask), Credentials: creds}
+	return boot.Process{Args: args, Env: env, Dir: dir, Umask: umask(), Credentials: creds}
+}
+
+// umask is this process's. The syscall reads it only by setting it, which other threads would feel.
+func umask() vfs.Mode {
+	mask := vfs.Mode(0o022)
+	status, _ := os.ReadFile("/proc/self/status") // Without /proc no sandbox starts.
+	_, rest, _ := strings.Cut(string(status), "\nUmask:")
+	_, _ = fmt.Sscanf(rest, "%o", &mask)
+	return mask
 }
 
 // searchPath keeps those of the user's folders that the guest can see, in

@@ -1,6 +1,8 @@
 package monitor
 
 import (
+	"context"
+
 	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/boot"
@@ -16,28 +18,41 @@ type Companion struct {
 }
 
 // newChannel returns one more client of the Sentry.
-func (m *Monitor) newChannel() (*boot.Client, error) {
+func (m *Monitor) newChannel(ctx context.Context) (*boot.Client, error) {
 	near, far, err := boot.NewChannel()
 	if err != nil {
 		return nil, err
 	}
-	defer unix.Close(far)
-	client := boot.NewClient(near, boot.Events{Notice: m.Tell})
-	if err := m.client.Attach(far); err != nil {
+	client, attached := boot.NewClient(near, boot.Events{Notice: m.Tell}), make(chan error, 1)
+	go func() {
+		err := m.client.Attach(far)
+		unix.Close(far)
+		attached <- err
+	}()
+	select {
+	case err = <-attached:
+	case <-ctx.Done():
+		err = ctx.Err()
+	}
+	if err != nil {
 		client.Close()
 		return nil, err
 	}
 	return client, nil
 }
 
-// Spawn starts a Companion that has no terminal.
-func (m *Monitor) Spawn(p boot.Process, streams boot.Streams) (*Companion, error) {
-	client, err := m.newChannel()
+// Spawn starts a Companion that has no terminal. ctx bounds only the wait for the Sentry.
+func (m *Monitor) Spawn(ctx context.Context, p boot.Process, streams boot.Streams) (*Companion, error) {
+	client, err := m.newChannel(ctx)
 	if err != nil {
 		return nil, err
 	}
 	p.Terminal = nil
+	inTime := context.AfterFunc(ctx, client.Close)
 	pid, err := client.Exec(m.id, &p, streams)
+	if !inTime() {
+		err = ctx.Err()
+	}
 	if err != nil {
 		client.Close()
 		return nil, err
@@ -53,12 +68,18 @@ func (c *Companion) Signal(to boot.Target, sig unix.Signal) error {
 	return c.client.Signal(c.id, to, c.PID, sig)
 }
 
+// Stranded reports whether its container has ended, or is being killed.
+func (c *Companion) Stranded() bool {
+	phase, err := c.client.Phase(c.id)
+	return err != nil || phase == boot.PhaseStopped
+}
+
 // Close kills the process, unless it has ended, and lets the Sentry forget it.
 func (c *Companion) Close() { c.client.Close() }
 
 // Open opens one of the guest's regular files, as a process like p would.
 func (m *Monitor) Open(p *boot.Process, name string, flags vfs.OpenFlags, mode vfs.Mode) (*boot.File, error) {
-	client, err := m.newChannel()
+	client, err := m.newChannel(context.Background())
 	if err != nil {
 		return nil, err
 	}

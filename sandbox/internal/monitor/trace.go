@@ -101,8 +101,12 @@ func (t *tracer) outputs(header trace.Header) (all tracing.Outputs, err error) {
 	return all, err
 }
 
-// hurry keeps a reader that has stopped from holding this process for ever.
+// hurry keeps a reader that has stopped from holding this process for ever. A function of
+// this process's own is always waited for, so that it is never called after the end.
 func (t *tracer) hurry() {
+	if t.hear != nil {
+		return
+	}
 	select {
 	case t.impatience <- struct{}{}:
 	default:
@@ -145,7 +149,7 @@ func (t *tracer) end() error {
 		return errors.New("the trace is incomplete: its reader has stopped taking events")
 	}
 	if t.file != nil {
-		t.err, t.file = cmp.Or(t.err, t.file.Close()), nil
+		t.err, t.file = cmp.Or(t.err, tracing.Close(t.file)), nil
 	}
 	if t.err != nil {
 		return fmt.Errorf("the trace is incomplete: %w", t.err)

@@ -36,6 +36,14 @@ func Create(path string) (*os.File, error) {
 	return file, nil
 }
 
+// Close closes a file of Create, and frees it even if a new child still has a copy.
+func Close(file *os.File) error {
+	if isRegular(file) {
+		_ = unix.Flock(int(file.Fd()), unix.LOCK_UN) // Closing follows.
+	}
+	return file.Close()
+}
+
 // IsStream reports whether a path names a device, or one of the caller's descriptors.
 func IsStream(path string) bool {
 	switch filepath.Dir(path) {

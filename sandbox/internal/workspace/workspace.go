@@ -265,6 +265,7 @@ func writeDurably(path string, contents []byte) error {
 // Close lets other commands use the workspace.
 func (w *Workspace) Close() {
 	if w.lock >= 0 {
+		ledger.Release(w.lock)
 		unix.Close(w.lock)
 		w.lock = -1
 	}

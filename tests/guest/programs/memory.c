@@ -67,6 +67,7 @@ TEST(mmap_rejects_bad_arguments) {
   FAILS(mmap(0, -PAGE, RW, ANON, -1, 0), ENOMEM);
   FAILS(mmap(0, 1L << 47, PROT_NONE, ANON, -1, 0), ENOMEM);
   FAILS(mmap(p + 1, PAGE, RW, ANON | MAP_FIXED, -1, 0), EINVAL);
+  FAILS(mmap((void *)((1L << 47) - 2 * PAGE - 1), PAGE, RW, ANON | MAP_FIXED, -1, 0), EINVAL);
   FAILS(mmap((void *)(1L << 62), PAGE, RW, ANON | MAP_FIXED, -1, 0), ENOMEM);
   FAILS(mmap(p, PAGE, RW, ANON | MAP_FIXED_NOREPLACE, -1, 0), EEXIST);
   FAILS(mmap(0, PAGE, RW, MAP_PRIVATE, 99, 0), EBADF);

@@ -20,6 +20,8 @@ const (
 
 	ttyDevice  vfs.Device = 5 << 8
 	ptmxDevice vfs.Device = 5<<8 | 2
+
+	replicaMajor = 136
 )
 
 // Register gives v the drivers of /dev/tty, and of a ptmx outside a Devpts.

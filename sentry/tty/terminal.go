@@ -51,7 +51,7 @@ func newTerminal(index int) *Terminal {
 // Device is the number of the terminal's replica.
 func (t *Terminal) Device() vfs.Device { return replicaDevice(t.index) }
 
-func replicaDevice(index int) vfs.Device { return vfs.Device(unix.Mkdev(136, uint32(index))) }
+func replicaDevice(index int) vfs.Device { return vfs.Device(unix.Mkdev(replicaMajor, uint32(index))) }
 
 // readiness is what can change for each end in one operation.
 type readiness struct {

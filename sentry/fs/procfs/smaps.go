@@ -92,6 +92,9 @@ func flagNames(m mm.Mapping) string {
 func showSmapsRollup(r reading) error {
 	withMemory(r.t, func(as *mm.AddressSpace) {
 		all := as.Mappings()
+		if len(all) == 0 { // Where the host has no vDSO, a process can unmap everything.
+			return
+		}
 		var use pageUse
 		for _, m := range all {
 			use.add(as, m)

@@ -36,11 +36,7 @@ func (s *Socket) Option(c vfs.Caller, o socket.Option) ([]byte, error) {
 	case o.Name == unix.SO_PEERCRED && peer != nil:
 		return socket.Encode(peer.For(c.(*kernel.Task))), nil
 	case o.Name == unix.SO_PEERGROUPS && peer != nil:
-		shown := make([]auth.GID, len(peer.groups))
-		for i, gid := range peer.groups {
-			shown[i] = c.Credentials().UserNamespace.ShownGID(gid)
-		}
-		return guest.SliceBytes(shown), nil
+		return guest.SliceBytes(c.Credentials().UserNamespace.ShownGIDs(peer.groups)), nil
 	}
 	return s.Base.Option(c, o)
 }

@@ -1,10 +1,10 @@
 package boot
 
 import (
-	"debug/elf"
 	"encoding/binary"
 
 	"golang.org/x/sys/unix"
+	"gvisor.dev/gvisor/pkg/abi/linux"
 
 	"github.com/redoubt-sandbox/redoubt/loader"
 	"github.com/redoubt-sandbox/redoubt/sentry/fs/tmpfs"
@@ -36,16 +36,17 @@ const idleCode = "" +
 func idleProgram() []byte {
 	const base, headerSize, segmentSize = 0x400000, 64, 56
 	const size = headerSize + segmentSize + uint64(len(idleCode))
+	const executable, x8664, load, readAndExecute = 2, 62, 1, 5
 	headers := struct {
-		elf.Header64
-		elf.Prog64
+		file    linux.ElfHeader64
+		segment linux.ElfProg64
 	}{
-		elf.Header64{
-			Ident: [elf.EI_NIDENT]byte{0x7f, 'E', 'L', 'F', byte(elf.ELFCLASS64), byte(elf.ELFDATA2LSB), byte(elf.EV_CURRENT)},
-			Type:  uint16(elf.ET_EXEC), Machine: uint16(elf.EM_X86_64), Version: uint32(elf.EV_CURRENT),
+		linux.ElfHeader64{
+			Ident: [16]byte{0x7f, 'E', 'L', 'F', 2, 1, 1}, // 64 bits, little-endian, version 1
+			Type:  executable, Machine: x8664, Version: 1,
 			Entry: base + headerSize + segmentSize, Phoff: headerSize, Ehsize: headerSize, Phentsize: segmentSize, Phnum: 1,
 		},
-		elf.Prog64{Type: uint32(elf.PT_LOAD), Flags: uint32(elf.PF_R | elf.PF_X), Vaddr: base, Filesz: size, Memsz: size, Align: 4096},
+		linux.ElfProg64{Type: load, Flags: readAndExecute, Vaddr: base, Filesz: size, Memsz: size, Align: 4096},
 	}
 	program, _ := binary.Append(nil, binary.LittleEndian, &headers) // Its size is fixed.
 	return append(program, idleCode...)

@@ -40,14 +40,17 @@ func (f *regular) Append(c vfs.Caller, src []byte) (int, int64, error) {
 }
 
 func (f *regular) Allocate(_ vfs.Caller, mode vfs.AllocateMode, offset, length int64) error {
-	return unix.Fallocate(f.inode.fd, uint32(mode), offset, length)
+	_, err := transfer(func() (int, error) { return 0, unix.Fallocate(f.inode.fd, uint32(mode), offset, length) })
+	return err
 }
 
 func (f *regular) Sync(_ vfs.Caller, dataOnly bool) error {
+	sync := unix.Fsync
 	if dataOnly {
-		return unix.Fdatasync(f.inode.fd)
+		sync = unix.Fdatasync
 	}
-	return unix.Fsync(f.inode.fd)
+	_, err := transfer(func() (int, error) { return 0, sync(f.inode.fd) })
+	return err
 }
 
 func (f *regular) Backing(_ vfs.Caller, shared bool) (platform.HostFD, error) {

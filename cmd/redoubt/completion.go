@@ -14,6 +14,9 @@ import (
 	"github.com/spf13/pflag"
 	"golang.org/x/sys/unix"
 
+	"github.com/redoubt-sandbox/redoubt/internal/audit"
+	"github.com/redoubt-sandbox/redoubt/internal/escape"
+	"github.com/redoubt-sandbox/redoubt/sandbox/images"
 	"github.com/redoubt-sandbox/redoubt/sandbox/survey"
 	"github.com/redoubt-sandbox/redoubt/syscalls"
 )
@@ -84,6 +87,8 @@ func (c *cli) completeOperand(command *cobra.Command, before []string, typed str
 		}), typed)
 	case "WORKSPACE":
 		return offer(workspaceNames(), typed)
+	case "IMAGE":
+		return offer(imageNames(), typed)
 	case "SIGNAL":
 		return offer(signalNames(), typed)
 	case "SHELL":
@@ -120,6 +125,9 @@ func completeValue(flag *pflag.Flag) cobra.CompletionFunc {
 			return nil, cobra.ShellCompDirectiveFilterDirs
 		case value == "signal":
 			return offer(signalNames(), typed)
+		case flag.Name == "image":
+			cached, _ := offer(imageNames(), typed)
+			return cached, cobra.ShellCompDirectiveDefault // It may be an archive.
 		case flag.Name == "workspace":
 			return offer(workspaceNames(), typed)
 		case value == "syscall" || value == "rule" || flag.Name == "trace-only":
@@ -156,6 +164,21 @@ func workspaceNames() (names []string) {
 	if survey.ListWorkspaces(&text, true) == nil && json.Unmarshal(text.Bytes(), &list) == nil {
 		for _, w := range list.Workspaces {
 			names = append(names, w.Name)
+		}
+	}
+	return names
+}
+
+func imageNames() (names []string) {
+	var text bytes.Buffer
+	var list struct {
+		Images []struct{ Names []struct{ Name audit.Text } }
+	}
+	if images.List(&text, true) == nil && json.Unmarshal(text.Bytes(), &list) == nil {
+		for _, image := range list.Images {
+			for _, n := range image.Names {
+				names = append(names, escape.Line(n.Name.Raw()))
+			}
 		}
 	}
 	return names

@@ -30,6 +30,7 @@ func TestCompletions(t *testing.T) {
 		{"--platform ", "systrap ptrace kvm", nothing},
 		{"run --network=h", "host", nothing},
 		{"--overlay2 ", "none root:memory all:memory", nothing},
+		{"do --pull ", "missing always never", nothing},
 		{"list -f ", "table json", nothing},
 		{"surface --format ", "table json csv seccomp html", nothing},
 		{"surface --stop TE", "TERM", nothing},

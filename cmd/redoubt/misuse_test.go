@@ -30,6 +30,7 @@ func TestSlipsGetASuggestion(t *testing.T) {
 		{"xyzzy", 2, `unknown command "xyzzy"; see`},
 		{"policy chekc", 2, `unknown command "chekc" (did you mean check?)`},
 		{"policy chek --json", 2, `unknown command "chek" (did you mean check?)`},
+		{"images prnue --unused-for 1h", 2, "(did you mean prune?)"},
 		{"surface dif a b", 2, "(did you mean diff?)"},
 		{"surface trace.jsonl --fromat json", 2, "(did you mean --format?)"},
 		{"do --worksapce fix -- make", 125, "unknown flag: --worksapce (did you mean --workspace?); see `redoubt do --help`"},

@@ -80,7 +80,7 @@ func (b build) unpack(t *testing.T) {
 
 // again builds as someone else would: elsewhere, later, and with other settings.
 func (b build) again(t *testing.T) {
-	env := []string{"TZ=Asia/Kathmandu", "LC_ALL=C", "GOMAXPROCS=3", "GOAMD64=v3", "CGO_ENABLED=1", "GOFLAGS=-tags=other", "USER=other", "XDG_STATE_HOME=/other"}
+	env := []string{"TZ=Asia/Kathmandu", "LC_ALL=C", "GOMAXPROCS=3", "GOAMD64=v2", "CGO_ENABLED=1", "GOFLAGS=-tags=other", "USER=other", "XDG_STATE_HOME=/other"}
 	if *cold {
 		env = append(env, "GOCACHE="+t.TempDir())
 	}

@@ -26,12 +26,17 @@ var completers = map[string][]string{
 
 func TestShellsComplete(t *testing.T) {
 	home := t.TempDir()
-	env := []string{"PATH=" + filepath.Dir(harness.Redoubt(t)) + ":" + systemPath, "HOME=" + home, "XDG_STATE_HOME=", "XDG_DATA_HOME=", "XDG_CONFIG_HOME="}
+	env := []string{"PATH=" + filepath.Dir(harness.Redoubt(t)) + ":" + systemPath, "HOME=" + home, "XDG_STATE_HOME=", "XDG_DATA_HOME=", "XDG_CONFIG_HOME=", "XDG_CACHE_HOME="}
 	folder, state := t.TempDir(), filepath.Join(home, "containers")
 	defer run(t, in(folder, env, "sh", "-c", `redoubt --root "$0" delete --force web`, state))
 	run(t, in(folder, env, "sh", "-ec", `
 		redoubt do --workspace fix -- touch new
 		mkdir -p rootfs/bin; cp "$1" rootfs/bin/program
+		tar -cf layer -C rootfs .
+		echo '{"os": "linux", "architecture": "amd64", "rootfs": {"type": "layers", "diff_ids": ["sha256:'$(sha256sum <layer | cut -c-64)'"]}}' >image.json
+		echo '[{"Config": "image.json", "Layers": ["layer"]}]' >manifest.json
+		tar -cf app.tar manifest.json image.json layer
+		redoubt do --image ./app.tar -- /bin/program
 		redoubt spec -- /bin/program
 		redoubt --root "$0" --network=none --ignore-cgroups create web >/dev/null 2>log || ! cat log >&2`, state, staticProgram(t)))
 
@@ -44,6 +49,7 @@ func TestShellsComplete(t *testing.T) {
 				"redoubt works":                           "workspaces",
 				"redoubt --platform ":                     "kvm ptrace systrap",
 				"redoubt do --allow-":                     "--allow-host",
+				"redoubt images rm ":                      filepath.Join(folder, "app.tar"),
 				"redoubt apply ":                          "fix",
 				"redoubt do --workspace f":                "fix",
 				"redoubt --root " + state + " kill ":      "web",

@@ -71,7 +71,7 @@ func TestEveryCommandHasExamplesThatParse(t *testing.T) {
 
 func TestMistakenExamplesAreFound(t *testing.T) {
 	mistakes := invocations(`  # redoubt list
-  sudo redoubt --platfrom kvm list | less
+  sudo redoubt --no-such-flag kvm list | less
   redoubt kill web NOSIG && redoubt list --format 'a b'
   source <(redoubt completion csh)
   redoubt minimize \

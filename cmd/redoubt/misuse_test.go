@@ -35,13 +35,13 @@ func TestSlipsGetASuggestion(t *testing.T) {
 		{"surface trace.jsonl --fromat json", 2, "(did you mean --format?)"},
 		{"do --worksapce fix -- make", 125, "unknown flag: --worksapce (did you mean --workspace?); see `redoubt do --help`"},
 		{"do --allow=pypi.org make", 125, "(did you mean --allow-host?)"},
-		{"-netwrok=none list", 2, "(did you mean --network?)"},
+		{"-entwork=none list", 2, "(did you mean --network?)"},
 		{"--strcae do -- true", 2, "(did you mean --strace?)"},
 		{"list --hlep", 2, "(did you mean --help?)"},
 		{"list --stacks", 2, "(it goes after `redoubt debug`)"},
 		{"list --gsoo", 2, "unknown flag: --gsoo; see"},
 		{"list -z", 2, "in -z; see"},
-		{"install -- --netwrok=none", 2, "(did you mean --network?)"},
+		{"install -- --entwork=none", 2, "(did you mean --network?)"},
 	} {
 		if _, status, err := typed(c.line); status != c.status || err == nil || !strings.Contains(err.Error(), c.want) {
 			t.Errorf("%s: %d, %v; want %d, %s", c.line, status, err, c.status, c.want)

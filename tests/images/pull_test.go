@@ -85,7 +85,7 @@ func TestDockersCredentials(t *testing.T) {
 		p.write(config, login(password))
 		p.prints("welcome\n", pull...)
 		p.write(config, login("wrong"))
-		p.fails("the registry refuses it", pull...)
+		p.fails("401 Unauthorized", pull...)
 		p.write(config, "{")
 		p.fails("config.json", pull...)
 

@@ -11,7 +11,6 @@ import (
 	"slices"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sys/unix"
 
@@ -130,10 +129,9 @@ func (c cache) lookup(ref reference) (r record, ok bool) {
 	if readJSON(c.recordPath(ref.name), &r) == nil && r.ID.Hex != "" {
 		return r, true
 	}
-	if digest, ok := ref.remote.(name.Digest); ok {
-		repository := strings.TrimSuffix(ref.name, "@"+digest.DigestStr())
+	if n := ref.remote; n != nil && n.tag == "" {
 		for _, r := range c.records() {
-			if r.Digest == digest.DigestStr() && strings.HasPrefix(r.Name.Raw(), repository+":") {
+			if r.Digest == n.digest.String() && strings.HasPrefix(r.Name.Raw(), n.host+"/"+n.repository+":") {
 				return r, true
 			}
 		}

@@ -13,10 +13,7 @@ import (
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
 
-const (
-	parallelDownloads = 3
-	attempts          = 3 // at a download that breaks off
-)
+const parallelDownloads = 3
 
 // downloads bring an image's layers into its slot, while the first ones are unpacked.
 // Slots share a layer by a hard link, so it goes with the last image that has it.
@@ -128,6 +125,10 @@ func (d *downloads) sound(l layer, path string) bool {
 }
 
 func (d *downloads) download(l layer, path string) (err error) {
+	digest, err := newVerifier(l.digest)
+	if err != nil {
+		return err
+	}
 	blob, err := d.from.blob(d.ctx, l.digest)
 	if err != nil {
 		return err
@@ -137,9 +138,11 @@ func (d *downloads) download(l layer, path string) (err error) {
 	if err != nil {
 		return err
 	}
-	size, err := io.Copy(f, &meter{d.ctx, io.LimitReader(blob, l.size+1), &d.progress.downloaded})
+	size, err := io.Copy(io.MultiWriter(f, digest), &meter{d.ctx, io.LimitReader(blob, l.size+1), &d.progress.downloaded})
 	if err = errors.Join(err, f.Close()); err == nil && size != l.size {
 		err = fmt.Errorf("it is corrupt: it does not have the %d bytes that the manifest gives", l.size)
+	} else if err == nil {
+		err = digest.check()
 	}
 	if err != nil {
 		d.progress.downloaded.Add(-size)

@@ -145,11 +145,8 @@ func (c cache) fetch(ctx context.Context, ref reference, stamp string, p *progre
 	defer cancel()
 	var from source
 	if ref.remote != nil {
-		from, err = newRegistry(ref.remote)
-	} else {
-		from, err = openLocal(ctx, ref, c, p)
-	}
-	if err != nil {
+		from = newRegistry(*ref.remote)
+	} else if from, err = openLocal(ctx, ref, c, p); err != nil {
 		return nil, err
 	}
 	defer from.close()

@@ -235,7 +235,7 @@ func sameTag(tag, wanted string) bool {
 	}
 	a, errA := parseRemote(tag)
 	b, errB := parseRemote(wanted)
-	return errA == nil && errB == nil && a.Name() == b.Name()
+	return errA == nil && errB == nil && a == b
 }
 
 // localLayers are read where they lie.

@@ -3,13 +3,10 @@ package image
 import (
 	"errors"
 	"fmt"
-	"net/netip"
-	"net/url"
 	"os"
 	"path/filepath"
 	"strings"
 
-	"github.com/google/go-containerregistry/pkg/name"
 	"golang.org/x/sys/unix"
 )
 
@@ -18,7 +15,7 @@ type reference struct {
 	// name is the same for every spelling, and is one of them.
 	name string
 
-	remote    name.Reference
+	remote    *remoteName
 	path, tag string
 }
 
@@ -36,47 +33,7 @@ func parseReference(text, dir string) (reference, error) {
 	if err != nil {
 		return reference{}, fmt.Errorf("%w; use [HOST/]NAME[:TAG or @DIGEST] in lower case, or a path that starts with ./ or /", err)
 	}
-	return reference{name: fullName(remote), remote: remote}, nil
-}
-
-func parseRemote(text string) (name.Reference, error) {
-	if text == "" {
-		return nil, errors.New("the reference is empty")
-	} else if strings.Contains(text, "://") {
-		return nil, errors.New("a reference is not a URL")
-	}
-	parse := func(options ...name.Option) (name.Reference, error) {
-		if strings.Contains(text, "@") {
-			return name.NewDigest(text, options...)
-		}
-		return name.NewTag(text, options...)
-	}
-	ref, err := parse()
-	if err != nil {
-		return nil, err
-	}
-	for part := range strings.SplitSeq(ref.Context().RepositoryStr(), "/") {
-		if part == "" || part[0] == '.' {
-			return nil, errors.New("a part of the name is empty, or starts with a dot")
-		}
-	}
-	if isLoopback((&url.URL{Host: ref.Context().RegistryStr()}).Hostname()) {
-		return parse(name.Insecure)
-	}
-	return ref, nil
-}
-
-func isLoopback(host string) bool {
-	address, err := netip.ParseAddr(host)
-	return err == nil && address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
-}
-
-// fullName spells a reference as Docker does.
-func fullName(ref name.Reference) string {
-	if rest, ok := strings.CutPrefix(ref.Name(), name.DefaultRegistry+"/"); ok {
-		return "docker.io/" + rest
-	}
-	return ref.Name()
+	return reference{name: remote.String(), remote: &remote}, nil
 }
 
 // parseLocal takes PATH[:TAG]. Both may have colons, so the path is the longest that exists.

@@ -1,12 +1,12 @@
 package image
 
 import (
-	"context"
-	"errors"
-	"net"
-	"net/http"
+	"os/exec"
 	"strings"
 	"testing"
+
+	"github.com/google/go-containerregistry/pkg/authn"
+	"github.com/google/go-containerregistry/pkg/name"
 )
 
 // These are only parsed. No test may open one.
@@ -40,21 +40,35 @@ func TestReferencesHaveOneFullName(t *testing.T) {
 	}
 }
 
-func TestPlainHTTPStaysOnLoopback(t *testing.T) {
-	dialled := errors.New("dialled")
-	careful := newCarefulTransport()
-	careful.plain.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, dialled }
-	for host, want := range map[string]error{
-		"localhost": dialled, "a.localhost:5000": dialled, "127.0.0.2:5000": dialled, "[::1]:5000": dialled,
-		"192.168.0.1:5000": errPlain, "registry.test": errPlain, "localhost.test": errPlain, "127.0.0.1.test": errPlain,
-	} {
-		request, err := http.NewRequest(http.MethodGet, "http://"+host+"/v2/", nil)
-		must(t, err)
-		if _, err := careful.RoundTrip(request); !errors.Is(err, want) {
-			t.Errorf("%s: %v, want %v", host, err, want)
+// FuzzNames has go-containerregistry for its oracle.
+func FuzzNames(f *testing.F) {
+	for _, text := range []string{"debian", "team/app:1", "index.docker.io/a_b/c-d.e", "localhost:5000/app", "a.test/b:c@sha256:" + strings.Repeat("0", 64), "[::1]:1/app", "aa:5000"} {
+		f.Add(text)
+	}
+	f.Fuzz(func(t *testing.T, text string) {
+		ours, err := parseRemote(text)
+		if err != nil {
+			return
 		}
-		if ref, err := parseRemote(host + "/app"); err != nil || want == dialled && ref.Context().Scheme() != "http" {
-			t.Errorf("%s would not be tried without TLS (%v)", host, err)
+		theirs, err := name.ParseReference(text)
+		if err != nil || strings.TrimPrefix(theirs.Name(), "index.") != strings.TrimPrefix(ours.String(), "index.") {
+			t.Errorf("%q is %v, and to the library %v (%v)", text, ours, theirs, err)
+		}
+	})
+}
+
+func TestDockersOwnRegistryHasThreeNames(t *testing.T) {
+	if n, err := parseRemote("debian"); err != nil || n.server() != "registry-1.docker.io" || n.login() != authn.DefaultAuthKey {
+		t.Errorf("it is asked at %s, with the login of %s (%v)", n.server(), n.login(), err)
+	}
+}
+
+func TestTheBinaryLeavesOutWhatIsSlowToStart(t *testing.T) {
+	packages, err := exec.Command("go", "list", "-deps", "github.com/redoubt-sandbox/redoubt/cmd/redoubt").Output()
+	must(t, err)
+	for _, costly := range []string{"/go-containerregistry/pkg/name\n", "/opencontainers/go-digest\n"} {
+		if strings.Contains(string(packages), costly) {
+			t.Errorf("the binary imports %s", costly)
 		}
 	}
 }

@@ -1,136 +1,181 @@
 package image
 
 import (
+	"cmp"
 	"context"
+	"crypto/tls"
+	"encoding/json"
 	"errors"
 	"fmt"
 	"io"
-	"net"
 	"net/http"
-	"net/netip"
-	"syscall"
+	"net/url"
+	"strings"
+	"sync"
 	"time"
 
-	"github.com/google/go-containerregistry/pkg/authn"
-	"github.com/google/go-containerregistry/pkg/name"
 	v1 "github.com/google/go-containerregistry/pkg/v1"
-	"github.com/google/go-containerregistry/pkg/v1/remote"
-	"github.com/google/go-containerregistry/pkg/v1/remote/transport"
+	"github.com/google/go-containerregistry/pkg/v1/types"
 )
 
-// patience is how long a registry may stay silent.
-const patience = time.Minute
+const (
+	attempts   = 3 // at a request that fails for a passing reason
+	firstPause = 200 * time.Millisecond
+
+	manifestTypes = types.OCIImageIndex + "," + types.OCIManifestSchema1 + "," + types.DockerManifestList + "," + types.DockerManifestSchema2
+)
 
 // A registry is the source of a remote reference.
+//
+// go-containerregistry has a client, but that imports its package name, whose regular
+// expressions are compiled as every process starts. They add a tenth to an idle sandbox's memory.
 type registry struct {
-	ref       name.Reference
-	puller    *remote.Puller
-	transport *carefulTransport
+	name   remoteName
+	client http.Client
+	scheme string // settled by the first request
+
+	mu            sync.Mutex
+	authorization string
 }
 
-func newRegistry(ref name.Reference) (_ *registry, err error) {
-	r := &registry{ref: ref, transport: newCarefulTransport()}
-	r.puller, err = remote.NewPuller(remote.WithAuthFromKeychain(authn.DefaultKeychain), remote.WithTransport(r.transport), remote.WithUserAgent("redoubt"))
-	return r, err
+func newRegistry(name remoteName) *registry {
+	return &registry{name: name, scheme: "https", client: http.Client{Transport: newTransport(name.host), CheckRedirect: checkRedirect}}
 }
 
-func (r *registry) close() {
-	r.transport.secure.CloseIdleConnections()
-	r.transport.plain.CloseIdleConnections()
-}
+func (r *registry) close() { r.client.CloseIdleConnections() }
 
 func (r *registry) recipe(ctx context.Context) (*recipe, error) {
-	// The library checks what is asked for by digest.
-	top, err := r.puller.Get(ctx, r.ref)
-	if refusal, ok := errors.AsType[*transport.Error](err); ok {
-		switch host := r.ref.Context().RegistryStr(); refusal.StatusCode {
+	text, digest, err := r.top(ctx)
+	if isLoopback(r.name.host) && isNotTLS(err) {
+		r.scheme = "http"
+		text, digest, err = r.top(ctx)
+	}
+	if refused, ok := errors.AsType[refusal](err); ok {
+		switch refused.status {
 		case http.StatusNotFound:
-			err = fmt.Errorf("%w in the registry at %s", ErrNotFound, host)
+			err = fmt.Errorf("%w in the registry at %s", ErrNotFound, r.name.host)
 		case http.StatusUnauthorized, http.StatusForbidden:
-			err = fmt.Errorf("the registry refuses it; check the name, and log in with `docker login %s`: %w", host, err)
+			err = fmt.Errorf("%w; check the name, and log in with `docker login %s`", err, r.name.host)
 		}
 	}
 	if err != nil {
 		return nil, err
 	}
-	found, err := (&search{from: r}).document(ctx, top.Manifest)
+	found, err := (&search{from: r}).document(ctx, text)
 	if err == nil {
-		found.digest = top.Digest
+		found.digest = digest
 	}
 	return found, err
 }
 
-func (r *registry) manifest(ctx context.Context, digest v1.Hash) ([]byte, error) {
-	d, err := r.puller.Get(ctx, r.ref.Context().Digest(digest.String()))
-	if err != nil {
-		return nil, err
+// isNotTLS reports whether a server answered a TLS hello with something else.
+func isNotTLS(err error) bool {
+	_, garbled := errors.AsType[tls.RecordHeaderError](err)
+	return garbled || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, io.EOF)
+}
+
+// top returns the manifest or the index that the name stands for.
+func (r *registry) top(ctx context.Context) (text []byte, digest v1.Hash, err error) {
+	if r.name.tag == "" {
+		text, err = checked(ctx, r.manifest, r.name.digest)
+		return text, r.name.digest, err
 	}
-	return d.Manifest, nil
+	text, err = readDocument(r.get(ctx, "manifests/"+r.name.tag, manifestTypes))
+	return text, digestOf(text), err
+}
+
+func (r *registry) manifest(ctx context.Context, digest v1.Hash) ([]byte, error) {
+	return readDocument(r.get(ctx, "manifests/"+digest.String(), manifestTypes))
 }
 
 func (r *registry) config(ctx context.Context, digest v1.Hash) ([]byte, error) {
 	return readDocument(r.blob(ctx, digest))
 }
 
-// blob returns a stream that ends with an error unless it has the digest.
 func (r *registry) blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {
-	l, err := r.puller.Layer(ctx, r.ref.Context().Digest(digest.String()))
+	return r.get(ctx, "blobs/"+digest.String(), "*/*")
+}
+
+// get logs in when it is asked to, which it is again once a token has expired.
+func (r *registry) get(ctx context.Context, resource string, accept types.MediaType) (io.ReadCloser, error) {
+	request, err := http.NewRequestWithContext(ctx, http.MethodGet, fmt.Sprintf("%s://%s/v2/%s/%s", r.scheme, r.name.server(), r.name.repository, resource), nil)
 	if err != nil {
 		return nil, err
 	}
-	return l.Compressed()
-}
-
-// A carefulTransport speaks plain HTTP only to this machine, whatever a redirect or the
-// library asks for, and gives up on a peer that falls silent.
-type carefulTransport struct{ secure, plain *http.Transport }
-
-var errPlain = errors.New("plain HTTP is allowed only on loopback")
-
-func newCarefulTransport() *carefulTransport {
-	onlyLoopback := func(_, address string, _ syscall.RawConn) error {
-		if to, err := netip.ParseAddrPort(address); err != nil || !to.Addr().IsLoopback() {
-			return errPlain
+	request.Header.Set("Accept", string(accept))
+	for loggedIn := false; ; loggedIn = true {
+		r.mu.Lock()
+		if r.authorization != "" {
+			request.Header.Set("Authorization", r.authorization)
 		}
-		return nil
-	}
-	return &carefulTransport{
-		secure: &http.Transport{DialContext: (&net.Dialer{}).DialContext, Proxy: http.ProxyFromEnvironment, ForceAttemptHTTP2: true},
-		plain:  &http.Transport{DialContext: (&net.Dialer{Control: onlyLoopback}).DialContext},
+		r.mu.Unlock()
+		body, err := r.send(request)
+		refused, _ := errors.AsType[refusal](err)
+		if loggedIn || len(refused.challenges) == 0 {
+			return body, err
+		}
+		authorization, failed := r.logIn(ctx, refused.challenges)
+		if failed != nil || authorization == "" {
+			return nil, cmp.Or(failed, err)
+		}
+		r.mu.Lock()
+		r.authorization = authorization
+		r.mu.Unlock()
 	}
 }
 
-func (t *carefulTransport) RoundTrip(request *http.Request) (*http.Response, error) {
-	next := t.secure
-	if request.URL.Scheme != "https" {
-		if next = t.plain; !isLoopback(request.URL.Hostname()) {
-			return nil, errPlain
+// send returns the body of a success. It asks a busy server again.
+func (r *registry) send(request *http.Request) (_ io.ReadCloser, err error) {
+	for attempt, pause := 1, firstPause; ; attempt, pause = attempt+1, 4*pause {
+		try := request.Clone(request.Context())
+		try.Header.Set("User-Agent", "redoubt")
+		if try.GetBody != nil {
+			try.Body, _ = try.GetBody() // It is a string.
+		}
+		response, err := r.client.Do(try)
+		if failed, ok := errors.AsType[*url.Error](err); ok {
+			// The address to which a blob is redirected is itself a credential.
+			at, _ := url.Parse(failed.URL)
+			return nil, fmt.Errorf("%s: %w", cmp.Or(at, try.URL).Host, failed.Err)
+		} else if err != nil {
+			return nil, err
+		} else if response.StatusCode == http.StatusOK {
+			return response.Body, nil
+		}
+		refused := refusalOf(response)
+		if !sameOrigin(response.Request, try) {
+			refused.challenges = nil
+		}
+		if attempt == attempts || refused.status < http.StatusInternalServerError && refused.status != http.StatusTooManyRequests {
+			return nil, refused
+		}
+		select {
+		case <-try.Context().Done():
+			return nil, context.Cause(try.Context())
+		case <-time.After(pause):
 		}
 	}
-	ctx, cancel := context.WithCancelCause(request.Context())
-	watchdog := time.AfterFunc(patience, func() { cancel(fmt.Errorf("%s has sent nothing for %v", request.URL.Host, patience)) })
-	response, err := next.RoundTrip(request.WithContext(ctx))
-	if watchdog.Stop(); err != nil {
-		cancel(nil)
-		return nil, err
+}
+
+// A refusal is any answer but a success.
+type refusal struct {
+	host, message string
+	status        int
+	challenges    []challenge
+}
+
+func (e refusal) Error() string {
+	return strings.TrimSuffix(fmt.Sprintf("%s answers %d %s: %.300s", e.host, e.status, http.StatusText(e.status), e.message), ": ")
+}
+
+func refusalOf(response *http.Response) refusal {
+	e := refusal{host: response.Request.URL.Host, status: response.StatusCode}
+	var body struct{ Errors []struct{ Message string } }
+	if text, _ := readDocument(response.Body, nil); json.Unmarshal(text, &body) == nil && len(body.Errors) != 0 {
+		e.message = body.Errors[0].Message
 	}
-	response.Body = watchedBody{response.Body, watchdog, cancel}
-	return response, nil
-}
-
-type watchedBody struct {
-	io.ReadCloser
-	watchdog *time.Timer
-	cancel   context.CancelCauseFunc
-}
-
-func (b watchedBody) Read(p []byte) (int, error) {
-	b.watchdog.Reset(patience)
-	defer b.watchdog.Stop()
-	return b.ReadCloser.Read(p)
-}
-
-func (b watchedBody) Close() error {
-	defer b.cancel(nil)
-	return b.ReadCloser.Close()
+	if e.status == http.StatusUnauthorized {
+		e.challenges = parseChallenges(strings.Join(response.Header.Values("WWW-Authenticate"), ","))
+	}
+	return e
 }

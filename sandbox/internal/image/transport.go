@@ -1,0 +1,111 @@
+package image
+
+import (
+	"context"
+	"errors"
+	"fmt"
+	"io"
+	"net"
+	"net/http"
+	"net/netip"
+	"syscall"
+	"time"
+)
+
+const maxRedirects = 10
+
+var errPlain = errors.New("plain HTTP is allowed only for a registry on loopback, and only to loopback")
+
+// A transport keeps to TLS wherever a registry sends it, and gives up on a peer that falls silent.
+type transport struct {
+	secure   *http.Transport
+	plain    *http.Transport // nil unless the registry is on loopback
+	patience time.Duration
+}
+
+func newTransport(registry string) *transport {
+	t := &transport{patience: time.Minute}
+	t.secure = &http.Transport{Proxy: http.ProxyFromEnvironment, DisableCompression: true}
+	// A name such as a.localhost might be looked up like any other.
+	onlyLoopback := func(_, address string, _ syscall.RawConn) error {
+		if to, err := netip.ParseAddrPort(address); err != nil || !to.Addr().IsLoopback() {
+			return errPlain
+		}
+		return nil
+	}
+	if isLoopback(registry) {
+		t.plain = &http.Transport{DialContext: (&net.Dialer{Control: onlyLoopback}).DialContext, DisableCompression: true}
+	}
+	return t
+}
+
+func (t *transport) CloseIdleConnections() {
+	if t.secure.CloseIdleConnections(); t.plain != nil {
+		t.plain.CloseIdleConnections()
+	}
+}
+
+func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
+	next := t.secure
+	if request.URL.Scheme != "https" {
+		if next = t.plain; next == nil || !isLoopback(request.URL.Host) {
+			return nil, errPlain
+		}
+	}
+	ctx, cancel := context.WithCancelCause(request.Context())
+	watchdog := time.AfterFunc(t.patience, func() { cancel(fmt.Errorf("it has sent nothing for %v", t.patience)) })
+	response, err := next.RoundTrip(request.WithContext(ctx))
+	if watchdog.Stop(); err != nil {
+		defer cancel(nil)
+		return nil, causeOf(ctx, err)
+	}
+	response.Body = watchedBody{response.Body, ctx, cancel, watchdog, t.patience}
+	return response, nil
+}
+
+func causeOf(ctx context.Context, err error) error {
+	if err != nil && err != io.EOF && ctx.Err() != nil {
+		return context.Cause(ctx)
+	}
+	return err
+}
+
+type watchedBody struct {
+	io.ReadCloser
+	ctx      context.Context
+	cancel   context.CancelCauseFunc
+	watchdog *time.Timer
+	patience time.Duration
+}
+
+func (b watchedBody) Read(p []byte) (int, error) {
+	b.watchdog.Reset(b.patience)
+	defer b.watchdog.Stop()
+	n, err := b.ReadCloser.Read(p)
+	return n, causeOf(b.ctx, err)
+}
+
+func (b watchedBody) Close() error {
+	defer b.cancel(nil)
+	return b.ReadCloser.Close()
+}
+
+func sameOrigin(a, b *http.Request) bool {
+	return a.URL.Scheme == b.URL.Scheme && a.URL.Host == b.URL.Host
+}
+
+// checkRedirect keeps credentials from any other server. The standard client would
+// give them to other ports, and to subdomains.
+func checkRedirect(next *http.Request, via []*http.Request) error {
+	switch {
+	case len(via) >= maxRedirects:
+		return errors.New("it redirects too often")
+	case sameOrigin(next, via[0]):
+	case next.Method != http.MethodGet:
+		return errors.New("it redirects a login to another server")
+	default:
+		next.Header.Del("Authorization")
+		next.Header.Del("Referer")
+	}
+	return nil
+}

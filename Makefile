@@ -12,7 +12,7 @@ GVISOR_VERSION = $(shell go list -m -f '{{.Version}}' gvisor.dev/gvisor)
 RUNTIME := $(CURDIR)/bin/redoubt --platform=$(PLATFORM) --network=none
 CONFORM = tests/yardstick/conform --runtime '$(RUNTIME)' --known tests/known-failures.tsv $(CONFORM_FLAGS)
 
-.PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-api bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
+.PHONY: build test test-stress fuzz tools lint bench bench-cost bench-chart bench-api bench-images bench-workspace bench-network test-apps test-quick-apps test-cpython test-reports test-go test-ltp test-engines test-qemu test-qemu-platforms rootfs
 
 # The commit is recorded whatever GOFLAGS says, unless git cannot read it, as in another user's clone.
 build:
@@ -120,6 +120,9 @@ bench-api: build bin/runsc rootfs
 	@command -v runc >/dev/null || { echo "make $@ needs runc: apt-get install runc"; exit 1; }
 	REDOUBT_TEST_BINARY=$(CURDIR)/bin/redoubt CGO_ENABLED=0 go test -run '^$$' -bench . -benchtime 1000x -count $(ROUNDS) -timeout 1h ./tests/api \
 		-runsc $(CURDIR)/bin/runsc -rootfs $(ROOTFS)
+
+bench-images: build tools rootfs
+	REDOUBT_TEST_BINARY=$(CURDIR)/bin/redoubt CGO_ENABLED=0 go test -run '^$$' -bench Start -benchtime 200x -timeout 1h ./tests/images -rootfs $(ROOTFS)
 
 bench-workspace:
 	CGO_ENABLED=0 go test -run '^$$' -bench Workspace -benchtime 20x ./tests/workspace

@@ -7,7 +7,7 @@ import (
 	"testing"
 	"time"
 
-	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest" //nolint:staticcheck // Layers read better without it.
+	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 )
 
 var rootfs = flag.String("rootfs", "", "a Debian `tree` for the benchmark")

@@ -7,15 +7,17 @@ import (
 	"net/http"
 	"os"
 	"os/exec"
+	"os/signal"
 	"strings"
 	"sync"
 	"sync/atomic"
+	"syscall"
 	"testing"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest" //nolint:staticcheck // Layers read better without it.
+	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 )
 
 // startUntil returns once a command has written a line that holds some words, or has ended.
@@ -83,6 +85,30 @@ func TestAKilledPullIsTakenOver(t *testing.T) {
 		said, _ := io.ReadAll(rest)
 		contains(t, string(said), "layer 1 of 2 is in the cache", "\nwhole\n")
 	})
+}
+
+func TestASignalEndsAPull(t *testing.T) {
+	r, p := startRegistry(t, false), me(t)
+	b := saying(t, "never").Build()
+	r.push(t, "app:1", b)
+	ref := r.behind(t, func(_ http.ResponseWriter, request *http.Request) bool {
+		if asksFor(request, b.Layers[1]) {
+			<-request.Context().Done()
+		}
+		return request.Context().Err() != nil
+	}) + "/app:1"
+	for _, sig := range []syscall.Signal{syscall.SIGINT, syscall.SIGTERM} {
+		if signal.Ignored(sig) {
+			continue // A shell's background job passes that on.
+		}
+		pull, rest := p.startUntil("layer 1 of 2 is unpacked", "do", "--image", ref)
+		must(t, pull.Process.Signal(sig))
+		said, _ := io.ReadAll(rest)
+		_ = pull.Wait()
+		if status := pull.ProcessState.Sys().(syscall.WaitStatus); status.Signal() != sig && status.ExitStatus() != 128+int(sig) {
+			t.Errorf("after %v it ended with %v, and said %s", sig, pull.ProcessState, said)
+		}
+	}
 }
 
 const manyFiles = 300

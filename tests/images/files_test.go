@@ -11,7 +11,7 @@ import (
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 
-	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest" //nolint:staticcheck // Layers read better without it.
+	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 

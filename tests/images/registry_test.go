@@ -22,7 +22,7 @@ import (
 	"github.com/google/go-containerregistry/pkg/v1/static"
 	"github.com/google/go-containerregistry/pkg/v1/types"
 
-	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest" //nolint:staticcheck // Layers read better without it.
+	. "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 	"github.com/redoubt-sandbox/redoubt/tests/internal/harness"
 )
 

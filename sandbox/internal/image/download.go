@@ -8,7 +8,6 @@ import (
 	"os"
 	"path/filepath"
 	"sync"
-	"syscall"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 )
@@ -80,7 +79,7 @@ func (d *downloads) obtain(index int) (err error) {
 		return nil
 	}
 	for range attempts {
-		if err = d.download(l, path); !errors.Is(err, io.ErrUnexpectedEOF) && !errors.Is(err, syscall.ECONNRESET) {
+		if err = d.download(l, path); !errors.Is(err, errBrokeOff) {
 			break
 		}
 	}

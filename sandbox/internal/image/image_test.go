@@ -77,13 +77,18 @@ func wantFiles(t *testing.T, ref string, o Options, want string) {
 	}
 }
 
-func wantFailure(t *testing.T, ref string, o Options, why string) error {
+func wantFailure(t *testing.T, ref string, o Options, why string) {
 	t.Helper()
-	got, err := look(t, ref, o)
-	if err == nil || !strings.Contains(err.Error(), why) {
+	if got, err := look(t, ref, o); err == nil || !strings.Contains(err.Error(), why) {
 		t.Errorf("%s: got %q and the error %v, want %q", ref, got, err, why)
 	}
-	return err
+}
+
+func wantNotFound(t *testing.T, ref string, o Options, why string) {
+	t.Helper()
+	if _, err := look(t, ref, o); !errors.Is(err, ErrNotFound) || !strings.Contains(err.Error(), why) {
+		t.Errorf("%s: got %v, want ErrNotFound with %q", ref, err, why)
+	}
 }
 
 func saying(word string) it.Image {
@@ -105,9 +110,7 @@ func TestEveryLocalForm(t *testing.T) {
 				wantFiles(t, ref+":b", o, "word=b")
 				wantFiles(t, ref+":docker.io/library/app:b", o, "word=b")
 				wantFailure(t, ref, o, "choose among app:b, example.test/app:a")
-				if err := wantFailure(t, ref+":c", o, "its tags are app:b, example.test/app:a"); !errors.Is(err, ErrNotFound) {
-					t.Errorf("%v is not ErrNotFound", err)
-				}
+				wantNotFound(t, ref+":c", o, "its tags are app:b, example.test/app:a")
 			}
 		})
 	}
@@ -160,9 +163,7 @@ func TestAnArchiveIsReadOnlyWhenItChanges(t *testing.T) {
 		}
 	}
 	must(t, os.Remove(dir+"/app.tgz"))
-	if err := wantFailure(t, dir+"/app.tgz", Options{}, "does not exist"); !errors.Is(err, ErrNotFound) {
-		t.Errorf("%v is not ErrNotFound", err)
-	}
+	wantNotFound(t, dir+"/app.tgz", Options{}, "does not exist")
 	if _, gone, err := Remove(t.Context(), "docker-archive:"+dir+"/app.tgz"); !gone || err != nil {
 		t.Errorf("removing the image of a file that has gone: %v, %v", gone, err)
 	}

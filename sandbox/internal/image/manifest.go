@@ -141,7 +141,7 @@ func newRecipe(config []byte, layers []layer) (*recipe, error) {
 	}
 	switch ids := file.RootFS.DiffIDs; {
 	case !runnable(&file.Platform):
-		return nil, otherPlatforms{file.Platform.String()}
+		return nil, otherPlatforms{file.String()}
 	case len(ids) != len(layers):
 		return nil, fmt.Errorf("it has %d layers, and its configuration lists %d", len(layers), len(ids))
 	case len(layers) > maxLayers:

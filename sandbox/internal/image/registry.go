@@ -12,6 +12,7 @@ import (
 	"net/url"
 	"strings"
 	"sync"
+	"syscall"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -27,8 +28,8 @@ const (
 
 // A registry is the source of a remote reference.
 //
-// go-containerregistry has a client, but that imports its package name, whose regular
-// expressions are compiled as every process starts. They add a tenth to an idle sandbox's memory.
+// go-containerregistry's client imports its parser of names, whose regular expressions are
+// compiled as every process starts. They would add a tenth to an idle sandbox's memory.
 type registry struct {
 	name   remoteName
 	client http.Client
@@ -71,7 +72,7 @@ func (r *registry) recipe(ctx context.Context) (*recipe, error) {
 // isNotTLS reports whether a server answered a TLS hello with something else.
 func isNotTLS(err error) bool {
 	_, garbled := errors.AsType[tls.RecordHeaderError](err)
-	return garbled || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, io.EOF)
+	return garbled || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
 }
 
 // top returns the manifest or the index that the name stands for.

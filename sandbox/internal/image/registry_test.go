@@ -90,8 +90,8 @@ func TestAnotherServerGetsNoCredentials(t *testing.T) {
 	withLogin(t, host, `{"auth": "YTpi", "identitytoken": "key"}`)
 	for header, why := range map[string]string{"Basic": other + " answers 401", `Bearer realm="http://` + host + `/token"`: "redirects a login", "Bearer": "names no server"} {
 		challenge.Store(header)
-		if err := wantFailure(t, host+"/app", Options{}, why); strings.Contains(fmt.Sprint(err), "private") {
-			t.Errorf("the error has the signature: %v", err)
+		if _, err := look(t, host+"/app", Options{}); !strings.Contains(fmt.Sprint(err), why) || strings.Contains(fmt.Sprint(err), "private") {
+			t.Errorf("got %v, want %q and no signature", err, why)
 		}
 	}
 }

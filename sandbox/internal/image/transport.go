@@ -14,7 +14,10 @@ import (
 
 const maxRedirects = 10
 
-var errPlain = errors.New("plain HTTP is allowed only for a registry on loopback, and only to loopback")
+var (
+	errPlain    = errors.New("plain HTTP is allowed only for a registry on loopback, and only to loopback")
+	errBrokeOff = errors.New("the answer broke off")
+)
 
 // A transport keeps to TLS wherever a registry sends it, and gives up on a peer that falls silent.
 type transport struct {
@@ -82,6 +85,9 @@ func (b watchedBody) Read(p []byte) (int, error) {
 	b.watchdog.Reset(b.patience)
 	defer b.watchdog.Stop()
 	n, err := b.ReadCloser.Read(p)
+	if err != nil && err != io.EOF && b.ctx.Err() == nil {
+		return n, fmt.Errorf("%w: %w", errBrokeOff, err)
+	}
 	return n, causeOf(b.ctx, err)
 }
 

@@ -96,6 +96,7 @@ func TestWrongExamplesFail(t *testing.T) {
 		"```sh\nfalse | cat\n```\n":                       "status 1, want 0",
 		"<!-- test: status 3 -->\n```sh\ntrue\n```\n":     "status 0, want 3",
 		"```console\n$ echo one >&2\ntwo\n```\n":          "wrong output",
+		"<!-- test: pipe grep b -->\n```c\na\n```\n":      "status 1, want 0",
 		"```toml\nallow-hosts = []\n```\n":                "status 128, want 0",
 		"```sh\ntouch /usr/bin/new\n```\n":                "Permission denied",
 		"```sh\ngetent hosts unlisted.example.com\n```\n": "status 2, want 0",

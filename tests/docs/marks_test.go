@@ -23,7 +23,7 @@ type marks struct {
 	given, needs   []string
 	status         int
 	slow, checkout bool
-	from           string
+	from, pipe     string
 }
 
 func (m *marks) add(mark string) (err error) {
@@ -44,6 +44,8 @@ func (m *marks) add(mark string) (err error) {
 		m.needs = append(m.needs, strings.Fields(rest)...)
 	case verb == "from" && rest != "":
 		m.from = rest
+	case verb == "pipe" && rest != "":
+		m.pipe = rest
 	case verb == "status":
 		m.status, err = strconv.Atoi(rest)
 	case verb == "slow" && rest == "":
@@ -62,7 +64,8 @@ func (m marks) skips(command string) bool {
 
 // runs says whether TestExamples takes the block.
 func (b block) runs() bool {
-	return slices.Contains([]string{"sh", "console", "toml"}, b.language) && !b.marks.skips("") && b.marks.from == ""
+	typed := b.marks.pipe != "" || slices.Contains([]string{"sh", "console", "toml"}, b.language)
+	return typed && !b.marks.skips("") && b.marks.from == ""
 }
 
 // check does what can be done without running the block.
@@ -76,7 +79,7 @@ func (b block) check() error {
 		return err
 	case b.marks.skips(""):
 		return nil
-	case b.language == "json":
+	case b.language == "json" && !b.runs():
 		for values := json.NewDecoder(strings.NewReader(b.text)); ; {
 			if err := values.Decode(new(json.RawMessage)); errors.Is(err, io.EOF) {
 				return nil

@@ -20,8 +20,12 @@ type step struct {
 
 // steps returns the block's own commands, but for those that are skipped.
 func (b block) steps() ([]step, error) {
-	if b.language == "toml" {
-		return []step{{command: checkPolicy(b.text), status: b.marks.status}}, nil
+	reader := b.marks.pipe
+	if reader == "" && b.language == "toml" {
+		reader = checkPolicy(b.text)
+	}
+	if reader != "" {
+		return []step{{command: fmt.Sprintf("{ %s; } <<'BLOCK'\n%sBLOCK\n", reader, b.text), status: b.marks.status}}, nil
 	}
 	steps, err := split(b.text, b.language == "console")
 	if err != nil {
@@ -41,13 +45,13 @@ func (b block) steps() ([]step, error) {
 
 var policyName = regexp.MustCompile(`^# (\S+\.toml)\n`)
 
-// checkPolicy saves the policy under the name in its first line, where later examples find it.
+// checkPolicy returns a command that also saves the policy under the name in its first line, where later examples find it.
 func checkPolicy(policy string) string {
 	path := "~/policy.toml"
 	if name := policyName.FindStringSubmatch(policy); name != nil {
 		path = name[1]
 	}
-	return fmt.Sprintf("install -D -m 644 /dev/stdin %s <<'POLICY' && redoubt policy check %[1]s\n%sPOLICY\n", path, policy)
+	return fmt.Sprintf("install -D -m 644 /dev/stdin %s && redoubt policy check %[1]s", path)
 }
 
 // split cuts a script into commands, or a transcript into commands and their output.

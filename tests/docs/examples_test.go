@@ -37,7 +37,7 @@ func TestExamples(t *testing.T) {
 		}
 		t.Run(strings.TrimPrefix(p.path, "docs/"), func(t *testing.T) {
 			t.Parallel()
-			m := startMachine(t)
+			m := startMachine(t, blocks...)
 			for _, b := range blocks {
 				t.Run(strings.TrimPrefix(b.where, p.path+":"), func(t *testing.T) {
 					if err := follow(t, m, b); err != nil {

@@ -9,6 +9,7 @@ import (
 	"os"
 	"os/exec"
 	"path/filepath"
+	"slices"
 	"strings"
 	"syscall"
 	"testing"
@@ -33,7 +34,8 @@ type machine struct {
 	folder string
 }
 
-func startMachine(t *testing.T) *machine {
+// startMachine gives the reader the repository to clone only if one of the blocks needs it.
+func startMachine(t *testing.T, blocks ...block) *machine {
 	t.Helper()
 	if os.Getuid() != 0 {
 		harness.Lacking(t, "making a machine for the examples takes root")
@@ -47,10 +49,19 @@ func startMachine(t *testing.T) *machine {
 		t.Fatal(err)
 	}
 	goRoot, modules, _ := strings.Cut(strings.TrimSpace(string(goFolders)), "\n")
+	checkout := ""
+	if slices.ContainsFunc(blocks, func(b block) bool { return b.marks.checkout }) {
+		if checkout, err = filepath.Abs(repository); err != nil {
+			t.Fatal(err)
+		}
+	}
 
 	m := &machine{folder: t.TempDir(), init: exec.Command("/proc/self/exe")}
 	m.init.Args, m.init.Stderr = []string{machineName}, os.Stderr
-	m.init.Env = []string{"PATH=" + os.Getenv("PATH"), "FOLDER=" + m.folder, "REDOUBT=" + harness.Redoubt(t), "GO=" + goRoot, "MODULES=" + modules, "CACHE=" + *buildCache}
+	m.init.Env = []string{
+		"PATH=" + os.Getenv("PATH"), "FOLDER=" + m.folder, "REDOUBT=" + harness.Redoubt(t),
+		"GO=" + goRoot, "MODULES=" + modules, "CACHE=" + *buildCache, "CHECKOUT=" + checkout,
+	}
 	m.init.SysProcAttr = &syscall.SysProcAttr{Setsid: true, Cloneflags: unix.CLONE_NEWPID | unix.CLONE_NEWNET | unix.CLONE_NEWIPC | unix.CLONE_NEWUTS, Unshareflags: unix.CLONE_NEWNS}
 	m.keyboard, _ = m.init.StdinPipe()
 	statuses, _ := m.init.StdoutPipe()

@@ -26,6 +26,9 @@ func (c *cli) commands() *cobra.Command {
   redoubt diff fix
   redoubt apply fix
 
+  # Run an OCI image, with no engine
+  redoubt do --image debian:12 -- cat /etc/os-release
+
   # Add Redoubt to Docker's runtimes
   sudo redoubt install`,
 		Version:           ownOrigin().String(),

@@ -30,6 +30,9 @@ credentials, a clean environment and no network. Its writes are thrown away,
 unless --workspace keeps those to the current folder for review.
 The flags, or a file given with --policy, allow more or less.
 
+With --image it sees that image in place of the system's folders. PROGRAM and its
+arguments then replace the image's command, and may be left out.
+
 With --name and --detach it runs no program, but stays alive for "redoubt exec"
 until "redoubt delete --force".`,
 		Example: `  redoubt do -- make test

@@ -80,9 +80,18 @@ func (c *cli) run() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "run ID",
 		Short: "Run an OCI bundle until its process exits",
+		Long: `Run an OCI bundle until its process exits.
+
+A bundle is a folder with a config.json, which "redoubt spec" writes. ID is any name
+for the new container. To run a program or an image, use "redoubt do".`,
 		Example: `  redoubt run --bundle ./bundle web
   redoubt run --detach --bundle ./bundle web`,
-		Args: oneID,
+		Args: func(command *cobra.Command, args []string) error {
+			if len(args) > 1 {
+				return misused(command, "run needs one container ID, and got %d (`redoubt do` runs a program or an image)", len(args))
+			}
+			return oneID(command, args)
+		},
 		RunE: func(_ *cobra.Command, args []string) (err error) {
 			c.status, err = c.runtime.Run(args[0], options)
 			return err
@@ -99,6 +108,9 @@ func (c *cli) exec() *cobra.Command {
 	command := &cobra.Command{
 		Use:   "exec [flags] ID [--] [PROGRAM [ARGUMENT...]]",
 		Short: "Run another process in a container",
+		Long: `Run another process in a container.
+
+ID is a container's, or the name of a sandbox that "redoubt do --name" started.`,
 		Example: `  redoubt exec box -- make test
   redoubt exec --user 1000:1000 --cwd /tmp --env DEBUG=1 web -- sh`,
 		Args: func(command *cobra.Command, args []string) error {

@@ -76,11 +76,18 @@ func commandHint(command *cobra.Command, typed string) string {
 // flagHint follows an error of pflag's. It may be empty.
 func flagHint(command *cobra.Command, err error) string {
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
-	if !ok || unknown.GetSpecifiedShortnames() != "" {
+	if !ok {
 		return ""
 	}
 	typed := unknown.GetSpecifiedName()
 	var names, owners []string
+	if unknown.GetSpecifiedShortnames() != "" {
+		// One letter begins too many of the global flags to be a clue.
+		for _, flag := range visible(command.LocalNonPersistentFlags()) {
+			names = append(names, flag.Name)
+		}
+		return didYouMean("--", nearest(typed, names)...)
+	}
 	for _, flag := range visible(command.Flags()) {
 		names = append(names, flag.Name)
 	}

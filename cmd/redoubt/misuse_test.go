@@ -41,6 +41,9 @@ func TestSlipsGetASuggestion(t *testing.T) {
 		{"list --stacks", 2, "(it goes after `redoubt debug`)"},
 		{"list --gsoo", 2, "unknown flag: --gsoo; see"},
 		{"list -z", 2, "in -z; see"},
+		{"do -e A=b -- make", 125, "in -e (did you mean --entrypoint or --env?)"},
+		{"-V", 2, "(did you mean --version?)"},
+		{"run -- uname -a", 2, "(`redoubt do` runs a program or an image)"},
 		{"install -- --entwork=none", 2, "(did you mean --network?)"},
 	} {
 		if _, status, err := typed(c.line); status != c.status || err == nil || !strings.Contains(err.Error(), c.want) {

@@ -142,14 +142,14 @@ func ExampleWorkspace() {
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer os.RemoveAll(project)
+	defer func() { _ = os.RemoveAll(project) }()
 
 	ctx, work := context.Background(), sandbox.Workspace("example")
 	box, err := sandbox.Start(ctx, sandbox.Config{Dir: project, Workspace: work})
 	if err != nil {
 		log.Fatal(err)
 	}
-	defer work.Discard()
+	defer func() { _ = work.Discard() }()
 	if err := box.Command(ctx, "sh", "-c", "echo done >notes.txt; echo 'script: deploy' >.gitlab-ci.yml").Run(); err != nil {
 		log.Fatal(err)
 	}

@@ -129,7 +129,7 @@ func TestTokensAndRedirectsOverTLS(t *testing.T) {
 	server.EnableHTTP2 = true
 	server.StartTLS()
 	ref := server.Listener.Addr().String() + "/app:1"
-	p.fails("certificate", "do", "--image", ref)
+	p.fails("certificate in SSL_CERT_FILE", "do", "--image", ref)
 	p.write(p.home+"/roots.pem", string(pem.EncodeToMemory(&pem.Block{Type: "CERTIFICATE", Bytes: server.Certificate().Raw})))
 	p.env = []string{"SSL_CERT_FILE=" + p.home + "/roots.pem"}
 	p.prints("secure\n", "do", "--image", ref)

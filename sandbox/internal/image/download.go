@@ -78,12 +78,7 @@ func (d *downloads) obtain(index int) (err error) {
 		d.progress.step(index, "is in the cache")
 		return nil
 	}
-	for range attempts {
-		if err = d.download(l, path); !errors.Is(err, errBrokeOff) {
-			break
-		}
-	}
-	if err == nil {
+	if err = persist(func() error { return d.download(l, path) }); err == nil {
 		d.progress.step(index, "is downloaded ("+Size(l.size).String()+")")
 	}
 	return err

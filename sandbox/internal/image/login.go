@@ -61,15 +61,40 @@ func cutValue(text string) (value, rest string) {
 	return string(quoted), ""
 }
 
-// logIn returns a value for the header Authorization, or "" if it has nothing to offer.
-func (r *registry) logIn(ctx context.Context, challenges []challenge) (string, error) {
+// dockersAccount returns an empty one if Docker has none for a server. A credential helper
+// may be waiting for a person, and cannot be stopped, so it is left behind when ctx ends.
+func dockersAccount(ctx context.Context, server string) (types.AuthConfig, error) {
 	file, err := config.Load(os.Getenv(config.EnvOverrideConfigDir))
+	if err != nil {
+		return types.AuthConfig{}, fmt.Errorf("read Docker's credentials: %w", err)
+	}
 	var account types.AuthConfig
-	if err == nil {
-		account, err = file.GetAuthConfig(r.name.login())
+	done := make(chan error, 1)
+	go func() {
+		var err error
+		account, err = file.GetAuthConfig(server)
+		done <- err
+	}()
+	select {
+	case err = <-done:
+	case <-ctx.Done():
+		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return "", fmt.Errorf("read Docker's credentials: %w", err)
+		return types.AuthConfig{}, fmt.Errorf("ask docker-credential-%s: %w", cmp.Or(file.CredentialHelpers[server], file.CredentialsStore), err)
+	}
+	return account, nil
+}
+
+// logIn returns a value for the header Authorization, or "" if it has nothing to offer.
+// Credentials that cannot be read do not keep it from a public image.
+func (r *registry) logIn(ctx context.Context, challenges []challenge) (string, error) {
+	account, err := dockersAccount(ctx, r.name.login())
+	r.mu.Lock()
+	r.noAccount = err
+	r.mu.Unlock()
+	if ctx.Err() != nil {
+		return "", context.Cause(ctx)
 	} else if account.RegistryToken != "" {
 		return "Bearer " + account.RegistryToken, nil
 	}
@@ -97,6 +122,8 @@ func (r *registry) fetchToken(ctx context.Context, c challenge, account types.Au
 	realm, err := url.Parse(c.parameters["realm"])
 	if err != nil || realm.Host == "" {
 		return "", fmt.Errorf("the registry names no server for that, but %.100q", c.parameters["realm"])
+	} else if r.scheme == "https" && realm.Scheme != "https" {
+		return "", fmt.Errorf("the registry has TLS, and its server for logins, %s, has not", realm.Host)
 	}
 	query := realm.Query()
 	if service := c.parameters["service"]; service != "" {

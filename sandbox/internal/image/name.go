@@ -50,7 +50,7 @@ func parseRemote(text string) (n remoteName, err error) {
 		n.tag = ""
 	}
 	if first, rest, ok := strings.Cut(text, "/"); ok && (first == "localhost" || strings.ContainsAny(first, ".:")) {
-		if u, err := url.Parse("//" + first); err != nil || u.Host != first || u.Hostname() == "" {
+		if u, err := url.Parse("//" + first); err != nil || u.Host != first || u.Hostname() == "" || strings.HasSuffix(first, ":") {
 			return n, fmt.Errorf("%q is not a host", first)
 		}
 		n.host, text = first, rest
@@ -87,7 +87,7 @@ func (n remoteName) login() string {
 
 // isLoopback takes a host, with or without a port.
 func isLoopback(host string) bool {
-	host = (&url.URL{Host: host}).Hostname()
+	host = strings.ToLower((&url.URL{Host: host}).Hostname())
 	address, err := netip.ParseAddr(host)
 	return err == nil && address.IsLoopback() || host == "localhost" || strings.HasSuffix(host, ".localhost")
 }

@@ -33,7 +33,7 @@ func TestReferencesHaveOneFullName(t *testing.T) {
 			t.Errorf("%s means %q (%v)", want, again.name, err)
 		}
 	}
-	for _, text := range []string{"", "Debian", "debian:", "a b", "https://registry.test/app", "registry.test/../app", "a//b", "debian@sha256:ab", "oci:", "oci::v1"} {
+	for _, text := range []string{"", "Debian", "debian:", "a b", "https://registry.test/app", "registry.test/../app", "a//b", "debian@sha256:ab", "oci:", "oci::v1", "registry.test:/app"} {
 		if ref, err := parseReference(text, "/absent"); err == nil {
 			t.Errorf("%q was taken for %s", text, ref.name)
 		}

@@ -4,6 +4,7 @@ import (
 	"cmp"
 	"context"
 	"crypto/tls"
+	"crypto/x509"
 	"encoding/json"
 	"errors"
 	"fmt"
@@ -12,7 +13,6 @@ import (
 	"net/url"
 	"strings"
 	"sync"
-	"syscall"
 	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
@@ -28,39 +28,35 @@ const (
 
 // A registry is the source of a remote reference.
 //
-// go-containerregistry's client imports its parser of names, whose regular expressions are
-// compiled as every process starts. They would add a tenth to an idle sandbox's memory.
+// It does not use go-containerregistry's client, whose imports compile regular expressions as
+// every process starts. docs/images.md has what that would cost a sandbox, with an image or not.
 type registry struct {
-	name   remoteName
-	client http.Client
-	scheme string // settled by the first request
+	name      remoteName
+	transport *transport
+	client    http.Client
+	scheme    string // settled by the first answer
 
 	mu            sync.Mutex
 	authorization string
+	noAccount     error // why the last login had no credentials to offer
 }
 
 func newRegistry(name remoteName) *registry {
-	return &registry{name: name, scheme: "https", client: http.Client{Transport: newTransport(name.host), CheckRedirect: checkRedirect}}
+	t := newTransport(name.host)
+	return &registry{name: name, scheme: "https", transport: t, client: http.Client{Transport: t, CheckRedirect: checkRedirect}}
 }
 
 func (r *registry) close() { r.client.CloseIdleConnections() }
 
 func (r *registry) recipe(ctx context.Context) (*recipe, error) {
 	text, digest, err := r.top(ctx)
-	if isLoopback(r.name.host) && isNotTLS(err) {
+	// A registry that has answered over TLS may have been given credentials, and stays on it.
+	if isLoopback(r.name.host) && !r.transport.answered.Load() && isNotTLS(err) {
 		r.scheme = "http"
 		text, digest, err = r.top(ctx)
 	}
-	if refused, ok := errors.AsType[refusal](err); ok {
-		switch refused.status {
-		case http.StatusNotFound:
-			err = fmt.Errorf("%w in the registry at %s", ErrNotFound, r.name.host)
-		case http.StatusUnauthorized, http.StatusForbidden:
-			err = fmt.Errorf("%w; check the name, and log in with `docker login %s`", err, r.name.host)
-		}
-	}
 	if err != nil {
-		return nil, err
+		return nil, r.explain(err)
 	}
 	found, err := (&search{from: r}).document(ctx, text)
 	if err == nil {
@@ -72,7 +68,27 @@ func (r *registry) recipe(ctx context.Context) (*recipe, error) {
 // isNotTLS reports whether a server answered a TLS hello with something else.
 func isNotTLS(err error) bool {
 	_, garbled := errors.AsType[tls.RecordHeaderError](err)
-	return garbled || errors.Is(err, http.ErrSchemeMismatch) || errors.Is(err, io.EOF) || errors.Is(err, syscall.ECONNRESET)
+	return garbled || errors.Is(err, http.ErrSchemeMismatch) || hungUp(err)
+}
+
+// explain adds the remedy to a failure of top, beside which nothing else runs.
+func (r *registry) explain(err error) error {
+	refused, _ := errors.AsType[refusal](err)
+	denied := refused.status == http.StatusUnauthorized || refused.status == http.StatusForbidden
+	_, untrusted := errors.AsType[x509.UnknownAuthorityError](err)
+	switch {
+	case r.noAccount != nil && (denied || refused.status == http.StatusNotFound):
+		return fmt.Errorf("%w; %w", err, r.noAccount)
+	case denied:
+		return fmt.Errorf("%w; check the name, and log in with `docker login %s`", err, r.name.host)
+	case refused.status == http.StatusNotFound:
+		return fmt.Errorf("%w in the registry at %s", ErrNotFound, r.name.host)
+	case untrusted:
+		return fmt.Errorf("%w; to trust it, name the authority's certificate in SSL_CERT_FILE", err)
+	case errors.Is(err, http.ErrSchemeMismatch):
+		return fmt.Errorf("%w; only a registry on loopback may do without TLS", err)
+	}
+	return err
 }
 
 // top returns the manifest or the index that the name stands for.
@@ -81,16 +97,24 @@ func (r *registry) top(ctx context.Context) (text []byte, digest v1.Hash, err er
 		text, err = checked(ctx, r.manifest, r.name.digest)
 		return text, r.name.digest, err
 	}
-	text, err = readDocument(r.get(ctx, "manifests/"+r.name.tag, manifestTypes))
+	text, err = r.document(ctx, "manifests/"+r.name.tag, manifestTypes)
 	return text, digestOf(text), err
 }
 
 func (r *registry) manifest(ctx context.Context, digest v1.Hash) ([]byte, error) {
-	return readDocument(r.get(ctx, "manifests/"+digest.String(), manifestTypes))
+	return r.document(ctx, "manifests/"+digest.String(), manifestTypes)
 }
 
 func (r *registry) config(ctx context.Context, digest v1.Hash) ([]byte, error) {
-	return readDocument(r.blob(ctx, digest))
+	return r.document(ctx, "blobs/"+digest.String(), "*/*")
+}
+
+func (r *registry) document(ctx context.Context, resource string, accept types.MediaType) (text []byte, err error) {
+	err = persist(func() (err error) {
+		text, err = readDocument(r.get(ctx, resource, accept))
+		return err
+	})
+	return text, err
 }
 
 func (r *registry) blob(ctx context.Context, digest v1.Hash) (io.ReadCloser, error) {

@@ -8,10 +8,13 @@ import (
 	"net"
 	"net/http"
 	"net/http/httptest"
+	"os"
 	"strings"
 	"sync/atomic"
 	"testing"
 	"time"
+
+	"golang.org/x/sys/unix"
 
 	it "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 )
@@ -57,8 +60,7 @@ func TestTokensComeFromTheServerThatIsNamed(t *testing.T) {
 		host := serve(t, func(w http.ResponseWriter, r *http.Request) {
 			// Each token expires after one use.
 			if r.Header.Get("Authorization") != fmt.Sprint("Bearer t", spent.Load()+1) {
-				w.Header().Set("WWW-Authenticate", `Negotiate, Bearer realm="http://`+tokens+`/token?a=b",service="x,y"`)
-				w.WriteHeader(http.StatusUnauthorized)
+				demand(w, `Negotiate, Bearer realm="http://`+tokens+`/token?a=b",service="x,y"`)
 				return
 			}
 			spent.Add(1)
@@ -75,14 +77,12 @@ func TestAnotherServerGetsNoCredentials(t *testing.T) {
 		if r.Header.Get("Authorization") != "" || r.Method != http.MethodGet {
 			t.Errorf("it got %s with %v", r.Method, r.Header)
 		}
-		w.Header().Set("WWW-Authenticate", `Bearer realm="http://`+r.Host+`/token"`)
-		w.WriteHeader(http.StatusUnauthorized)
+		demand(w, `Bearer realm="http://`+r.Host+`/token"`)
 	})
 	var challenge atomic.Value
 	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
 		if r.Header.Get("Authorization") == "" && r.URL.Path != "/token" {
-			w.Header().Set("WWW-Authenticate", challenge.Load().(string))
-			w.WriteHeader(http.StatusUnauthorized)
+			demand(w, challenge.Load().(string))
 		} else {
 			http.Redirect(w, r, "http://"+other+"/?signature=private", http.StatusTemporaryRedirect)
 		}
@@ -94,6 +94,109 @@ func TestAnotherServerGetsNoCredentials(t *testing.T) {
 			t.Errorf("got %v, want %q and no signature", err, why)
 		}
 	}
+}
+
+// overTLS asks a registry on loopback that has TLS, as a user with a password.
+func overTLS(t *testing.T, handler http.HandlerFunc) (*registry, error) {
+	server := httptest.NewTLSServer(handler)
+	t.Cleanup(server.Close)
+	r := newRegistry(remoteName{host: server.Listener.Addr().String(), repository: "app", tag: "1"})
+	defer r.close()
+	r.transport.secure = server.Client().Transport.(*http.Transport)
+	withLogin(t, r.name.host, `{"auth": "YTpi"}`)
+	_, err := r.recipe(t.Context())
+	return r, err
+}
+
+func demand(w http.ResponseWriter, challenge string) {
+	w.Header().Set("WWW-Authenticate", challenge)
+	w.WriteHeader(http.StatusUnauthorized)
+}
+
+func TestALoginThatBeganWithTLSKeepsToIt(t *testing.T) {
+	plain := serve(t, func(_ http.ResponseWriter, r *http.Request) { t.Errorf("a plain server got %v", r.Header) })
+	_, err := overTLS(t, func(w http.ResponseWriter, _ *http.Request) { demand(w, `Bearer realm="http://`+plain+`"`) })
+	if !strings.Contains(fmt.Sprint(err), "the registry has TLS") {
+		t.Errorf("a plain server for tokens: %v", err)
+	}
+	r, err := overTLS(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.Header.Get("Authorization") != "" {
+			panic(http.ErrAbortHandler)
+		}
+		demand(w, "Basic")
+	})
+	if r.scheme != "https" || !errors.Is(err, errBrokeOff) {
+		t.Errorf("a registry that hung up was asked by %s: %v", r.scheme, err)
+	}
+}
+
+func TestAnOriginIsASchemeAHostAndAPort(t *testing.T) {
+	for other, want := range map[string]bool{
+		"https://a.test:443/b": true, "https://a.test:444": false, "http://a.test": false, "http://a.test:443": false, "https://b.a.test": false,
+	} {
+		if sameOrigin(httptest.NewRequest(http.MethodGet, "https://a.test", nil), httptest.NewRequest(http.MethodGet, other, nil)) != want {
+			t.Errorf("%s: want %v", other, want)
+		}
+	}
+}
+
+// withHelper makes a script Docker's store of credentials.
+func withHelper(t *testing.T, script string) {
+	dir := it.Files{"config.json": []byte(`{"credsStore": "test"}`)}.Write(t, t.TempDir())
+	must(t, os.WriteFile(dir+"/docker-credential-test", []byte("#!/bin/sh\n"+script), 0o700))
+	t.Setenv("DOCKER_CONFIG", dir)
+	t.Setenv("PATH", dir)
+}
+
+func TestABrokenHelperBarsOnlyPrivateImages(t *testing.T) {
+	freshCache(t)
+	withHelper(t, "true")
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		if r.URL.Path == "/token" {
+			fmt.Fprint(w, `{"token": "anyone"}`)
+		} else if r.Header.Get("Authorization") == "Bearer anyone" && strings.Contains(r.URL.Path, "/public/") {
+			serveImage(w, r, saying("free").Build())
+		} else {
+			demand(w, `Bearer realm="http://`+r.Host+`/token"`)
+		}
+	})
+	wantFiles(t, host+"/public", Options{}, "word=free")
+	wantFailure(t, host+"/private", Options{}, "401 Unauthorized; ask docker-credential-test")
+}
+
+func TestAContextEndsTheWaitForAHelper(t *testing.T) {
+	freshCache(t)
+	pipe := t.TempDir() + "/pipe"
+	must(t, unix.Mkfifo(pipe, 0o600))
+	withHelper(t, "read answer <"+pipe)
+	ctx, cancel := context.WithCancel(t.Context())
+	person := make(chan *os.File, 1)
+	go func() {
+		f, _ := os.OpenFile(pipe, os.O_WRONLY, 0) // This waits for the helper.
+		person <- f
+		cancel()
+	}()
+	if _, err := Open(ctx, serve(t, func(w http.ResponseWriter, _ *http.Request) { demand(w, "Basic") })+"/app", Options{}); !errors.Is(err, context.Canceled) {
+		t.Fatalf("got %v", err)
+	}
+	must(t, (<-person).Close())
+}
+
+func TestWhatBreaksOffIsAskedForAgain(t *testing.T) {
+	freshCache(t)
+	var requests atomic.Int32
+	host := serve(t, func(w http.ResponseWriter, r *http.Request) {
+		w.Header().Set("Connection", "close") // On a used connection the standard client would try again.
+		switch requests.Add(1) % attempts {
+		case 1:
+			w.Header().Set("Content-Length", "1")
+		case 2:
+			panic(http.ErrAbortHandler)
+		default:
+			serveImage(w, r, saying("whole").Build())
+		}
+	})
+	wantFiles(t, host+"/app", Options{}, "word=whole")
 }
 
 func TestABusyRegistryIsAskedAgain(t *testing.T) {
@@ -140,7 +243,7 @@ func TestPlainHTTPStaysOnLoopback(t *testing.T) {
 	local := newTransport("localhost:5000")
 	local.plain.DialContext = func(context.Context, string, string) (net.Conn, error) { return nil, dialled }
 	for host, want := range map[string]error{
-		"localhost": dialled, "a.localhost:5000": dialled, "127.0.0.2:5000": dialled, "[::1]:5000": dialled,
+		"localhost": dialled, "LocalHost": dialled, "a.localhost:5000": dialled, "127.0.0.2:5000": dialled, "[::1]:5000": dialled,
 		"192.0.2.1:5000": errPlain, "registry.test": errPlain, "localhost.test": errPlain, "127.0.0.1.test": errPlain,
 	} {
 		request, err := http.NewRequest(http.MethodGet, "http://"+host+"/v2/", nil)

@@ -1,6 +1,7 @@
 package image
 
 import (
+	"cmp"
 	"context"
 	"errors"
 	"fmt"
@@ -8,6 +9,8 @@ import (
 	"net"
 	"net/http"
 	"net/netip"
+	"net/url"
+	"sync/atomic"
 	"syscall"
 	"time"
 )
@@ -24,6 +27,8 @@ type transport struct {
 	secure   *http.Transport
 	plain    *http.Transport // nil unless the registry is on loopback
 	patience time.Duration
+
+	answered atomic.Bool // by any server
 }
 
 func newTransport(registry string) *transport {
@@ -60,10 +65,28 @@ func (t *transport) RoundTrip(request *http.Request) (*http.Response, error) {
 	response, err := next.RoundTrip(request.WithContext(ctx))
 	if watchdog.Stop(); err != nil {
 		defer cancel(nil)
-		return nil, causeOf(ctx, err)
+		if err = causeOf(ctx, err); t.answered.Load() && hungUp(err) {
+			err = fmt.Errorf("%w: %w", errBrokeOff, err)
+		}
+		return nil, err
 	}
+	t.answered.Store(true)
 	response.Body = watchedBody{response.Body, ctx, cancel, watchdog, t.patience}
 	return response, nil
+}
+
+func hungUp(err error) bool {
+	return errors.Is(err, io.EOF) || errors.Is(err, io.ErrUnexpectedEOF) || errors.Is(err, syscall.ECONNRESET)
+}
+
+// persist repeats a request whose answer broke off.
+func persist(request func() error) (err error) {
+	for range attempts {
+		if err = request(); !errors.Is(err, errBrokeOff) {
+			break
+		}
+	}
+	return err
 }
 
 func causeOf(ctx context.Context, err error) error {
@@ -97,7 +120,13 @@ func (b watchedBody) Close() error {
 }
 
 func sameOrigin(a, b *http.Request) bool {
-	return a.URL.Scheme == b.URL.Scheme && a.URL.Host == b.URL.Host
+	port := func(u *url.URL) string {
+		if u.Scheme == "https" {
+			return cmp.Or(u.Port(), "443")
+		}
+		return cmp.Or(u.Port(), "80")
+	}
+	return a.URL.Scheme == b.URL.Scheme && a.URL.Hostname() == b.URL.Hostname() && port(a.URL) == port(b.URL)
 }
 
 // checkRedirect keeps credentials from any other server. The standard client would

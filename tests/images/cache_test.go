@@ -175,6 +175,26 @@ func TestPullsRunsAndPrunesAtOnce(t *testing.T) {
 	})
 }
 
+func TestACacheOnAnAwkwardFilesystem(t *testing.T) {
+	p := me(t)
+	cmd := p.command()
+	cmd.Path, cmd.Args = "/bin/sh", []string{"sh", "-c", `
+		export XDG_CACHE_HOME=$2
+		for options in size=64k size=64m ro rw,noexec; do
+			mountpoint -q $2 || mount -t tmpfs cache $2 || exit
+			mount --options-mode ignore -o remount,$options $2 && said=$($0 do --image $1 2>&1)
+			echo "$options: $said"
+		done
+		$0 images prune`, cmd.Path, p.save(saying(t, "ran").Build()), p.folder("disk")}
+	if cmd.SysProcAttr = (&syscall.SysProcAttr{Unshareflags: syscall.CLONE_NEWNS}); p.UID != 0 {
+		cmd.SysProcAttr.Cloneflags = syscall.CLONE_NEWUSER
+		cmd.SysProcAttr.UidMappings = []syscall.SysProcIDMap{{HostID: p.UID, Size: 1}}
+		cmd.SysProcAttr.GidMappings = []syscall.SysProcIDMap{{HostID: p.GID, Size: 1}}
+	}
+	out, _ := cmd.CombinedOutput()
+	contains(t, string(out), "no space left on device; make room", "is ready, with", "\nro: ran\n", "is mounted noexec", "\nremoved ")
+}
+
 func TestListingAndRemoving(t *testing.T) {
 	r := startRegistry(t, false)
 	b := saying(t, "hello").Build()

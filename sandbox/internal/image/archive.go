@@ -4,6 +4,7 @@ import (
 	"archive/tar"
 	"bufio"
 	"bytes"
+	"cmp"
 	"compress/gzip"
 	"context"
 	"errors"
@@ -14,6 +15,7 @@ import (
 	"path"
 
 	"github.com/klauspost/compress/zstd"
+	"golang.org/x/sys/unix"
 )
 
 const (
@@ -28,6 +30,9 @@ const (
 
 const gzipMagic, zstdMagic = "\x1f\x8b\x08", "\x28\xb5\x2f\xfd"
 
+// magicSize is how many bytes tell one compression from another.
+const magicSize = 10
+
 // isZstd allows for a first frame that is only to be skipped.
 func isZstd(start []byte) bool {
 	return bytes.HasPrefix(start, []byte(zstdMagic)) || len(start) >= 4 && start[0]&0xf0 == 0x50 && string(start[1:4]) == "\x2a\x4d\x18"
@@ -35,10 +40,23 @@ func isZstd(start []byte) bool {
 
 func isGzip(start []byte) bool { return bytes.HasPrefix(start, []byte(gzipMagic)) }
 
+// unreadable names the other compressions that Docker loads. It takes magicSize bytes.
+func unreadable(start []byte) string {
+	switch {
+	case bytes.HasPrefix(start, []byte("\xfd7zXZ\x00")):
+		return "xz"
+	case bytes.HasPrefix(start, []byte("BZh")) && bytes.HasSuffix(start, []byte("1AY&SY")):
+		return "bzip2"
+	}
+	return ""
+}
+
 // decompress goes by the first bytes, as media types are often wrong.
 func decompress(r io.Reader) (io.ReadCloser, error) {
 	buffered := bufio.NewReaderSize(r, bufferSize)
-	switch start, _ := buffered.Peek(len(zstdMagic)); {
+	switch start, _ := buffered.Peek(magicSize); {
+	case unreadable(start) != "":
+		return nil, fmt.Errorf("it is compressed with %s, and Redoubt reads only gzip and zstd", unreadable(start))
 	case isGzip(start):
 		return gzip.NewReader(buffered)
 	case isZstd(start):
@@ -63,18 +81,21 @@ type member struct {
 }
 
 func openArchive(ctx context.Context, name string, c cache, p *progress) (*archive, error) {
-	f, err := os.Open(name)
+	f, err := os.OpenFile(name, os.O_RDONLY|unix.O_NONBLOCK, 0) // A pipe may have no writer yet.
 	if err != nil {
 		return nil, err
 	}
-	start := make([]byte, len(zstdMagic))
-	if _, err := f.ReadAt(start, 0); err != nil && err != io.EOF || isGzip(start) || isZstd(start) {
+	start := make([]byte, magicSize)
+	if _, err := f.ReadAt(start, 0); err != nil && err != io.EOF || isGzip(start) || isZstd(start) || unreadable(start) != "" {
 		stream := f
 		defer stream.Close()
 		defer context.AfterFunc(ctx, func() { stream.Close() })() // A pipe may stay silent.
 		p.begin("reading")
-		if f, err = spool(&meter{ctx: ctx, from: stream}, c); err != nil {
-			return nil, fmt.Errorf("read the archive: %w", err)
+		if err = awaitWriter(ctx, stream); err == nil {
+			f, err = spool(&meter{ctx: ctx, from: stream}, c)
+		}
+		if err != nil {
+			return nil, fmt.Errorf("read the archive: %w", causeOf(ctx, err))
 		}
 	}
 	a := &archive{f, map[string]member{}}
@@ -83,6 +104,19 @@ func openArchive(ctx context.Context, name string, c cache, p *progress) (*archi
 		return nil, fmt.Errorf("it is not a whole tar archive: %w", err)
 	}
 	return a, nil
+}
+
+// awaitWriter waits for a file to be readable. A pipe that has had no writer is not, though
+// a read would find it at its end.
+func awaitWriter(ctx context.Context, f *os.File) error {
+	const milliseconds = 100
+	raw, err := f.SyscallConn()
+	for ready := 0; err == nil && ready <= 0; {
+		err = cmp.Or(ctx.Err(), raw.Control(func(fd uintptr) {
+			ready, _ = unix.Poll([]unix.PollFd{{Fd: int32(fd), Events: unix.POLLIN}}, milliseconds)
+		}))
+	}
+	return err
 }
 
 // spool copies a stream that cannot seek to a file that has no name.

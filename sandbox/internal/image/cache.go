@@ -53,10 +53,8 @@ type format struct {
 }
 
 func (c cache) check() error {
-	// Whoever can write there chooses what later runs execute, and an image's files keep their modes.
-	var st unix.Stat_t
-	if unix.Stat(string(c), &st) == nil && (int(st.Uid) != os.Geteuid() || st.Mode&0o077 != 0) {
-		return fmt.Errorf("%s must be yours, and closed to others; fix that (chmod 700), or set XDG_CACHE_HOME", c)
+	if err := c.checkPrivate(); err != nil {
+		return err
 	}
 	var f format
 	switch err := readJSON(c.file(formatName), &f); {
@@ -69,15 +67,44 @@ func (c cache) check() error {
 	return nil
 }
 
+// checkPrivate matters because whoever can write in the cache, or put another in its place,
+// chooses what later runs execute. An image's files also keep their modes.
+func (c cache) checkPrivate() error {
+	var st unix.Stat_t
+	parent := filepath.Dir(string(c))
+	for _, folder := range []string{string(c), c.file(namesName), c.file(slotsName)} {
+		// Guests are kept from wherever the parent leads, and not from where a link in it does.
+		if unix.Lstat(folder, &st) == nil && st.Mode&unix.S_IFMT == unix.S_IFLNK {
+			return fmt.Errorf("%s is a symlink, so a guest might reach what it leads to; make %s the link, or set XDG_CACHE_HOME", folder, parent)
+		}
+	}
+	for _, f := range []struct {
+		path      string
+		forbidden uint32
+	}{{parent, 0o022}, {string(c), 0o077}} {
+		if unix.Stat(f.path, &st) == nil && (int(st.Uid) != os.Geteuid() || st.Mode&f.forbidden != 0) {
+			return fmt.Errorf("%s must be yours, and closed to others; fix that (chmod 700), or set XDG_CACHE_HOME", f.path)
+		}
+	}
+	return nil
+}
+
+func (c cache) checkRunnable() error {
+	var filesystem unix.Statfs_t
+	if unix.Statfs(string(c), &filesystem) == nil && filesystem.Flags&unix.ST_NOEXEC != 0 {
+		return fmt.Errorf("%s is mounted noexec, so no program there could run; set XDG_CACHE_HOME to another place", c)
+	}
+	return nil
+}
+
 func (c cache) create() error {
 	for _, folder := range []string{namesName, slotsName} {
 		if err := os.MkdirAll(c.file(folder), 0o700); err != nil {
 			return fmt.Errorf("%w; XDG_CACHE_HOME chooses another place for images", err)
 		}
 	}
-	var filesystem unix.Statfs_t
-	if unix.Statfs(string(c), &filesystem) == nil && filesystem.Flags&unix.ST_NOEXEC != 0 {
-		return fmt.Errorf("%s is mounted noexec, so no program there could run; set XDG_CACHE_HOME to another place", c)
+	if err := c.checkRunnable(); err != nil {
+		return err
 	} else if err := c.check(); err != nil { // Another user may have made it just now.
 		return err
 	} else if _, err := os.Stat(c.file(formatName)); err == nil {

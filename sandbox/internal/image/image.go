@@ -15,6 +15,7 @@ import (
 	"os"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
+	"golang.org/x/sys/unix"
 
 	"github.com/redoubt-sandbox/redoubt/gofer/inventory"
 	"github.com/redoubt-sandbox/redoubt/internal/escape"
@@ -87,9 +88,21 @@ func (f failure) Unwrap() error { return f.err }
 func Open(ctx context.Context, ref string, o Options) (*Image, error) {
 	img, err := open(ctx, ref, o)
 	if err != nil {
-		return nil, failure{ref, err}
+		return nil, failure{ref, advise(err, ref, o.Dir)}
 	}
 	return img, nil
+}
+
+// advise adds the remedy for a full disk, and for a file's name that was taken for a registry's.
+func advise(err error, text, dir string) error {
+	if errors.Is(err, unix.ENOSPC) || errors.Is(err, unix.EDQUOT) {
+		return fmt.Errorf("%w; make room, as with `redoubt images prune`, or set XDG_CACHE_HOME", err)
+	} else if ref, _ := parseReference(text, dir); ref.path != "" {
+		return err
+	} else if file, bad := parseLocal(text, dir); bad == nil && file.holdsImages() {
+		return fmt.Errorf("%w; if you mean the one in this folder, write ./%s", err, text)
+	}
+	return err
 }
 
 func open(ctx context.Context, text string, o Options) (*Image, error) {
@@ -126,6 +139,9 @@ func open(ctx context.Context, text string, o Options) (*Image, error) {
 
 // use returns nil, and no error, if the cache no longer has the image.
 func (c cache) use(ctx context.Context, known record) (*Image, error) {
+	if err := c.checkRunnable(); err != nil {
+		return nil, err
+	}
 	s, err := c.enter(ctx, known.ID, false)
 	if errors.Is(err, os.ErrNotExist) {
 		return nil, nil

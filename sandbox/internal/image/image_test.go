@@ -11,6 +11,7 @@ import (
 	"path/filepath"
 	"strings"
 	"testing"
+	"time"
 
 	v1 "github.com/google/go-containerregistry/pkg/v1"
 	"golang.org/x/sys/unix"
@@ -116,6 +117,42 @@ func TestEveryLocalForm(t *testing.T) {
 	}
 }
 
+func TestTheClosestTagIsChosen(t *testing.T) {
+	freshCache(t)
+	var all []it.Built
+	for _, tag := range []string{"app:1", "1", "localhost/app:1", "localhost/tool:2", "localhost/base:latest"} {
+		all = append(all, saying(tag).Build().Tagged(tag))
+	}
+	layout := it.Layout(all...).Write(t, t.TempDir())
+	for wanted, tag := range map[string]string{"1": "1", "library/app:1": "app:1", "app:1": "app:1", "tool:2": "localhost/tool:2", "base": "localhost/base:latest"} {
+		wantFiles(t, layout+":"+wanted, Options{}, "word="+tag)
+	}
+}
+
+func TestAManifestWithItsBlobsBesideIt(t *testing.T) {
+	freshCache(t)
+	b := saying("flat").Build()
+	files := it.Files{it.Digest(b.Config).Hex: b.Config, it.Digest(b.Layers[0]).Hex: b.Layers[0], b.Digest.Hex + ".manifest.json": b.Manifest}
+	for _, top := range []it.Built{b, it.Index(b)} {
+		files["manifest.json"] = top.Manifest
+		dir := files.Write(t, t.TempDir())
+		wantFiles(t, "dir:"+dir, Options{}, "word=flat")
+		wantFiles(t, dir+":"+top.Digest.String(), Options{}, "word=flat")
+		wantNotFound(t, dir+":v1", Options{}, "it has no tags")
+	}
+}
+
+func TestAFileThatWasTakenForANameIsPointedOut(t *testing.T) {
+	freshCache(t)
+	o := Options{Pull: PullNever, Dir: it.Files{"localhost/app.tar": nil, "localhost/source/main.c": nil}.Write(t, t.TempDir())}
+	wantNotFound(t, "localhost/app.tar:v1", o, "write ./localhost/app.tar:v1")
+	for _, ref := range []string{"localhost/source", "localhost/absent", "./localhost/app.tar"} {
+		if _, err := look(t, ref, o); err == nil || strings.Contains(err.Error(), "if you mean") {
+			t.Errorf("%s: %v", ref, err)
+		}
+	}
+}
+
 func TestImagesWithoutTags(t *testing.T) {
 	freshCache(t)
 	a, b, arm := saying("a").Build(), saying("b").Build(), it.Image{Architecture: "arm64"}.Build()
@@ -212,6 +249,8 @@ func TestDamageIsNamedAndNothingIsKept(t *testing.T) {
 		{"it holds none", it.Layout().Tar()},
 		{"neither the index.json", wrong},
 		{"not a whole tar archive", it.Layout(b).Tar()[:700]},
+		{"compressed with xz", []byte("\xfd7zXZ\x00\x00\x04\xe6\xd6")},
+		{"compressed with bzip2", layout(it.Image{Layers: [][]byte{[]byte("BZh91AY&SY...")}})},
 		{"read the archive", it.Gzip(it.Layout(b).Tar())[:100]},
 	} {
 		wantFailure(t, it.Files{"a": c.archive}.Write(t, t.TempDir())+"/a", Options{}, c.why)
@@ -230,6 +269,42 @@ func TestACancelledOpenSaysSo(t *testing.T) {
 	}
 }
 
+func TestAContextEndsTheWaitForAPipe(t *testing.T) {
+	freshCache(t)
+	pipe := t.TempDir() + "/pipe"
+	must(t, unix.Mkfifo(pipe, 0o600))
+	waits := func(why string) {
+		ctx, cancel := context.WithTimeout(t.Context(), 50*time.Millisecond)
+		defer cancel()
+		if _, err := Open(ctx, pipe, Options{}); !errors.Is(err, context.DeadlineExceeded) {
+			t.Errorf("%s: %v", why, err)
+		}
+	}
+	waits("no writer")
+	writer, err := os.OpenFile(pipe, os.O_RDWR, 0)
+	must(t, err)
+	defer writer.Close()
+	_, err = writer.WriteString("the start of an archive")
+	must(t, err)
+	waits("a writer that falls silent")
+}
+
+// A child that another thread has forked has such a copy until it execs.
+func TestACopyOfItsDescriptorKeepsNoImageInUse(t *testing.T) {
+	freshCache(t)
+	img, err := Open(t.Context(), it.Layout(saying("a").Build()).Write(t, t.TempDir()), Options{})
+	must(t, err)
+	copied, err := unix.FcntlInt(img.slot.lock.Fd(), unix.F_DUPFD_CLOEXEC, 0)
+	must(t, err)
+	defer unix.Close(copied)
+	other, err := os.Open(img.slot.lock.Name())
+	must(t, err)
+	defer other.Close()
+	if must(t, img.Close()); useLock.taken(other) || buildLock.taken(other) {
+		t.Error("a lock outlasts the image")
+	}
+}
+
 func TestACacheThatCannotBeTrusted(t *testing.T) {
 	cache := freshCache(t)
 	b := saying("a").Build()
@@ -239,6 +314,20 @@ func TestACacheThatCannotBeTrusted(t *testing.T) {
 	must(t, os.Chmod(cache, 0o755))
 	wantFailure(t, ref, Options{}, "closed to others")
 	must(t, os.Chmod(cache, 0o700))
+	must(t, os.Chmod(filepath.Dir(cache), 0o777))
+	wantFailure(t, ref, Options{}, "/redoubt must be yours")
+	must(t, os.Chmod(filepath.Dir(cache), 0o755))
+
+	moved := t.TempDir() + "/moved"
+	for _, folder := range []string{cache, cache + "/" + slotsName, filepath.Dir(cache)} {
+		must(t, errors.Join(os.Rename(folder, moved), os.Symlink(moved, folder)))
+		if folder == filepath.Dir(cache) {
+			wantFiles(t, ref, Options{}, "word=a")
+		} else {
+			wantFailure(t, ref, Options{}, "is a symlink")
+		}
+		must(t, errors.Join(os.Remove(folder), os.Rename(moved, folder)))
+	}
 
 	id := it.Digest(b.Config).Hex
 	must(t, os.Truncate(filepath.Join(cache, slotsName, id, inventoryName), 30))

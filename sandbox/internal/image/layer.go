@@ -88,7 +88,7 @@ func (u *unpacker) applyBlob(ctx context.Context, l layer, blob io.Reader) error
 	}
 	defer func() { _ = plain.Close() }()
 	stream := io.TeeReader(&meter{ctx: ctx, from: plain}, diffID)
-	if err := u.applyTar(tar.NewReader(stream)); err != nil {
+	if err := u.applyTar(ctx, tar.NewReader(stream)); err != nil {
 		return err
 	} else if _, err := io.Copy(io.Discard, stream); err != nil {
 		return err
@@ -98,7 +98,8 @@ func (u *unpacker) applyBlob(ctx context.Context, l layer, blob io.Reader) error
 	return nil
 }
 
-func (u *unpacker) applyTar(files *tar.Reader) error {
+func (u *unpacker) applyTar(ctx context.Context, files *tar.Reader) error {
+	contents := &meter{ctx: ctx, from: files} // A sparse file's holes take no read of the layer.
 	u.layer++
 	defer delete(u.root.children, aufsLinks)
 	for {
@@ -109,7 +110,7 @@ func (u *unpacker) applyTar(files *tar.Reader) error {
 			return err
 		} else if header.Typeflag == tar.TypeXGlobalHeader {
 			continue
-		} else if err := u.applyEntry(header, files); err != nil {
+		} else if err := u.applyEntry(header, contents); err != nil {
 			return fmt.Errorf("%.200q: %w", header.Name, err)
 		}
 	}

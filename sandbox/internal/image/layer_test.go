@@ -3,11 +3,14 @@ package image
 import (
 	"archive/tar"
 	"bytes"
+	"context"
+	"errors"
 	"os"
 	"path/filepath"
 	"strings"
 	"syscall"
 	"testing"
+	"time"
 
 	it "github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 )
@@ -169,10 +172,23 @@ func TestAttributesAndHoles(t *testing.T) {
 	}
 }
 
+func TestAContextEndsAFileOfEndlessHoles(t *testing.T) {
+	freshCache(t)
+	// Package tar writes no sparse files, so the records go in under another name.
+	endless := it.File("endless", 0o644, "")
+	endless.PAXRecords = map[string]string{"GNU.SPARSE.size": "9000000000000000000", "GNU.SPARSE.numblocks": "1", "GNU.SPARSE.map": "0,0"}
+	layer := bytes.ReplaceAll(it.Tar(endless), []byte("SPARSE"), []byte("sparse"))
+	ctx, cancel := context.WithTimeout(t.Context(), 200*time.Millisecond)
+	defer cancel()
+	if _, err := Open(ctx, it.Layout(it.Image{Layers: [][]byte{layer}}.Build()).Write(t, t.TempDir()), Options{}); !errors.Is(err, context.DeadlineExceeded) {
+		t.Errorf("got %v", err)
+	}
+}
+
 func TestATreeHasABound(t *testing.T) {
 	u := newUnpacker(nil)
 	u.room = 10 * nodeCost
-	err := u.applyTar(tar.NewReader(bytes.NewReader(it.Tar(it.Dir(strings.Repeat("a/", 10)+"b", 0o755)))))
+	err := u.applyTar(t.Context(), tar.NewReader(bytes.NewReader(it.Tar(it.Dir(strings.Repeat("a/", 10)+"b", 0o755)))))
 	if err == nil || !strings.Contains(err.Error(), "too many files") {
 		t.Errorf("got %v", err)
 	}

@@ -26,6 +26,10 @@ const (
 type local struct {
 	ref     reference
 	archive *archive // nil for a folder
+
+	// flat marks what Podman calls a docker-dir, and Skopeo a dir. It has no catalogue:
+	// savedName is the manifest itself, and the blobs lie beside it.
+	flat bool
 }
 
 func openLocal(ctx context.Context, ref reference, c cache, p *progress) (l *local, err error) {
@@ -68,14 +72,22 @@ func (l *local) read(name string) ([]byte, error) {
 	return readDocument(r, err)
 }
 
-func blobPath(digest v1.Hash) string { return path.Join("blobs", digest.Algorithm, digest.Hex) }
-
-func (l *local) manifest(_ context.Context, digest v1.Hash) ([]byte, error) {
-	return l.read(blobPath(digest))
+func (l *local) blobPath(digest v1.Hash) string {
+	if l.flat {
+		return digest.Hex
+	}
+	return path.Join("blobs", digest.Algorithm, digest.Hex)
 }
 
-func (l *local) config(ctx context.Context, digest v1.Hash) ([]byte, error) {
-	return l.manifest(ctx, digest)
+func (l *local) manifest(_ context.Context, digest v1.Hash) ([]byte, error) {
+	if l.flat {
+		return l.read(digest.Hex + "." + savedName)
+	}
+	return l.read(l.blobPath(digest))
+}
+
+func (l *local) config(_ context.Context, digest v1.Hash) ([]byte, error) {
+	return l.read(l.blobPath(digest))
 }
 
 // recipe starts from Docker's catalogue in an archive, where it has the full names.
@@ -94,7 +106,9 @@ func (l *local) recipe(ctx context.Context) (*recipe, error) {
 			return nil, fmt.Errorf("%s: %w", catalogue, err)
 		}
 		choose := l.fromIndex
-		if catalogue == savedName {
+		if l.flat = catalogue == savedName && isManifest(text); l.flat {
+			choose = l.fromManifest
+		} else if catalogue == savedName {
 			choose = l.fromSaved
 		}
 		r, err := choose(ctx, text)
@@ -137,6 +151,23 @@ func (l *local) fromIndex(ctx context.Context, text []byte) (*recipe, error) {
 		byVariant[variant(d)] = d.Digest
 	}
 	return (&search{from: l}).among(ctx, chosen)
+}
+
+func isManifest(text []byte) bool {
+	var d struct{ SchemaVersion int }
+	return json.Unmarshal(text, &d) == nil && d.SchemaVersion != 0
+}
+
+func (l *local) fromManifest(ctx context.Context, text []byte) (*recipe, error) {
+	digest := digestOf(text)
+	if _, err := pick([]v1.Hash{digest}, l.ref.tag, func(d v1.Hash) ([]string, string) { return nil, d.String() }); err != nil {
+		return nil, err
+	}
+	r, err := (&search{from: l}).document(ctx, text)
+	if err == nil {
+		r.digest = digest
+	}
+	return r, err
 }
 
 // A saved is an image in the catalogue of `docker save`.
@@ -198,46 +229,6 @@ func (l *local) savedRecipe(s saved, id string) (*recipe, error) {
 	return newRecipe(config, layers)
 }
 
-// pick returns the entries of a catalogue that a tag names, or all if it is empty. There
-// is at least one, and if there are several then no tag tells them apart.
-func pick[E any](entries []E, wanted string, describe func(E) (tags []string, id string)) (chosen []E, err error) {
-	var known, names, ids []string
-	for _, e := range entries {
-		tags, id := describe(e)
-		first := ""
-		if len(tags) != 0 {
-			first = tags[0]
-			known = append(known, tags...)
-		}
-		if wanted == "" || wanted == id || slices.ContainsFunc(tags, func(tag string) bool { return sameTag(tag, wanted) }) {
-			chosen, names, ids = append(chosen, e), append(names, first), append(ids, id)
-		}
-	}
-	slices.Sort(known)
-	list := strings.Join(slices.Compact(known), ", ")
-	switch {
-	case len(entries) == 0:
-		return nil, fmt.Errorf("%w: it holds none", ErrNotFound)
-	case len(chosen) == 0 && list == "":
-		return nil, fmt.Errorf("%w: it has no tags, so leave out :%s", ErrNotFound, wanted)
-	case len(chosen) == 0:
-		return nil, fmt.Errorf("%w: its tags are %s", ErrNotFound, list)
-	case len(slices.Compact(names)) > 1 && len(slices.Compact(ids)) > 1:
-		return nil, fmt.Errorf("it has several images; add :TAG to choose among %s", list)
-	}
-	return chosen, nil
-}
-
-// sameTag lets debian:12 be chosen as 12, or by any spelling of its full name.
-func sameTag(tag, wanted string) bool {
-	if tag == wanted || strings.HasSuffix(tag, ":"+wanted) {
-		return true
-	}
-	a, errA := parseRemote(tag)
-	b, errB := parseRemote(wanted)
-	return errA == nil && errB == nil && a == b
-}
-
 // localLayers are read where they lie.
 type localLayers struct {
 	from   *local
@@ -251,7 +242,7 @@ func (l *local) layers(_ context.Context, r *recipe, _ *slot, _ *progress) layer
 func (s localLayers) open(index int) (io.ReadCloser, error) {
 	name := s.layers[index].path
 	if name == "" {
-		name = blobPath(s.layers[index].digest)
+		name = s.from.blobPath(s.layers[index].digest)
 	}
 	r, _, err := s.from.open(name)
 	return r, err

@@ -33,6 +33,8 @@ func (l lock) try(f *os.File, kind int16) error {
 		return nil
 	case unix.EAGAIN, unix.EACCES:
 		return errTaken
+	case unix.EBADF: // See lockSlot.
+		return &os.PathError{Op: "lock", Path: f.Name(), Err: unix.EROFS}
 	default:
 		return &os.PathError{Op: "lock", Path: f.Name(), Err: err}
 	}

@@ -21,7 +21,7 @@ type reference struct {
 
 // parseReference takes a relative path to start in dir.
 func parseReference(text, dir string) (reference, error) {
-	for _, prefix := range []string{"oci:", "oci-archive:", "docker-archive:"} {
+	for _, prefix := range []string{"oci:", "oci-archive:", "docker-archive:", "dir:"} {
 		if rest, ok := strings.CutPrefix(text, prefix); ok {
 			return parseLocal(rest, dir)
 		}
@@ -94,4 +94,10 @@ func (r reference) stamp() (string, error) {
 		return stamp, nil
 	}
 	return unrepeatable, nil
+}
+
+// holdsImages reports whether a local reference leads to a file, or to a folder that has a catalogue.
+func (r reference) holdsImages() bool {
+	stamp, _ := r.stamp()
+	return stamp != ""
 }

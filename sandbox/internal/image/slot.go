@@ -45,7 +45,10 @@ func (s *slot) file(names ...string) string {
 // not there, or no longer.
 func lockSlot(path string, take func(*os.File) error) (s *slot, err error) {
 	s = &slot{path: path}
-	if s.lock, err = os.OpenFile(s.file(lockName), os.O_RDWR|os.O_CREATE, 0o600); err != nil {
+	if s.lock, err = os.OpenFile(s.file(lockName), os.O_RDWR|os.O_CREATE, 0o600); errors.Is(err, unix.EROFS) {
+		s.lock, err = os.Open(s.file(lockName)) // That is enough to run the image.
+	}
+	if err != nil {
 		return nil, err
 	}
 	var held, named unix.Stat_t

@@ -68,6 +68,10 @@ func dockersAccount(ctx context.Context, server string) (types.AuthConfig, error
 	if err != nil {
 		return types.AuthConfig{}, fmt.Errorf("read Docker's credentials: %w", err)
 	}
+	helper := "docker-credential-" + cmp.Or(file.CredentialHelpers[server], file.CredentialsStore)
+	if strings.Contains(helper, "/") { // It would be run from the current folder, which a guest may have written.
+		return types.AuthConfig{}, fmt.Errorf("%s names the helper %q, which is a path", file.Filename, helper)
+	}
 	var account types.AuthConfig
 	done := make(chan error, 1)
 	go func() {
@@ -81,7 +85,7 @@ func dockersAccount(ctx context.Context, server string) (types.AuthConfig, error
 		err = context.Cause(ctx)
 	}
 	if err != nil {
-		return types.AuthConfig{}, fmt.Errorf("ask docker-credential-%s: %w", cmp.Or(file.CredentialHelpers[server], file.CredentialsStore), err)
+		return types.AuthConfig{}, fmt.Errorf("ask %s: %w", helper, err)
 	}
 	return account, nil
 }

@@ -29,7 +29,8 @@ const (
 // A registry is the source of a remote reference.
 //
 // It does not use go-containerregistry's client, whose imports compile regular expressions as
-// every process starts. docs/images.md has what that would cost a sandbox, with an image or not.
+// every process starts. By GODEBUG=inittrace=1 and smaps_rollup, they cost each process half a
+// millisecond and each sandbox half a MiB, whether or not it has an image.
 type registry struct {
 	name      remoteName
 	transport *transport

@@ -162,6 +162,9 @@ func TestABrokenHelperBarsOnlyPrivateImages(t *testing.T) {
 	})
 	wantFiles(t, host+"/public", Options{}, "word=free")
 	wantFailure(t, host+"/private", Options{}, "401 Unauthorized; ask docker-credential-test")
+
+	it.Files{"config.json": []byte(`{"credsStore": "in/project"}`)}.Write(t, os.Getenv("DOCKER_CONFIG"))
+	wantFailure(t, host+"/private", Options{}, "which is a path")
 }
 
 func TestAContextEndsTheWaitForAHelper(t *testing.T) {

@@ -81,7 +81,7 @@ func keep(runtime *sandbox.Runtime, config sandbox.Config, launcher *os.File) er
 	if err != nil {
 		return err
 	}
-	defer box.Close() //nolint:errcheck // The launcher has gone.
+	defer box.Close()
 	context.AfterFunc(ctx, func() { _ = box.Close() })
 	if err := letGo(); err != nil {
 		return fmt.Errorf("detach from the caller: %w", err)

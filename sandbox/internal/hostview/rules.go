@@ -25,6 +25,12 @@ func hostRules(u user, files policy.Files) policy.FileRules {
 			}
 		}
 	}
+	// Besides logins, this file names the credential helper that a pull runs on the host.
+	if folder := os.Getenv("DOCKER_CONFIG"); folder != "" {
+		if path, err := filepath.Abs(filepath.Join(folder, "config.json")); err == nil {
+			rules.Private = append(rules.Private, spellings(path)...)
+		}
+	}
 	for _, path := range slices.Concat(files.Reserved, ownFolders(u)) {
 		rules.Reserved = append(rules.Reserved, spellings(path)...)
 	}

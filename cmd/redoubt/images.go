@@ -11,8 +11,9 @@ import (
 func listImages() *cobra.Command {
 	var asJSON bool
 	command := &cobra.Command{
-		Use:   "images",
-		Short: "List and prune the images that `do --image` has cached",
+		Use:        "images [flags]",
+		SuggestFor: []string{"rmi"},
+		Short:      "List and prune the images that `do --image` has cached",
 		Example: `  redoubt images
   redoubt images rm debian:12
   redoubt images prune --unused-for 168h`,
@@ -45,8 +46,9 @@ func pruneImages() *cobra.Command {
 
 func removeImages() *cobra.Command {
 	return &cobra.Command{
-		Use:   "rm IMAGE...",
-		Short: "Remove images, each by its reference or the start of its ID",
+		Use:        "rm IMAGE...",
+		SuggestFor: []string{"remove", "delete"},
+		Short:      "Remove images, each by its reference or the start of its ID",
 		Example: `  redoubt images rm debian:12
   redoubt images rm ./app.tar 3f5ef9003cef`,
 		Args: func(command *cobra.Command, args []string) error {

@@ -75,6 +75,9 @@ func commandHint(command *cobra.Command, typed string) string {
 
 // flagHint follows an error of pflag's. It may be empty.
 func flagHint(command *cobra.Command, err error) string {
+	if invalid, ok := errors.AsType[*pflag.InvalidValueError](err); ok && invalid.GetFlag().Value.Type() == "duration" {
+		return " (use a time such as 90s, 15m or 168h)"
+	}
 	unknown, ok := errors.AsType[*pflag.NotExistError](err)
 	if !ok {
 		return ""
@@ -96,10 +99,22 @@ func flagHint(command *cobra.Command, err error) string {
 			owners = append(owners, "`"+other.CommandPath()+"`")
 		}
 	}
-	if guesses := nearest(typed, names); guesses != nil || owners == nil {
+	if guesses := nearest(typed, names); guesses != nil {
 		return didYouMean("--", guesses...)
+	} else if owners != nil {
+		return " (it goes after " + either(owners) + ")"
 	}
-	return " (it goes after " + either(owners) + ")"
+	return didYouMean("-", shorthandsIn(command, typed)...)
+}
+
+// shorthandsIn takes a short word for flags that were run together, as Docker's -it is.
+func shorthandsIn(command *cobra.Command, typed string) (letters []string) {
+	for _, flag := range visible(command.LocalNonPersistentFlags()) {
+		if len(typed) <= 3 && flag.Shorthand != "" && strings.Contains(typed, flag.Shorthand) {
+			letters = append(letters, flag.Shorthand)
+		}
+	}
+	return letters
 }
 
 // nearest returns the names that are the smallest slip away from what was typed.

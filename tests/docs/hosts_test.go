@@ -9,8 +9,11 @@ import (
 	"net/http"
 	"os"
 	"slices"
+	"strings"
+	"sync"
 
 	"github.com/redoubt-sandbox/redoubt/internal/testnet"
+	"github.com/redoubt-sandbox/redoubt/sandbox/images/imagetest"
 )
 
 // hostsAddress is routed to the machine's loopback, but no interface has it, so it passes for a public one.
@@ -19,8 +22,9 @@ const hostsAddress = "203.0.113.1"
 // serveHosts stands in for the hosts that the examples name. No other name exists.
 func serveHosts() error {
 	hosts := map[string]http.Handler{
-		"api.example.com": http.HandlerFunc(serveAPI),
-		"pypi.org":        http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "<!DOCTYPE html>") }),
+		"api.example.com":      http.HandlerFunc(serveAPI),
+		"registry-1.docker.io": http.HandlerFunc(serveImages),
+		"pypi.org":             http.HandlerFunc(func(w http.ResponseWriter, _ *http.Request) { fmt.Fprintln(w, "<!DOCTYPE html>") }),
 	}
 	names, mux := new(testnet.NameServer), http.NewServeMux()
 	for name, handler := range hosts {
@@ -46,4 +50,36 @@ func serveAPI(w http.ResponseWriter, r *http.Request) {
 		return
 	}
 	fmt.Fprintln(w, "ok")
+}
+
+// standInImage has as much of Debian and of Python as the examples use.
+var standInImage = sync.OnceValues(func() (imagetest.Built, error) {
+	busybox, err := os.ReadFile("/bin/busybox")
+	return imagetest.Image{Layers: [][]byte{imagetest.Tar(
+		imagetest.File("bin/cat", 0o755, string(busybox)),
+		imagetest.File("bin/python3", 0o755, "#!/bin/cat\n"),
+		imagetest.File("etc/os-release", 0o644, "ID=stand-in\n"),
+	)}}.Build(), err
+})
+
+// serveImages is Docker Hub.
+func serveImages(w http.ResponseWriter, r *http.Request) {
+	image, err := standInImage()
+	if err != nil {
+		http.Error(w, err.Error(), http.StatusInternalServerError)
+		return
+	}
+	_, digest, _ := strings.Cut(r.URL.Path, "/blobs/")
+	switch {
+	case r.URL.Path == "/v2/":
+	case r.URL.Path == "/v2/library/debian/manifests/12", r.URL.Path == "/v2/library/python/manifests/3.13":
+		w.Header().Set("Content-Type", string(image.MediaType))
+		_, _ = w.Write(image.Manifest)
+	case digest == imagetest.Digest(image.Config).String():
+		_, _ = w.Write(image.Config)
+	case digest == imagetest.Digest(image.Layers[0]).String():
+		_, _ = w.Write(image.Layers[0])
+	default:
+		http.NotFound(w, r)
+	}
 }

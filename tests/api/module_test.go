@@ -31,7 +31,7 @@ func buildModule(t *testing.T) (program string) {
 		{"build", "-buildvcs=false", "."},
 	} {
 		cmd := exec.Command("go", args...)
-		cmd.Dir = dir
+		cmd.Dir, cmd.Env = dir, append(os.Environ(), "GOPROXY=off")
 		if out, err := cmd.CombinedOutput(); err != nil {
 			t.Fatalf("go %v: %v\n%s", args, err, out)
 		}

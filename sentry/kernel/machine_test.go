@@ -44,6 +44,7 @@ type thread struct {
 	trap      platform.Trap
 	readings  int // of its processor time
 	died      func()
+	failure   error // of FPState
 }
 
 func (th *thread) Run(platform.Runner) *platform.Trap {
@@ -57,7 +58,7 @@ func (th *thread) Run(platform.Runner) *platform.Trap {
 
 func (th *thread) Registers() *platform.Registers { return &th.registers }
 func (th *thread) OnDeath(notify func())          { th.died = notify }
-func (*thread) FPState([]byte) error              { return nil }
+func (th *thread) FPState([]byte) error           { return th.failure }
 func (*thread) SetFPState([]byte) error           { return nil }
 func (*thread) Interrupt()                        {}
 func (*thread) Release()                          {}

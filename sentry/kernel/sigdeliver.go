@@ -1,6 +1,12 @@
 package kernel
 
-import "golang.org/x/sys/unix"
+import (
+	"errors"
+
+	"golang.org/x/sys/unix"
+
+	"github.com/redoubt-sandbox/redoubt/platform"
+)
 
 // handleSignals does all that is due before the task runs guest code again.
 func (t *Task) handleSignals() {
@@ -85,10 +91,10 @@ func (t *Task) nextHandler() (SignalInfo, SignalAction, bool) {
 func (t *Task) enterHandler(info *SignalInfo, action *SignalAction) {
 	sig := info.Signal()
 	if err := t.pushFrame(info, action); err != nil {
-		if sig == unix.SIGSEGV {
+		if sig == unix.SIGSEGV && !errors.Is(err, platform.ErrDead) {
 			t.crash(KernelSignal(sig))
 		} else {
-			t.force(KernelSignal(unix.SIGSEGV))
+			t.failFrame(err)
 		}
 		return
 	}

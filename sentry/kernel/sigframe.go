@@ -1,6 +1,7 @@
 package kernel
 
 import (
+	"errors"
 	"time"
 	"unsafe"
 
@@ -134,20 +135,47 @@ func (t *Task) pushFrame(info *SignalInfo, action *SignalAction) error {
 	return t.thread.SetFPState(nil)
 }
 
-// storeFrame tries again while the stack is mapped for writing. At the sandbox's memory
+// copyFrame tries a copy again while its memory is mapped with prot. At the sandbox's memory
 // limit the host can fail a copy until its OOM killer's victim has been freed, and the
-// SIGCHLD for that victim would then kill the parent. The first tries come at once, in
-// case another thread has only just made the stack writable.
-func (t *Task) storeFrame(at guest.Addr, image []byte) error {
+// SIGCHLD for that victim would then kill the parent. If the victim is this task's stub, the
+// news of that ends the tries. The first come at once, in case another thread has only just
+// changed the stack's protection.
+func (t *Task) copyFrame(at guest.Addr, size uint64, prot platform.Prot, copied func() bool) error {
 	const quickTries, tries, pause = 8, 100, 5 * time.Millisecond
-	for try := 1; ; try++ {
-		_, err := t.CopyOut(at, image)
-		if size := uint64(len(image)); err == nil || try == tries || t.killed.Load() || t.memory.Accessible(at, size, platform.ProtWrite) < size {
-			return err
+	for try := 1; !copied(); try++ {
+		if try == tries || t.killed.Load() || t.memory.Accessible(at, size, prot) < size {
+			return unix.EFAULT
 		}
 		if try > quickTries {
 			time.Sleep(pause)
 		}
+	}
+	return nil
+}
+
+func (t *Task) storeFrame(at guest.Addr, image []byte) error {
+	return t.copyFrame(at, uint64(len(image)), platform.ProtWrite, func() bool {
+		_, err := t.CopyOut(at, image)
+		return err == nil
+	})
+}
+
+// loadFrame fills as much of image as it can, which must be least bytes or more.
+func (t *Task) loadFrame(at guest.Addr, image []byte, least int) (n int, err error) {
+	err = t.copyFrame(at, uint64(least), platform.ProtRead, func() bool {
+		n, _ = t.CopyIn(at, image)
+		return n >= least
+	})
+	return n, err
+}
+
+// failFrame answers a frame that could not be pushed or popped. One that failed because
+// the host has killed the stub is not the guest's fault, and may be the first sign of that.
+func (t *Task) failFrame(err error) {
+	if errors.Is(err, platform.ErrDead) {
+		t.process.lose()
+	} else {
+		t.force(KernelSignal(unix.SIGSEGV))
 	}
 }
 
@@ -156,7 +184,7 @@ func (t *Task) storeFrame(at guest.Addr, image []byte) error {
 func (t *Task) SignalReturn() uint64 {
 	t.restart, t.Registers().Orig_rax = nil, noSyscall
 	if err := t.popFrame(); err != nil {
-		t.force(KernelSignal(unix.SIGSEGV))
+		t.failFrame(err)
 		return 0
 	}
 	return t.Registers().Rax
@@ -169,11 +197,12 @@ func (t *Task) popFrame() error {
 	at := guest.Addr(r.Rsp)
 	const usualOffset = fpOffset - contextOffset
 	image := t.Buffer(int(usualOffset) + platform.FPStateSize())
-	n, _ := t.CopyIn(at, image)
 	var context userContext
-	if copy(guest.Bytes(&context), image[:n]) < int(unsafe.Sizeof(context)) {
-		return unix.EFAULT
+	n, err := t.loadFrame(at, image, int(unsafe.Sizeof(context)))
+	if err != nil {
+		return err
 	}
+	copy(guest.Bytes(&context), image)
 
 	t.SetSignalMask(context.mask)
 	// While the stack pointer is still the handler's, a stack in use cannot be changed.
@@ -195,8 +224,8 @@ func (t *Task) popFrame() error {
 	case from != at+usualOffset || n < len(image):
 		// The state may be just the legacy part, at the end of a mapping.
 		clear(state)
-		if n, _ := t.CopyIn(from, state); n < legacyFPSize {
-			return unix.EFAULT
+		if _, err := t.loadFrame(from, state, legacyFPSize); err != nil {
+			return err
 		}
 	}
 	return t.thread.SetFPState(state)

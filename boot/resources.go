@@ -34,6 +34,11 @@ func (c *container) limit(r Resources) error {
 	if c.stopped {
 		return c.notRunning()
 	}
+	if p, ok := c.platform.(platform.Limitable); ok && limits.Memory > 0 {
+		if err := p.ExpectLimit(); err != nil {
+			return err
+		}
+	}
 	c.resources = r
 	c.group.SetResources(limits)
 	if c.first {

@@ -29,6 +29,7 @@ const (
 func stubCode() unsafe.Pointer
 
 type ptrace struct {
+	host.Limit
 	arena  *host.Arena
 	deaths int // an epoll set of every stub's pidfd
 
@@ -136,7 +137,7 @@ func (p *ptrace) adopt(pid host.PID, in *space) (*thread, error) {
 	}
 	if in.leader == nil {
 		in.leader, in.threads = t, map[*thread]struct{}{}
-		in.Attach(pid, p.Layout())
+		in.Attach(pid, p.Layout(), &p.Limit)
 	}
 	p.threads[pid], in.threads[t] = t, struct{}{}
 	t.stopwatch.Start(pid, true)
@@ -157,6 +158,7 @@ func (p *ptrace) reap() {
 		p.mu.Lock()
 		t := p.threads[host.PID(event.Fd)]
 		if !t.dead {
+			t.space.Lose()
 			t.space.kill()
 		}
 		delete(p.threads, t.pid)
@@ -169,6 +171,9 @@ func (p *ptrace) reap() {
 		}
 		unix.Close(t.pidfd)
 		t.pid.ReapInto(&t.space.Tally, emptied)
+		if emptied {
+			t.space.Freed()
+		}
 	}
 }
 

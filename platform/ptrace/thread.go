@@ -46,6 +46,9 @@ func (t *thread) kill() {
 func (t *thread) fail() error {
 	t.p.mu.Lock()
 	defer t.p.mu.Unlock()
+	if !t.dead {
+		t.space.Lose()
+	}
 	t.space.kill()
 	return platform.ErrDead
 }
@@ -163,7 +166,9 @@ func (t *thread) describeFault(trap *platform.Trap) {
 
 func (t *thread) Read(addr platform.Addr, dst []byte) (int, error) { return t.space.Read(addr, dst) }
 
-func (t *thread) Write(addr platform.Addr, src []byte) (int, error) { return t.space.Write(addr, src) }
+func (t *thread) Write(addr platform.Addr, src []byte) (int, error) {
+	return t.space.Write(addr, src)
+}
 
 func (t *thread) FPState(dst []byte) error {
 	if !t.fpChanged && t.transferFPState(unix.PTRACE_GETREGSET) != nil {

@@ -28,6 +28,7 @@ func (p *systrap) reap() {
 		}
 		last, leads := s.thread, s == s.space.leader
 		if !s.dead {
+			s.space.Lose()
 			p.kill(s.space)
 		}
 		delete(p.stubs, s.pid)
@@ -41,6 +42,9 @@ func (p *systrap) reap() {
 			s.space.Detach()
 		}
 		exit.PID.ReapInto(&s.space.Tally, emptied)
+		if emptied {
+			s.space.Freed()
+		}
 	}
 }
 

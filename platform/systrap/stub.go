@@ -229,7 +229,7 @@ func (p *systrap) welcome(n *notification) {
 	s.pid, p.stubs[n.pid] = n.pid, s
 	if s.space.leader == nil {
 		s.space.leader = s
-		s.space.Attach(s.pid, p.Layout())
+		s.space.Attach(s.pid, p.Layout(), &p.Limit)
 	}
 	p.answer(response{id: n.id, value: replyLook})
 }

@@ -30,6 +30,7 @@ import (
 var ErrUnavailable = errors.New("systrap is unavailable")
 
 type systrap struct {
+	host.Limit
 	arena    *host.Arena
 	listener listener
 	cores    int

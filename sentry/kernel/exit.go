@@ -37,6 +37,7 @@ func (p *Process) Kill() {
 
 // lose kills a process whose stub has died.
 func (p *Process) lose() {
+	p.lost.Store(true)
 	p.mu.Lock()
 	defer p.mu.Unlock()
 	// The sandbox may end with this process, so the report goes first.
@@ -124,16 +125,32 @@ func (t *Task) releaseResources() {
 	t.process.mu.Lock()
 	files, memory, namespaces := t.files, t.memory, t.namespaces
 	t.files, t.memory, t.fs, t.namespaces = nil, nil, nil, nil
+	running := t.leaving // Otherwise this is a clone that failed, and it cannot sleep.
 	t.process.mu.Unlock()
 
 	t.leaveUndoList()
-	files.Release()
 	if memory != nil {
 		t.thread.Release()
 		memory.ReleaseTo(&t.process.ledger)
+		if running && t.process.lost.Load() {
+			t.awaitFreedMemory()
+		}
 	}
+	files.Release()
 	namespaces.Release()
 	t.keyrings.Release()
+}
+
+// awaitFreedMemory keeps back the news of a process that the host has killed. The sandbox
+// is probably at its memory limit until the host has freed that process, and whoever went
+// on to allocate would be killed too.
+func (t *Task) awaitFreedMemory() {
+	for {
+		if _, _, complete := t.process.ledger.read(t.runner); complete {
+			return
+		}
+		t.runner.Sleep()
+	}
 }
 
 // leaveProcess takes the task off its process, and reports whether it was the

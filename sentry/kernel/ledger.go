@@ -15,9 +15,9 @@ type Usage struct {
 }
 
 // A ledger is the Usage of a process apart from its time. The host says what a
-// program has used only once it has freed its memory, and an exit does not wait
-// for that. So an entry may still be due when the process is reaped, and then goes
-// on to the ledgers of those who waited. Only a caller who wants the figures waits.
+// program has used only once it has freed its memory, and an ordinary exit does
+// not wait for that. So an entry may still be due when the process is reaped, and then
+// goes on to the ledgers of those who waited. A caller who wants the figures waits.
 type ledger struct {
 	sleeps atomic.Uint64 // of the threads that have exited
 
@@ -68,15 +68,21 @@ func (l *ledger) bequeath(heir *ledger) {
 	heir.due, l.heir = heir.due+l.due, heir
 }
 
+// read returns the entries so far. If more are due, the next one wakes reader.
+func (l *ledger) read(reader platform.Runner) (own, children Usage, complete bool) {
+	l.mu.Lock()
+	defer l.mu.Unlock()
+	if l.due > 0 {
+		l.readers = append(l.readers, reader)
+	}
+	return l.own, l.children, l.due == 0
+}
+
 // settled returns the entries once none is due.
 func (t *Task) settled(l *ledger) (own, children Usage) {
-	t.sleepUntil(func() bool {
-		l.mu.Lock()
-		defer l.mu.Unlock()
-		if own, children = l.own, l.children; l.due > 0 {
-			l.readers = append(l.readers, t.runner)
-		}
-		return l.due == 0
+	t.sleepUntil(func() (complete bool) {
+		own, children, complete = l.read(t.runner)
+		return complete
 	})
 	return own, children
 }

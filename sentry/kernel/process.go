@@ -28,6 +28,8 @@ type Process struct {
 	held atomic.Bool
 	// oomKilled is set if it was killed for its container's lack of memory.
 	oomKilled atomic.Bool
+	// lost is set if the platform has lost one of its threads.
+	lost atomic.Bool
 
 	// protected is set for an init that takes only the signals it handles.
 	protected bool

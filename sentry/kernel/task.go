@@ -89,6 +89,7 @@ type Task struct {
 	pacer           *trace // whose tracer set pace and debug
 	debug           debugRegisters
 	buffer          *[]byte
+	streak          mm.Streak
 	courier         platform.Courier // during a syscall that has called Postpone
 	lostCopy        bool             // of that syscall
 	alarm           *alarm
@@ -146,6 +147,7 @@ func (t *Task) CopyOut(addr guest.Addr, src []byte) (int, error) {
 	if t.post(addr, src) {
 		return len(src), nil
 	}
+	t.memory.Prefault(t.thread, &t.streak, addr, len(src))
 	return t.thread.Write(addr, src)
 }
 

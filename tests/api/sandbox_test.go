@@ -63,6 +63,7 @@ func TestLimitsHoldForCommands(t *testing.T) {
 	if box.Command(t.Context(), "tail", "/dev/zero").Run() == nil {
 		t.Error("a command had all the memory that it wanted")
 	}
+	must(t, box.Command(t.Context(), "true").Run())
 	if shell(t.Context(), box, "sleep 1000 & sleep 1000 & sleep 1000 &").Run() == nil {
 		t.Error("a command had all the processes that it wanted")
 	}

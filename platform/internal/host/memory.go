@@ -2,6 +2,7 @@ package host
 
 import (
 	"sync"
+	"sync/atomic"
 	"unsafe"
 
 	"golang.org/x/sys/unix"
@@ -14,13 +15,19 @@ import (
 type Memory struct {
 	layout platform.Layout
 
+	limit   *Limit
+	lost    atomic.Bool
+	present presentRanges
+
 	// mu is held across a copy, so that the PID cannot pass to another stub.
 	mu  sync.RWMutex
 	pid PID
 }
 
 // Attach names a stub that lives as long as the address space.
-func (m *Memory) Attach(pid PID, layout platform.Layout) { m.pid, m.layout = pid, layout }
+func (m *Memory) Attach(pid PID, layout platform.Layout, limit *Limit) {
+	m.pid, m.layout, m.limit = pid, layout, limit
+}
 
 // Detach makes copies fail. It must come before that stub is reaped.
 func (m *Memory) Detach() {
@@ -34,6 +41,7 @@ func (m *Memory) order(on platform.Thread, r platform.Range, number uint64, args
 	if !m.holds(r) {
 		return unix.EINVAL
 	}
+	m.present.forget(r)
 	_, err := on.(Caller).HostCall(NewCall(number, args...))
 	return err
 }

@@ -8,6 +8,7 @@ type Limitable interface {
 }
 
 // A Prefaulter is an AddressSpace whose own thread should be the one to meet such a limit.
+// Its Populate need not be serialised with other methods.
 type Prefaulter interface {
 	// ToPopulate returns the end of r, from the first page that should be populated before
 	// a Write. It is empty while no limit is expected. r is whole pages.

@@ -9,6 +9,16 @@ func (as *AddressSpace) MappingAt(addr Addr) (Mapping, bool) {
 	return as.tree.at(addr)
 }
 
+// glanceAt is MappingAt for a copy, and finds nothing while the record is being changed. A
+// change may close a file, and so wait for a lock that the copier holds.
+func (as *AddressSpace) glanceAt(addr Addr) (Mapping, bool) {
+	if !as.mu.tryPeek() {
+		return Mapping{}, false
+	}
+	defer as.mu.unpeek()
+	return as.tree.at(addr)
+}
+
 // Find returns the parts of mappings in r, and whether they cover it. Their
 // files are not held.
 func (as *AddressSpace) Find(r Range) (parts []Mapping, covered bool) {

@@ -23,8 +23,9 @@ func (g *guard) Unlock() {
 func (g *guard) RLock()   { g.whole.RLock() }
 func (g *guard) RUnlock() { g.whole.RUnlock() }
 
-func (g *guard) peek()   { g.record.RLock() }
-func (g *guard) unpeek() { g.record.RUnlock() }
+func (g *guard) peek()         { g.record.RLock() }
+func (g *guard) tryPeek() bool { return g.record.TryRLock() }
+func (g *guard) unpeek()       { g.record.RUnlock() }
 
 // order makes a platform call that borrows a thread. The caller holds the lock.
 func (as *AddressSpace) order(call func() error) error {

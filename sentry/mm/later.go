@@ -37,8 +37,8 @@ func (as *AddressSpace) sureToMap(m Mapping) bool {
 		(m.File == nil || as.tree.files[m.File] > 0)
 }
 
-// IsPlainData reports whether a write to r cannot fail, and no other process can see it.
+// IsPlainData reports whether it is sure that a write to r cannot fail, and that no other process can see it.
 func (as *AddressSpace) IsPlainData(r Range) bool {
-	m, ok := as.MappingAt(r.Start)
+	m, ok := as.glanceAt(r.Start)
 	return ok && r.End <= m.End && m.object == nil && m.allows(platform.ProtWrite)
 }

@@ -15,7 +15,7 @@ const (
 
 // Prefault comes before a write of length bytes by the thread's own syscall. If the platform
 // asks for it, the thread faults in the pages. In plain data it runs ahead of a streak, by
-// no more than that has covered.
+// a quarter of what that has covered.
 func (as *AddressSpace) Prefault(on platform.Thread, streak *Streak, addr Addr, length int) {
 	host, ok := as.host.(platform.Prefaulter)
 	if !ok || length == 0 {
@@ -25,11 +25,11 @@ func (as *AddressSpace) Prefault(on platform.Thread, streak *Streak, addr Addr, 
 	if r.Len() == 0 {
 		return
 	}
-	if r.Start < streak.filled.End || r.Start > streak.filled.End+maxSkip {
+	if gap := (Range{Start: streak.filled.End, End: r.Start}); gap.End < gap.Start || gap.Len() > maxSkip || host.ToPopulate(gap).Len() > 0 {
 		streak.filled = Range{Start: r.Start, End: r.Start}
 	}
-	if m, ok := as.MappingAt(r.End - 1); ok && m.object == nil {
-		r.End = min(r.End+Addr(min(streak.filled.Len(), maxAhead)), m.End)
+	if m, ok := as.glanceAt(r.End - 1); ok && m.object == nil {
+		r.End = min(r.End+Addr(min(streak.filled.Len()/4, maxAhead)).RoundDown(), m.End)
 	}
 	streak.filled.End = r.End
 	_ = as.host.Populate(on, r, true) // The write meets any fault again, and says where.

@@ -34,8 +34,8 @@ func TestPrefaultRunsAheadOnlyOfAStreak(t *testing.T) {
 		mostTrips int
 		mostAhead Addr
 	}{
-		"in order":         {stride: piece, mostTrips: 30, mostAhead: maxAhead},
-		"scattered":        {stride: 16 * page, mostTrips: size / page},
+		"in order":         {stride: piece, mostTrips: 50, mostAhead: maxAhead},
+		"scattered":        {stride: 4 * page, mostTrips: size / page},
 		"in a shared file": {stride: piece, shared: true, mostTrips: size / page},
 	} {
 		as, _, caller := newTestSpace()
@@ -56,12 +56,32 @@ func TestPrefaultRunsAheadOnlyOfAStreak(t *testing.T) {
 			if left := host.ToPopulate(Range{Start: at.RoundDown(), End: end}); left.Len() > 0 {
 				t.Fatalf("%s: %x was left to the copy", name, left)
 			}
-			if reached > min(end+min(c.mostAhead, end-base), base+size) {
+			if reached > min(end+min(c.mostAhead, (end-base)/4), base+size) {
 				t.Fatalf("%s: a write up to offset %#x populated up to %#x", name, end-base, reached-base)
 			}
 		}
 		if trips := len(host.populated); trips > c.mostTrips {
 			t.Errorf("%s: %d trips to the thread, want at most %d", name, trips, c.mostTrips)
 		}
+	}
+}
+
+// The copier may hold the lock of a file that the change is closing, as io_getevents does.
+func TestACopyDoesNotWaitForAChange(t *testing.T) {
+	as, _, caller := newTestSpace()
+	host := &limitedHost{}
+	as.host = host
+	base, err := as.Map(caller, Request{Length: platform.PageSize, Prot: ProtAll})
+	if err != nil {
+		t.Fatal(err)
+	}
+	page := Range{Start: base, End: base + platform.PageSize}
+	as.mu.Lock()
+	as.Prefault(nil, &Streak{}, base, 1)
+	if !slices.Equal(host.populated, []Range{page}) || as.IsPlainData(page) {
+		t.Errorf("during a change, populated %x; want %x, and no promise that it is plain data", host.populated, page)
+	}
+	if as.mu.Unlock(); !as.IsPlainData(page) {
+		t.Error("after the change, the page is not plain data")
 	}
 }

@@ -53,6 +53,9 @@ func TestUnderALimitAbsentPagesAreToBePopulated(t *testing.T) {
 		}
 	}
 
+	if errno := PID(0).locate([]platform.Addr{base}, make([]int32, 1)); errno == unix.ENOSYS {
+		t.Skip("the host's kernel has no move_pages")
+	}
 	check("with no limit", pages(0, 100), platform.Range{})
 	must(t, limit.ExpectLimit())
 	check("untouched", pages(0, 100), pages(0, 100))

@@ -53,6 +53,9 @@ type sentry struct {
 
 	profiles sync.Map // has each Profile that is being taken
 
+	// unanswered counts the requests under way that could end the sandbox.
+	unanswered atomic.Int32
+
 	mu         sync.Mutex
 	containers map[string]*container // nil for an ID whose container is in the making
 }

@@ -6,6 +6,7 @@ import (
 	"encoding/json"
 	"errors"
 	"fmt"
+	"time"
 
 	"golang.org/x/sys/unix"
 )
@@ -58,16 +59,33 @@ func (s *session) serve() {
 }
 
 func (s *session) answer(request *message) {
+	if op := request.Op; op == opStart || op == opSignal || op == opResume {
+		s.unanswered.Add(1)
+		defer s.unanswered.Add(-1)
+	}
 	reply := message{header: header{Op: opDone}}
 	if err := s.handle(request, &reply); err != nil {
 		reply = report(opFailed, err)
 	}
 	request.closeFDs()
+	if request.Op == opWait && s == s.control {
+		s.awaitAnswers()
+	}
 	reply.Sequence = request.Sequence
 	if err := s.channel.send(reply); err != nil && err != ErrGone {
 		reply = report(opFailed, err)
 		reply.Sequence = request.Sequence
 		_ = s.channel.send(reply) // There is no other way to say it.
+	}
+}
+
+// awaitAnswers comes before the news that the sandbox has ended. The monitor then kills the
+// Sentry, and whoever brought the end about would be told that their request had failed.
+func (s *sentry) awaitAnswers() {
+	// A request can be stuck behind a program that another container is loading.
+	const patience, pause = 2 * time.Second, 100 * time.Microsecond
+	for start := time.Now(); s.unanswered.Load() > 0 && time.Since(start) < patience; {
+		time.Sleep(pause)
 	}
 }
 

@@ -54,7 +54,8 @@ func TestTheUserIsToldWhichPartDied(t *testing.T) {
 			c.spec.Process.Args = []string{"sh", "-c", "echo ready; exec sleep 600"}
 			c.write()
 			output, wait := c.begin("run", "--bundle", c.bundle, c.id)
-			r.eventually("the guest is ready", func() bool { return output() == "ready" })
+			// A program that is still loading would fail by itself without its gofer.
+			r.eventually("the guest sleeps", func() bool { return output() == "ready" && strings.Contains(c.sh("cat /proc/1/stat"), "(sleep) S") })
 			monitor := c.state().Pid
 			if part == "stub" {
 				for _, stub := range harness.Children(harness.Child(r.T, monitor, "redoubt-sentry")) {
